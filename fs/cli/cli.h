@@ -1,0 +1,86 @@
+/* What the commands share. Each command is a file that describes itself with CLI_COMMAND(). */
+#ifndef CARRELFS_CLI_H
+#define CARRELFS_CLI_H
+
+#include "carrelfs/keeper.h"
+
+enum { CLI_DONE = 0, CLI_FAILED = 1, CLI_USAGE = 2 };
+
+/* Lists end with a zeroed entry. */
+struct cli_option {
+    const char *name;  /* without "--" */
+    char letter;       /* or 0 */
+    const char *value; /* its name in the help, such as "SIZE"; NULL for a switch */
+    const char *help;
+};
+
+struct cli;
+
+enum cli_group { CLI_GROUP_VIEWS, CLI_GROUP_BASES, CLI_GROUP_PROVENANCE, CLI_GROUP_UPKEEP };
+
+struct cli_command {
+    const char *name;  /* "mount", or two words: "base import" */
+    const char *usage; /* what follows the name: "PRINCIPAL DIR" */
+    const char *summary;
+    const char *details; /* more for --help, or NULL */
+    enum cli_group group;
+    const struct cli_option *options; /* or NULL; --store, --config, --json and --help are given */
+    bool mount_options;               /* also takes --owner, --base, --quota and --max-files */
+    int min_args, max_args;           /* a max of -1 is any number */
+    bool takes_command;               /* what follows "--" is `command`, not `args` */
+    int (*run)(struct cli *cli);      /* gives the exit status */
+};
+
+void cli_register(const struct cli_command *command);
+#define CLI_COMMAND(id, ...)                                                                       \
+    static const struct cli_command id##_command = {__VA_ARGS__};                                  \
+    __attribute__((constructor)) static void id##_register(void)                                   \
+    {                                                                                              \
+        cli_register(&id##_command);                                                               \
+    }
+
+/* One run of a command. Options may stand anywhere before "--". */
+struct cli {
+    const struct cli_command *spec;
+    char **args;
+    int arg_count;
+    char **command; /* NULL-terminated, or NULL if there was none */
+    bool json;
+    struct cfs_config config;
+    struct cfs_store *store; /* NULL until cli_open_store() */
+    struct cli_given *given;
+};
+
+bool cli_flag(const struct cli *cli, const char *name);
+/* The last value given, or NULL. */
+const char *cli_value(const struct cli *cli, const char *name);
+/* Every value given, in order. */
+const struct cfs_strings *cli_values(const struct cli *cli, const char *name);
+
+/* Fills cli->store, which is freed after the command. 0 or a negative errno. */
+int cli_open_store(struct cli *cli);
+/* Opens the store, and fills `out` for the principal cli->args[0] from the config and the mount
+ * options; `base` is where out->base points if --base was given. Gives an exit status, and has
+ * printed the reason if that is not CLI_DONE. */
+int cli_mount_options(struct cli *cli, struct cfs_mount_options *out, struct cfs_digest *base);
+
+/* Each prints one line, "carrelfs: ...", to standard error, with control bytes escaped. */
+int cli_failed(void); /* cfs_error(); CLI_FAILED */
+int cli_usage(const struct cli *cli, const char *format, ...) CFS_PRINTF(2); /* gives CLI_USAGE */
+void cli_note(const char *format, ...) CFS_PRINTF(1);
+/* Prints to standard output, and takes over the reference. */
+void cli_print_json(json_t *value);
+
+/* Progress on standard error: one line redrawn on a terminal, else a line every few seconds. Call
+ * cli_progress_end() before printing anything else. */
+const struct cfs_progress *cli_progress(void);
+void cli_progress_end(void);
+
+/* A table whose columns fit their contents. In `align`, 'l' or 'r' stands for each column. */
+struct cli_table {
+    const char *align;
+    struct cfs_strings cells; /* row after row, the heading first */
+};
+void cli_table_print(struct cli_table *table); /* and empties it */
+
+#endif

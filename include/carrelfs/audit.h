@@ -1,0 +1,48 @@
+/* The log of what a view produced and read, and of what the operator did. It lives in
+ * audit/<principal>/, outlives the view, and is hash-chained and signed. */
+#ifndef CARRELFS_AUDIT_H
+#define CARRELFS_AUDIT_H
+
+#include "carrelfs/store.h"
+
+enum cfs_audit_kind {                          /* stored on disk */
+                      CFS_AUDIT_PRODUCED = 1,  /* the view sealed a file that it wrote */
+                      CFS_AUDIT_DELIVERED = 2, /* it was first given base or promoted content */
+                      CFS_AUDIT_LOOKED_UP = 3, /* it first looked up a promoted name */
+                      CFS_AUDIT_LISTED = 4,    /* it first saw a promoted name in a listing */
+                      CFS_AUDIT_OPERATOR = 5,
+};
+
+struct cfs_audit_event {
+    enum cfs_audit_kind kind;
+    int64_t time; /* for PRODUCED, of the file's last write */
+    enum cfs_origin origin;
+    struct cfs_digest digest; /* zero for a directory */
+    uint64_t size;
+    /* Bytes. For PRODUCED the path in the view; else the path in the base, which the agent cannot
+     * vary. Cut short if it is very long. */
+    const char *path;
+};
+
+/* One view's log, open for appending. Its calls may come from any thread. */
+struct cfs_audit;
+/* `dirfd` is audit/<principal>/, and nothing outside it is touched. All arguments are borrowed.
+ * `limit` bounds the PRODUCED records; the others are bounded by the bases, and are never dropped.
+ * Opening costs the same however long the log is, and mends a tail that a crash tore. */
+int cfs_audit_open(int dirfd, const char *principal, const struct cfs_key *key,
+                   const struct cfs_signer *signer, uint64_t limit, struct cfs_audit **out);
+/* Appends an event, unless it is not PRODUCED and the log has it already. Once this returns, the
+ * record survives the process being killed. It is on the request path: it signs and syncs nothing.
+ * Gives 1 if it appended and 0 if not. */
+int cfs_audit_add(struct cfs_audit *audit, const struct cfs_audit_event *event);
+/* Signs and syncs what was added, and gives back memory if `idle`. It costs nothing if nothing was
+ * added, and does not hold up cfs_audit_add() while it waits for the disk. */
+int cfs_audit_commit(struct cfs_audit *audit, bool idle);
+void cfs_audit_free(struct cfs_audit *audit);
+CFS_DEFINE_AUTO(cfs_audit, cfs_audit_free)
+
+/* Appends to the operator's log, signed and synced. `action` is the command, such as "base use".
+ * Takes over the reference to `details`, a JSON object or NULL. */
+int cfs_audit_operator(const struct cfs_store *store, const char *action, json_t *details);
+
+#endif

@@ -1,0 +1,35 @@
+/* The config file, and where the program's own data files are. */
+#ifndef CARRELFS_CONFIG_H
+#define CARRELFS_CONFIG_H
+
+#include "carrelfs/util.h"
+
+/* Each field is the config key of the same name. */
+struct cfs_config {
+    char *store;            /* never NULL after loading: the default is filled in */
+    char *profiles;         /* a folder of more profiles, or NULL */
+    uint64_t quota;         /* 32G */
+    uint64_t max_files;     /* 1,000,000 */
+    uint64_t max_file_size; /* 16G */
+    uint64_t audit_size;    /* 16M: how much of a view's "produced" records is kept */
+    uint64_t seal_delay_ms; /* 1,000: how long a file rests before it is sealed */
+    /* Read shared content through the host's page cache. Faster, and a first read then tells
+     * whether another view read the same bytes. */
+    bool leaky_cached_reads;
+    char *path; /* the file that was read, or NULL; not a key */
+};
+
+/* The built-in values, with `store` NULL. */
+void cfs_config_defaults(struct cfs_config *config);
+/* Reads `path`, else $CARRELFS_CONFIG, else the first that exists of
+ * $XDG_CONFIG_HOME/carrelfs/config.json and /etc/carrelfs/config.json. The store is `store`, else
+ * $CARRELFS_STORE, else the file's, else the default for the user. Either may be NULL. An error
+ * names the line and the key. */
+int cfs_config_load(const char *path, const char *store, struct cfs_config *config);
+void cfs_config_clear(struct cfs_config *config);
+
+/* The path of `name` (such as "profiles") among the data files that came with this program,
+ * whether it runs from a build folder or was installed. The caller frees it. */
+char *cfs_data_path(const char *name);
+
+#endif

@@ -1,0 +1,52 @@
+/* Mounting. Each mount has a keeper, which is trusted, and a server, which it starts, restarts and
+ * deduplicates for. Both are forked, so mount from a process that has one thread. */
+#ifndef CARRELFS_KEEPER_H
+#define CARRELFS_KEEPER_H
+
+#include "carrelfs/views.h"
+
+#define CFS_FS_TYPE "fuse.carrelfs"
+
+struct cfs_mount_options {
+    const char *name; /* a principal, or a scratch view's name */
+    const char *dir;
+    const struct cfs_digest *base; /* for a new view; NULL is the current one */
+    struct cfs_view_options view;  /* the owner and the limits */
+    /* The keeper stays the caller's child, logs to standard error too, and unmounts when the
+     * caller dies. Otherwise it is a daemon. */
+    bool attached;
+};
+
+/* Makes the view if it is missing, clears a dead mount from `dir`, mounts, and returns when `dir`
+ * is ready. The keeper keeps none of the caller's descriptors and is in a session of its own.
+ * `keeper` may be NULL. SIGTERM makes a keeper unmount, save and exit. */
+int cfs_mount(const struct cfs_store *store, const struct cfs_mount_options *options,
+              pid_t *keeper);
+/* Waits for an attached keeper to exit, first telling it to if `stop`. 0 if all was saved. */
+int cfs_mount_wait(pid_t keeper, bool stop);
+/* Unmounts, and returns when all is sealed and saved. It needs no store. */
+int cfs_unmount(const char *dir);
+
+/* 0 if this user can mount; else a message that says what to change. */
+int cfs_mount_possible(void);
+
+struct cfs_mount_status {
+    struct cfs_view_info info; /* with the live status, if mounted */
+    char dir[4096];            /* these three are empty or 0 unless mounted */
+    pid_t keeper_pid, server_pid;
+    uint64_t restarts; /* since the view was made or reset */
+};
+/* Works for any view, mounted or not. */
+int cfs_mount_status(const struct cfs_store *store, const char *name, struct cfs_mount_status *out);
+
+/* Each of these asks a mounted view's server and returns when it is done; for a view that is not
+ * mounted there is nothing to do. */
+
+/* cfs_view_refresh(), and the kernel's caches with it. */
+int cfs_mount_refresh(const struct cfs_store *store, const char *name);
+/* The same for every view. One that fails does not stop the others. */
+int cfs_mount_refresh_all(const struct cfs_store *store);
+/* cfs_view_settle(). */
+int cfs_mount_settle(const struct cfs_store *store, const char *name);
+
+#endif

@@ -1,0 +1,129 @@
+/* The store: its folder, keys and locks, and the content in it, as blobs and in packs.
+ * Bases are in base.h. */
+#ifndef CARRELFS_STORE_H
+#define CARRELFS_STORE_H
+
+#include "carrelfs/attest.h"
+
+#define CFS_STORE_FORMAT 1
+
+/* ---- The folder ---- */
+
+/* It holds no key, so a process may keep it while it faces an agent. */
+struct cfs_store {
+    char *path; /* absolute */
+    int fd;     /* has keys/, bases/, packs/, blobs/, views/, audit/, revoked/, locks/ and tmp/ */
+    bool cached_reads;
+};
+/* Opens a store, making it and its keys on first use; two first uses at once are safe. Refuses a
+ * newer format, a folder that holds something else, and a filesystem that lacks hard links or
+ * (unless `cached_reads`) direct reads. */
+int cfs_store_open(const char *path, bool cached_reads, struct cfs_store **out);
+void cfs_store_free(struct cfs_store *store);
+CFS_DEFINE_AUTO(cfs_store, cfs_store_free)
+
+/* Locks among the operator's commands; no agent's request waits on one. Take them in this order. */
+#define CFS_LOCK_BUILD "build" /* exclusive: adding or removing packs and bases, revoking */
+#define CFS_LOCK_BASES                                                                             \
+    "bases" /* briefly: shared to put a view on a base, exclusive to remove one */
+/* Waits for locks/<name> (any name will do) and gives a descriptor; closing it unlocks. */
+int cfs_store_lock(const struct cfs_store *store, const char *name, bool exclusive);
+
+/* A folder under tmp/ that gc leaves alone while its maker lives. Freeing it removes it. */
+struct cfs_scratch {
+    char *path; /* absolute */
+    int fd;
+};
+int cfs_scratch_new(const struct cfs_store *store, struct cfs_scratch **out);
+void cfs_scratch_free(struct cfs_scratch *scratch);
+CFS_DEFINE_AUTO(cfs_scratch, cfs_scratch_free)
+
+/* Bytes of disk that the whole store takes, each inode counted once. */
+int cfs_store_disk_usage(const struct cfs_store *store, uint64_t *bytes);
+
+/* ---- Keys ---- */
+
+/* The present store key. Free it before forking a server. */
+int cfs_store_key(const struct cfs_store *store, struct cfs_key **out);
+/* The key that signs base entries and the operator's audit log, and its certificate. */
+int cfs_store_operator(const struct cfs_store *store, struct cfs_key **key,
+                       struct cfs_signer *signer);
+/* This store's public keys: the present one first, then those that rotation retired. */
+int cfs_store_own_keys(const struct cfs_store *store, struct cfs_keyring *out);
+/* The same, then those that `key trust` added. */
+int cfs_store_keyring(const struct cfs_store *store, struct cfs_keyring *out);
+int cfs_store_trust(const struct cfs_store *store, const struct cfs_pubkey *key);
+int cfs_store_rotate(const struct cfs_store *store);
+
+/* ---- Content ----
+ * Stored content is its bytes, followed, if there are more than CFS_CHUNK of them, by the SHA-256
+ * of each chunk. A blob is one such object and a pack is many. */
+
+#define CFS_CHUNK (128 * CFS_KIB)
+
+struct cfs_content {
+    struct cfs_digest digest;
+    struct cfs_digest chunks; /* SHA-256 of the chunk list; zero up to CFS_CHUNK bytes */
+    uint64_t size;
+    struct cfs_digest pack; /* zero: a view holds it, as refs/<digest> */
+    uint64_t offset;        /* in the pack */
+};
+
+/* Works out `digest`, `chunks` and `size` from bytes fed in pieces of any size. */
+struct cfs_measure {
+    struct cfs_hasher whole, chunk;
+    uint64_t size;
+    struct cfs_buf list; /* after cfs_measure_end(), the chunk list; empty for small content */
+};
+void cfs_measure_init(struct cfs_measure *measure);
+void cfs_measure_add(struct cfs_measure *measure, const void *data, size_t size);
+void cfs_measure_end(struct cfs_measure *measure, struct cfs_content *out);
+void cfs_measure_clear(struct cfs_measure *measure);
+
+/* Bytes to be stored: `size` bytes at `data`, or if that is NULL, of `fd` from `offset`. */
+struct cfs_source {
+    const void *data;
+    int fd;
+    uint64_t offset, size;
+};
+
+/* Reads content and checks every byte. It bypasses the host's page cache unless the store has
+ * `cached_reads`, reads ahead only into its own bounded memory, and holds at most 64 descriptors.
+ * One thread at a time may use it. It starts no thread before the first read, and opens files only
+ * under packs/ and `refs_fd`, for reading. */
+struct cfs_reader;
+/* `refs_fd` is a view's refs/ folder, borrowed, or -1. */
+int cfs_reader_new(const struct cfs_store *store, int refs_fd, struct cfs_reader **out);
+/* Fills `out` with exactly `size` bytes from `offset`, which must lie within the content. Damaged
+ * or missing content is -EIO with a message that names the digest and the file. */
+int cfs_reader_read(struct cfs_reader *reader, const struct cfs_content *content, uint64_t offset,
+                    size_t size, void *out);
+/* The same without a copy where it can be done: `*out` is valid until the reader's next call. */
+int cfs_reader_peek(struct cfs_reader *reader, const struct cfs_content *content, uint64_t offset,
+                    size_t size, const void **out);
+/* Drops buffers, descriptors and threads, as when a view goes idle or content was mended. */
+void cfs_reader_rest(struct cfs_reader *reader);
+void cfs_reader_free(struct cfs_reader *reader);
+CFS_DEFINE_AUTO(cfs_reader, cfs_reader_free)
+
+/* ---- Deduplication ----
+ * A view holds content as refs/<digest>: a hard link to the blob, or, where a pack has the same
+ * bytes, a symlink that names the pack and the offset, beside a hard link to that pack. Either may
+ * be replaced by the other at any time. Only trusted processes call these. */
+
+struct cfs_offer {
+    struct cfs_content content; /* as the view measured it; `pack` and `offset` are unused */
+    struct cfs_source source;
+    int result; /* out: 0 if refs/ now holds it durably; -EBADMSG if the bytes are not `content` */
+};
+/* Hashes each offer again into a fresh inode, keeps that or an equal copy that the store has and
+ * that reads back right, and links it into `refs_fd`. It does the same work whether or not another
+ * view holds the bytes, so the time taken does not tell. Runs of zeros become holes. */
+void cfs_blobs_adopt(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
+                     size_t count);
+/* Drops a view's reference, and the blob if that was the last. A missing one is no error. */
+int cfs_blobs_release(const struct cfs_store *store, int refs_fd, const struct cfs_digest *digest);
+/* Makes refs/<digest> refer to content that is in a pack. Sync `refs_fd` to make that durable. */
+int cfs_blobs_refer(const struct cfs_store *store, int refs_fd, const struct cfs_content *content);
+
+#endif

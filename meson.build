@@ -1,0 +1,47 @@
+project('carrelfs', 'c',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>= 1.0.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'])
+
+cc = meson.get_compiler('c')
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-DFUSE_USE_VERSION=314',
+  # The plain SHA-256 calls: the EVP ones load a provider, which costs every view time and memory.
+  '-DOPENSSL_API_COMPAT=10101',
+  cc.get_supported_arguments(
+    '-Wshadow', '-Wstrict-prototypes', '-Wmissing-prototypes', '-Wformat=2', '-Wundef',
+    '-Wpointer-arith', '-Wwrite-strings', '-Wvla', '-Wimplicit-fallthrough',
+    '-Wno-format-nonliteral', '-Wno-missing-field-initializers', '-fstack-protector-strong'),
+  language: 'c')
+
+build_info = configuration_data()
+build_info.set_quoted('CFS_VERSION', meson.project_version())
+build_info.set_quoted('CFS_DATADIR', get_option('prefix') / get_option('datadir') / 'carrelfs')
+configure_file(output: 'build-info.h', configuration: build_info)
+
+includes = include_directories('.', 'include', 'fs')
+curl = dependency('libcurl')
+libraries = [
+  dependency('fuse3', version: '>= 3.14'),
+  dependency('jansson'),
+  dependency('libcrypto'),
+  dependency('libseccomp'),
+  dependency('libsodium'),
+  dependency('libxxhash'),
+  dependency('libzstd'),
+  dependency('sqlite3'),
+  dependency('threads'),
+  cc.find_library('m'),
+  curl.partial_dependency(compile_args: true),
+]
+cc.has_header('uthash.h', required: true)
+
+subdir('fs')
+subdir('conf')
+if get_option('tests')
+  subdir('test')
+endif

@@ -1,0 +1,98 @@
+# What the end-to-end tests share. A test file calls common_setup and common_teardown.
+# shellcheck shell=bash
+
+bats_require_minimum_version 1.5.0
+
+REPO=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+BUILD=${CARRELFS_BUILD:-$REPO/build}
+PATH=$BUILD/fs:$PATH
+# A user that every Debian has, for the tests that must not run as root.
+export NOBODY=65534
+
+# Makes the test's folder $T, goes there, and points carrelfs at a new store inside it.
+common_setup() {
+    # Not /tmp, which is often a tmpfs: a store needs direct reads.
+    T=$(mktemp -d "${CARRELFS_TEST_TMP:-/var/tmp}/carrelfs-test.XXXXXX")
+    chmod 755 "$T"
+    cd "$T" || return
+    echo '{}' >"$T/config.json"
+    export CARRELFS_STORE=$T/store CARRELFS_CONFIG=$T/config.json
+}
+
+# Unmounts all that is mounted under $T, newest first, and removes it.
+common_teardown() {
+    [ -n "${T:-}" ] || return 0
+    cd /
+    local dir type
+    while read -r dir type; do
+        dir=$(printf '%b' "$dir")
+        if [ "$type" = fuse.carrelfs ]; then
+            carrelfs umount "$dir" || umount -l "$dir" || true
+        else
+            umount "$dir" || umount -l "$dir" || true
+        fi
+    done < <(findmnt -rn -o TARGET,FSTYPE | grep "^$T/" | tac)
+    chmod -R u+rwX "$T" 2>/dev/null || true
+    rm -rf --one-file-system "$T"
+}
+
+# Skips the test for the reason given; in CI, fails it.
+cannot() {
+    if [ -n "${CI:-}" ]; then
+        echo "cannot run in CI: $*" >&2
+        return 1
+    fi
+    skip "$*"
+}
+
+needs_fuse() {
+    [ -r /dev/fuse ] && [ -w /dev/fuse ] || cannot "/dev/fuse is not usable"
+}
+
+needs_root() {
+    [ "$(id -u)" = 0 ] || cannot "needs root"
+}
+
+# mount_view PRINCIPAL [OPTION]...: mounts the view at $T/PRINCIPAL.
+mount_view() {
+    needs_fuse
+    mkdir -p "$T/$1"
+    carrelfs mount "$1" "$T/$1" "${@:2}"
+}
+
+remount_view() {
+    carrelfs umount "$T/$1"
+    mount_view "$@"
+}
+
+# as_user UID COMMAND...
+as_user() {
+    setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"
+}
+
+# eventually COMMAND...: tries for a minute until the command succeeds.
+eventually() {
+    local deadline=$((SECONDS + 60))
+    until "$@"; do
+        if ((SECONDS > deadline)); then
+            echo "never became true: $*" >&2
+            return 1
+        fi
+        sleep 0.1
+    done
+}
+
+# provenance NAME PATH: the value of user.carrelfs.NAME.
+provenance() {
+    getfattr --absolute-names --only-values -n "user.carrelfs.$1" "$2"
+}
+
+# view_field PRINCIPAL FIELD: one field of `view show`.
+view_field() {
+    carrelfs view show "$1" --json | jq -r ".$2"
+}
+
+# Succeeds once a mounted view has nothing left to seal and deduplicate.
+is_settled() {
+    [ "$(view_field "$1" backlog_files)" = 0 ]
+}

@@ -1,0 +1,32 @@
+/* What the unit tests share. */
+#ifndef CARRELFS_TEST_SUPPORT_H
+#define CARRELFS_TEST_SUPPORT_H
+
+#include "carrelfs/util.h"
+
+#include <check.h>
+
+/* Fails with the library's own message when `call` gives a negative errno. */
+#define ck_ok(call)                                                                                \
+    do {                                                                                           \
+        long ok_rc = (long)(call);                                                                 \
+        if (ok_rc < 0)                                                                             \
+            ck_abort_msg("%s gave %ld: %s", #call, ok_rc, cfs_error());                            \
+    } while (0)
+
+/* A new empty folder on a disk filesystem. All of them go when the program ends. */
+const char *test_folder(void);
+
+/* Runs the tests as one suite, and gives the program's exit status. */
+int test_main(const char *name, const TTest *const *tests, size_t count);
+/* The same for a suite that the caller put together, as for loop tests. */
+int test_run_suite(Suite *suite);
+
+#define TEST_MAIN(name, ...)                                                                       \
+    int main(void)                                                                                 \
+    {                                                                                              \
+        const TTest *const tests[] = {__VA_ARGS__};                                                \
+        return test_main(name, tests, CFS_COUNT(tests));                                           \
+    }
+
+#endif
