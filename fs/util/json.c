@@ -1,0 +1,38 @@
+/* JSON files. */
+#include "carrelfs/util.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define JSON_FILE_MAX (256 * CFS_MIB)
+
+int cfs_json_load(int dirfd, const char *name, json_t **out)
+{
+    static const char BOM[] = "\xef\xbb\xbf";
+    cfs_autobuf struct cfs_buf file = {0};
+    CFS_TRY(cfs_read_file(dirfd, name, JSON_FILE_MAX, &file));
+    const char *text = (const char *)file.data;
+    if (cfs_has_prefix(text, "\xff\xfe") || cfs_has_prefix(text, "\xfe\xff"))
+        return cfs_fail(-EBADMSG, "%s is UTF-16: save it as UTF-8", name);
+    size_t skip = cfs_has_prefix(text, BOM) ? strlen(BOM) : 0;
+    json_error_t error;
+    *out = json_loadb(text + skip, file.size - skip, JSON_REJECT_DUPLICATES, &error);
+    if (!*out)
+        return cfs_fail(-EBADMSG, "%s, line %d: %s", name, error.line, error.text);
+    return 0;
+}
+
+int cfs_json_save(int dirfd, const char *name, const json_t *value)
+{
+    cfs_autofree char *text = json_dumps(value, JSON_INDENT(2));
+    if (!text)
+        return cfs_fail(-EINVAL, "cannot write %s: it is not valid JSON", name);
+    cfs_autofree char *line = cfs_format("%s\n", text);
+    return cfs_replace_file(dirfd, name, line, strlen(line));
+}
+
+json_t *cfs_json_bytes(const char *bytes)
+{
+    cfs_autofree char *escaped = cfs_escape(bytes);
+    return json_string(escaped);
+}

@@ -1,0 +1,134 @@
+/* Sizes, times and untrusted bytes, as people type and read them. */
+#include "carrelfs/util.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <time.h>
+
+static const char UNITS[] = "KMGT";
+
+/* Gives where the digits end, or NULL if there are none or too many. */
+static const char *take_digits(const char *text, uint64_t *out)
+{
+    const char *at = text;
+    for (*out = 0; isdigit((unsigned char)*at); at++)
+        if (__builtin_mul_overflow(*out, 10, out) || __builtin_add_overflow(*out, *at - '0', out))
+            return NULL;
+    return at == text ? NULL : at;
+}
+
+int cfs_parse_count(const char *text, uint64_t *out)
+{
+    const char *end = take_digits(text, out);
+    if (!end || *end || *out > INT64_MAX)
+        return cfs_fail(-EINVAL, "'%s' is not a whole number below 2^63", text);
+    return 0;
+}
+
+static bool parse_size(const char *text, uint64_t *out)
+{
+    uint64_t whole = 0;
+    const char *at = take_digits(text, &whole);
+    if (!at)
+        return false;
+    double fraction = 0;
+    if (*at == '.' && isdigit((unsigned char)at[1])) {
+        double place = 1;
+        for (at++; isdigit((unsigned char)*at); at++) {
+            place /= 10;
+            fraction += place * (*at - '0');
+        }
+    }
+    at += *at == ' ' && at[1];
+    const char *unit = *at ? strchr(UNITS, toupper((unsigned char)*at)) : NULL;
+    uint64_t scale = unit ? CFS_KIB << (10 * (unit - UNITS)) : 1;
+    at += unit != NULL;
+    if (*at && strcasecmp(at, "B") != 0 && !(unit && strcasecmp(at, "iB") == 0))
+        return false;
+    if ((!unit && fraction > 0) || whole > INT64_MAX / scale)
+        return false;
+    *out = whole * scale + (uint64_t)(fraction * (double)scale);
+    return *out <= INT64_MAX;
+}
+
+int cfs_parse_size(const char *text, uint64_t *out)
+{
+    if (!parse_size(text, out))
+        return cfs_fail(-EINVAL, "'%s' is not a size: give bytes, or a number with K, M, G or T",
+                        text);
+    return 0;
+}
+
+struct cfs_text cfs_size_text(uint64_t bytes)
+{
+    struct cfs_text out;
+    if (bytes < CFS_KIB) {
+        (void)snprintf(out.text, sizeof out.text, "%" PRIu64 " B", bytes);
+        return out;
+    }
+    double value = (double)bytes / CFS_KIB;
+    const char *unit = UNITS;
+    for (; value >= CFS_KIB && unit[1]; unit++)
+        value /= CFS_KIB;
+    (void)snprintf(out.text, sizeof out.text, "%.1f %ciB", value, *unit);
+    return out;
+}
+
+struct cfs_text cfs_time_text(int64_t nanoseconds)
+{
+    int64_t rest = nanoseconds % CFS_SECOND;
+    time_t seconds = nanoseconds / CFS_SECOND - (rest < 0);
+    struct tm parts;
+    struct cfs_text out;
+    size_t used = strftime(out.text, sizeof out.text, "%FT%T", gmtime_r(&seconds, &parts));
+    (void)snprintf(out.text + used, sizeof out.text - used, ".%09dZ",
+                   (int)(rest < 0 ? rest + CFS_SECOND : rest));
+    return out;
+}
+
+bool cfs_has_prefix(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+bool cfs_has_suffix(const char *text, const char *suffix)
+{
+    size_t size = strlen(text);
+    size_t suffix_size = strlen(suffix);
+    return size >= suffix_size && strcmp(text + size - suffix_size, suffix) == 0;
+}
+
+char *cfs_escape(const char *bytes)
+{
+    struct cfs_buf out = {0};
+    (void)cfs_buf_grow(&out, 0);
+    for (const unsigned char *at = (const unsigned char *)bytes; *at; at++) {
+        if (*at == '\\')
+            cfs_buf_add(&out, "\\\\", 2);
+        else if (*at < ' ' || *at > '~')
+            cfs_buf_printf(&out, "\\x%02x", *at);
+        else
+            cfs_buf_u8(&out, *at);
+    }
+    return (char *)out.data;
+}
+
+static int64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+    (void)clock_gettime(clock, &now);
+    return now.tv_sec * CFS_SECOND + now.tv_nsec;
+}
+
+int64_t cfs_now(void)
+{
+    return read_clock(CLOCK_REALTIME);
+}
+
+int64_t cfs_monotonic(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
