@@ -22,6 +22,10 @@
 #define CFS_TYPE_AUDIT "application/vnd.carrelfs.audit.v1"
 #define CFS_TYPE_REVOCATIONS "application/vnd.carrelfs.revocations.v1+json"
 
+/* A statement's `_type` and `predicateType`. */
+#define CFS_STATEMENT_TYPE "https://in-toto.io/Statement/v1"
+#define CFS_PREDICATE_TYPE "urn:carrelfs:provenance:v1"
+
 /* 0 if `name` may be an agent's principal; else -EINVAL and a message that gives the rule. */
 int cfs_principal_check(const char *name);
 
