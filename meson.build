@@ -21,7 +21,15 @@ add_project_arguments(
 build_info = configuration_data()
 build_info.set_quoted('CFS_VERSION', meson.project_version())
 build_info.set_quoted('CFS_DATADIR', get_option('prefix') / get_option('datadir') / 'carrelfs')
+build_info.set_quoted('CFS_DATADIR_FROM_BINDIR', run_command('realpath', '-ms',
+  '--relative-to', get_option('prefix') / get_option('bindir'),
+  get_option('prefix') / get_option('datadir') / 'carrelfs', check: true).stdout().strip())
 configure_file(output: 'build-info.h', configuration: build_info)
+
+# Programs in the build folder find their data as installed ones do, so none holds the checkout's path.
+build_share = meson.project_build_root() / 'share'
+run_command('mkdir', '-p', build_share, check: true)
+run_command('ln', '-sfn', meson.project_source_root() / 'conf', build_share / 'carrelfs', check: true)
 
 includes = include_directories('.', 'include', 'fs')
 curl = dependency('libcurl')

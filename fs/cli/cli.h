@@ -28,6 +28,7 @@ struct cli_command {
     bool mount_options;               /* also takes --owner, --base, --quota and --max-files */
     int min_args, max_args;           /* a max of -1 is any number */
     bool takes_command;               /* what follows "--" is `command`, not `args` */
+    bool defers_config;               /* `config` is read only by cli_open_store(), if at all */
     int (*run)(struct cli *cli);      /* gives the exit status */
 };
 
@@ -63,6 +64,9 @@ int cli_open_store(struct cli *cli);
  * options; `base` is where out->base points if --base was given. Gives an exit status, and has
  * printed the reason if that is not CLI_DONE. */
 int cli_mount_options(struct cli *cli, struct cfs_mount_options *out, struct cfs_digest *base);
+
+/* The whole program, when mount(8) runs it as mount.fuse.carrelfs or mount.carrelfs. */
+int cli_mount_helper(int argc, char **argv) __attribute__((weak));
 
 /* Each prints one line, "carrelfs: ...", to standard error, with control bytes escaped. */
 int cli_failed(void); /* cfs_error(); CLI_FAILED */

@@ -1,0 +1,48 @@
+/* What main, the parser and the help share. Commands need only cli.h. */
+#ifndef CARRELFS_CLI_FRAMEWORK_H
+#define CARRELFS_CLI_FRAMEWORK_H
+
+#include "cli.h"
+
+#include <stdio.h>
+
+/* ---- commands.c ---- */
+
+/* Every command, sorted by name; a NULL follows the last. */
+const struct cli_command *const *cli_commands(void);
+const struct cli_command *cli_find_command(const char *name);
+/* Whether `command` is `family` and a second word, as "view show" is of "view". */
+bool cli_in_family(const struct cli_command *command, const char *family);
+bool cli_is_family(const char *word);
+/* Says that there is no such command, and which is nearest. Gives CLI_USAGE. */
+int cli_unknown_command(const char *name);
+/* How many slips of the hand make `typed` of `meant`, or SIZE_MAX if too many to be a slip. */
+size_t cli_slips(const char *typed, const char *meant);
+
+/* ---- options.c ---- */
+
+extern const struct cli_option CLI_GLOBAL_OPTIONS[];
+extern const struct cli_option CLI_MOUNT_OPTIONS[];
+
+/* Takes the option at argv[*at], and its value, and moves past them. Gives an exit status. */
+int cli_take_option(struct cli *cli, char **argv, int *at);
+void cli_clear_options(struct cli *cli);
+
+/* ---- help.c ---- */
+
+/* Lists the commands of a family, or all of them if that is NULL. */
+void cli_help_overview(FILE *out, const char *family);
+void cli_help_command(const struct cli_command *command);
+
+/* ---- context.c ---- */
+
+/* Fills cli->config, once. 0 or a negative errno. */
+int cli_load_config(struct cli *cli);
+
+#endif
+
+/* Until the store and view layers exist. */
+#pragma weak cfs_store_open
+#pragma weak cfs_store_free
+#pragma weak cfs_base_resolve
+#pragma weak cfs_view_options

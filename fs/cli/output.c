@@ -1,0 +1,134 @@
+/* Messages, JSON, progress and tables. */
+#include "cli.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MESSAGE_MAX 4096
+#define REDRAW_EVERY (100 * CFS_MILLISECOND)
+#define LOG_EVERY (3 * CFS_SECOND)
+
+/* How many bytes at `at` are a control character: C0, DEL, or C1 in UTF-8. */
+static size_t control_size(const unsigned char *at)
+{
+    if (*at < ' ' || *at == 0x7f)
+        return 1;
+    return at[0] == 0xc2 && at[1] >= 0x80 && at[1] <= 0x9f ? 2 : 0;
+}
+
+void cli_note(const char *format, ...)
+{
+    char text[MESSAGE_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+
+    cfs_autobuf struct cfs_buf line = {0};
+    cfs_buf_printf(&line, "carrelfs: ");
+    for (const unsigned char *at = (const unsigned char *)text; *at;) {
+        size_t size = control_size(at);
+        if (size == 0)
+            cfs_buf_u8(&line, *at++);
+        for (; size > 0; size--)
+            cfs_buf_printf(&line, "\\x%02x", *at++);
+    }
+    cli_progress_end();
+    (void)fflush(stdout);
+    fprintf(stderr, "%s\n", (const char *)line.data);
+}
+
+int cli_failed(void)
+{
+    cli_note("%s", *cfs_error() ? cfs_error() : "failed");
+    return CLI_FAILED;
+}
+
+int cli_usage(const struct cli *cli, const char *format, ...)
+{
+    char text[MESSAGE_MAX];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    const char *name = cli && cli->spec ? cli->spec->name : "";
+    cli_note("%s (see 'carrelfs %s%s--help')", text, name, *name ? " " : "");
+    return CLI_USAGE;
+}
+
+void cli_print_json(json_t *value)
+{
+    /* main() notices a failed write. */
+    (void)json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    putchar('\n');
+    json_decref(value);
+}
+
+/* ---- Progress ---- */
+
+static struct meter {
+    bool terminal, drawn;
+    int64_t last;
+} meter;
+
+static void report(void *context, const char *phase, uint64_t done, uint64_t total)
+{
+    (void)context;
+    int64_t now = cfs_monotonic();
+    if (now - meter.last < (meter.terminal ? REDRAW_EVERY : LOG_EVERY))
+        return;
+    meter.last = now;
+    meter.drawn = meter.terminal;
+    cfs_autofree char *share =
+        total ? cfs_format(" of %" PRIu64 " (%.0f%%)", total, 100.0 * (double)done / (double)total)
+              : cfs_strdup("");
+    fprintf(stderr, meter.terminal ? "\r%s: %" PRIu64 "%s\033[K" : "%s: %" PRIu64 "%s\n", phase,
+            done, share);
+}
+
+const struct cfs_progress *cli_progress(void)
+{
+    static const struct cfs_progress PROGRESS = {report, NULL};
+    meter.terminal = isatty(STDERR_FILENO);
+    meter.last = cfs_monotonic();
+    return &PROGRESS;
+}
+
+void cli_progress_end(void)
+{
+    if (meter.drawn)
+        fputs("\r\033[K", stderr);
+    meter.drawn = false;
+}
+
+/* ---- Tables ---- */
+
+void cli_table_print(struct cli_table *table)
+{
+    size_t columns = strlen(table->align);
+    cfs_autofree size_t *widths = cfs_alloc(columns * sizeof *widths);
+    char **cells = table->cells.items;
+    for (size_t i = 0; i < table->cells.count; i++)
+        widths[i % columns] = CFS_MAX(widths[i % columns], strlen(cells[i]));
+    /* Spaces wait for the next text, so that no line ends in them. */
+    size_t spaces = 0;
+    for (size_t i = 0; i < table->cells.count; i++) {
+        size_t column = i % columns;
+        size_t slack = widths[column] - strlen(cells[i]);
+        bool right = table->align[column] == 'r';
+        spaces += right ? slack : 0;
+        if (*cells[i]) {
+            printf("%*s%s", (int)spaces, "", cells[i]);
+            spaces = 0;
+        }
+        spaces += (right ? 0 : slack) + 2;
+        if (column + 1 == columns) {
+            putchar('\n');
+            spaces = 0;
+        }
+    }
+    cfs_strings_clear(&table->cells);
+}
