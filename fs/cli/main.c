@@ -116,13 +116,8 @@ static bool is_mount_helper(const char *path)
     return strcmp(name, "mount.fuse.carrelfs") == 0 || strcmp(name, "mount.carrelfs") == 0;
 }
 
-int main(int argc, char **argv)
+int cli_main(int argc, char **argv)
 {
-    if (argc < 1 || !occupy_standard_streams())
-        return CLI_FAILED;
-    if (cli_mount_helper && is_mount_helper(argv[0]))
-        return cli_mount_helper(argc, argv);
-
     struct cli cli = {.args = cfs_alloc((size_t)argc * sizeof(char *))};
     cfs_config_defaults(&cli.config);
     int status = dispatch(&cli, argv);
@@ -140,4 +135,13 @@ int main(int argc, char **argv)
         return status == CLI_DONE ? CLI_FAILED : status;
     }
     return status;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 1 || !occupy_standard_streams())
+        return CLI_FAILED;
+    if (cli_mount_helper && is_mount_helper(argv[0]))
+        return cli_mount_helper(argc, argv);
+    return cli_main(argc, argv);
 }
