@@ -27,7 +27,8 @@ struct cfs_audit_event {
 /* One view's log, open for appending. Its calls may come from any thread. */
 struct cfs_audit;
 /* `dirfd` is audit/<principal>/, and nothing outside it is touched. All arguments are borrowed.
- * `limit` bounds the PRODUCED records; the others are bounded by the bases, and are never dropped.
+ * `limit` bounds the bytes of PRODUCED records, as of each commit: the oldest are dropped. The
+ * others are bounded by the bases, and are never dropped.
  * Opening costs the same however long the log is, and mends a tail that a crash tore. */
 int cfs_audit_open(int dirfd, const char *principal, const struct cfs_key *key,
                    const struct cfs_signer *signer, uint64_t limit, struct cfs_audit **out);
@@ -44,5 +45,36 @@ CFS_DEFINE_AUTO(cfs_audit, cfs_audit_free)
 /* Appends to the operator's log, signed and synced. `action` is the command, such as "base use".
  * Takes over the reference to `details`, a JSON object or NULL. */
 int cfs_audit_operator(const struct cfs_store *store, const char *action, json_t *details);
+
+/* ---- Reading and checking ----
+ * These take no lock. They are right while a log is being appended to, and after a crash. */
+
+struct cfs_audit_summary {
+    uint64_t records;
+    uint64_t unsigned_records; /* of those, added since the last commit */
+    uint64_t dropped;          /* PRODUCED records that the limit pushed out */
+    int64_t dropped_until;     /* the latest time among them */
+    uint64_t problems;
+};
+
+/* Either function may be NULL. */
+struct cfs_audit_reading {
+    /* Gives 0, or an error to stop. An OPERATOR event's path is a JSON object that has "action",
+     * "uid" and "details". */
+    int (*visit)(void *context, const struct cfs_audit_event *event);
+    void (*problem)(void *context, const char *message);
+    void *context;
+};
+
+/* The principals that have a log, sorted, CFS_OPERATOR among them. */
+int cfs_audit_list(const struct cfs_store *store, struct cfs_strings *out);
+/* Visits each sound record in the order written, the PRODUCED ones last, and goes on past damage.
+ * A principal that has no log has no records. */
+int cfs_audit_read(const struct cfs_store *store, const char *principal,
+                   const struct cfs_audit_reading *reading, struct cfs_audit_summary *out);
+/* Calls `problem` with a line, which names the log, for each edited or missing record, cut tail,
+ * removed file and bad signature. Gives how many there were. */
+int cfs_audit_check(const struct cfs_store *store, const char *principal,
+                    void (*problem)(void *context, const char *message), void *context);
 
 #endif
