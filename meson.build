@@ -37,6 +37,7 @@ libraries = [
   dependency('fuse3', version: '>= 3.14'),
   dependency('jansson'),
   dependency('libcrypto'),
+  dependency('libpcre2-8'),
   dependency('libseccomp'),
   dependency('libsodium'),
   dependency('libxxhash'),

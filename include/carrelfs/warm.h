@@ -1,0 +1,42 @@
+/* Warming: the real package manager runs in a sandbox, on a scratch view over the current base,
+ * and what it fetched becomes the next base. Warms take turns. One that fails or is interrupted
+ * leaves the current base as it was. These mount, so call them from a process with one thread. */
+#ifndef CARRELFS_WARM_H
+#define CARRELFS_WARM_H
+
+#include "carrelfs/profile.h"
+
+struct cfs_warm_options {
+    /* URL prefixes that a project may name besides the operator's registries, or NULL. */
+    const struct cfs_strings *allowed_sources;
+    const struct cfs_strings *read_only; /* more host paths for the tool to see, or NULL */
+    const struct cfs_progress *progress;
+    /* Is told of each step, and of what is left out; may be NULL. The tool's own output goes to
+     * standard error. */
+    void (*note)(const char *line);
+};
+
+struct cfs_warm_result {
+    struct cfs_digest base;      /* the current one, if nothing was new */
+    uint64_t files, bytes;       /* regular files that were added or changed */
+    struct cfs_strings left_out; /* packages or paths: revoked, or holding a credential */
+    struct cfs_strings missing;  /* purls that could not be fetched */
+};
+void cfs_warm_result_clear(struct cfs_warm_result *result);
+
+/* Each of `paths` is a lockfile or a folder that holds some. An agent may have written them. */
+int cfs_warm_projects(const struct cfs_store *store, const struct cfs_config *config,
+                      const struct cfs_strings *paths, const struct cfs_warm_options *options,
+                      struct cfs_warm_result *out);
+/* Runs the operator's own command, with the working directory writable. */
+int cfs_warm_command(const struct cfs_store *store, const struct cfs_config *config,
+                     char *const *command, const struct cfs_warm_options *options,
+                     struct cfs_warm_result *out);
+/* Fetches packages by name and version from the operator's registries, with each profile of the
+ * purl's type that can and whose tool is installed. Those that fail are listed in `missing`; it is
+ * an error only if all do. */
+int cfs_warm_packages(const struct cfs_store *store, const struct cfs_config *config,
+                      const struct cfs_strings *purls, const struct cfs_warm_options *options,
+                      struct cfs_warm_result *out);
+
+#endif
