@@ -1,0 +1,60 @@
+/* A command under bubblewrap, with one view as its package cache.
+ *
+ * The sandbox's root holds /usr, the few /etc files that tools need, the view, the working
+ * directory, the read-only paths, and a private HOME, /tmp, /dev and process table. Like mounting,
+ * all of this needs a process that has one thread. */
+#ifndef CARRELFS_SANDBOX_H
+#define CARRELFS_SANDBOX_H
+
+#include "carrelfs/keeper.h"
+
+#define CFS_SANDBOX_CACHE "/cache"
+#define CFS_SANDBOX_HOME "/home/carrelfs"
+
+struct cfs_sandbox_command {
+    char *const *argv; /* argv[0] is looked up inside, in PATH */
+    /* "NAME=VALUE"; the last of a name wins. Nothing is inherited. HOME, CARRELFS_CACHE and a
+     * standard PATH are set unless they are given here. May be NULL. */
+    const struct cfs_strings *variables;
+    const char *directory;    /* on the host: the writable working directory */
+    const char *directory_at; /* its path inside; NULL is the same as on the host */
+    /* Host files or folders, each at the same path inside. May be NULL. */
+    const struct cfs_strings *read_only;
+    bool network;
+    /* Standard input, output and error. NULL is the caller's own, with its terminal; -1 in the
+     * array is /dev/null. */
+    const int *stdio;
+};
+
+/* Refuses a command whose paths would show it the store or any mounted view. For a scratch view
+ * they may lie in a cfs_scratch folder. Running checks this too, and again once the sandbox is
+ * built; calling it first avoids making a view for nothing. */
+int cfs_sandbox_check(const struct cfs_store *store, const char *name,
+                      const struct cfs_sandbox_command *command);
+
+/* A view that is mounted for sandboxes, at a path that names no principal. */
+struct cfs_sandbox;
+/* `mount->dir` and `mount->attached` are ignored. Commands run as the view's owner, who must be the
+ * caller unless that is root, and must be able to reach the command's paths. The mount goes when
+ * the caller dies. `store` is borrowed. */
+int cfs_sandbox_open(const struct cfs_store *store, const struct cfs_mount_options *mount,
+                     struct cfs_sandbox **out);
+/* Where the view is on the host. */
+const char *cfs_sandbox_dir(const struct cfs_sandbox *sandbox);
+/* Runs the command with no capabilities, and returns when all its processes are gone. Gives its
+ * exit status (128 + N for signal N; 127 if it was not found), or a negative errno if the sandbox
+ * could not be built. Meanwhile the caller's signals go to the command. */
+int cfs_sandbox_exec(struct cfs_sandbox *sandbox, const struct cfs_sandbox_command *command);
+/* The last SIGINT, SIGTERM, SIGHUP or SIGQUIT that the caller got during a command, or 0. */
+int cfs_sandbox_interrupted(const struct cfs_sandbox *sandbox);
+/* Unmounts and frees; 0 if all was sealed and saved. The view stays. */
+int cfs_sandbox_close(struct cfs_sandbox *sandbox);
+/* The same, on a path that has already failed: it keeps cfs_error(). */
+void cfs_sandbox_free(struct cfs_sandbox *sandbox);
+CFS_DEFINE_AUTO(cfs_sandbox, cfs_sandbox_free)
+
+/* Check, open, exec and close. Gives what exec gave. */
+int cfs_sandbox_run(const struct cfs_store *store, const struct cfs_mount_options *mount,
+                    const struct cfs_sandbox_command *command);
+
+#endif
