@@ -32,8 +32,24 @@ common_teardown() {
             umount "$dir" || umount -l "$dir" || true
         fi
     done < <(findmnt -rn -o TARGET,FSTYPE | grep "^$T/" | tac)
+    local status=0
+    no_sanitizer_report || status=1
     chmod -R u+rwX "$T" 2>/dev/null || true
-    rm -rf --one-file-system "$T"
+    rm -rf --one-file-system "$T" && return "$status"
+}
+
+# A confined server cannot open a report file, and its keeper would start it again unnoticed, so its
+# findings are looked for in the views' logs.
+no_sanitizer_report() {
+    [ -n "${CARRELFS_SANITIZED:-}" ] || return 0
+    local log status=0
+    for log in "$T"/*/views/*/log; do
+        if grep -qsE "ERROR: ([A-Za-z]*Sanitizer|Can't open file)|runtime error:" "$log"; then
+            cat "$log" >&2
+            status=1
+        fi
+    done
+    return "$status"
 }
 
 # Skips the test for the reason given; in CI, fails it.
