@@ -1,0 +1,1 @@
+"""The carrelfs benchmark. docs/benchmark.md gives its method."""
