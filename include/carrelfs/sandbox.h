@@ -10,6 +10,7 @@
 
 #define CFS_SANDBOX_CACHE "/cache"
 #define CFS_SANDBOX_HOME "/home/carrelfs"
+#define CFS_SANDBOX_FILES "/etc/carrelfs"
 
 struct cfs_sandbox_command {
     char *const *argv; /* argv[0] is looked up inside, in PATH */
@@ -20,6 +21,8 @@ struct cfs_sandbox_command {
     const char *directory_at; /* its path inside; NULL is the same as on the host */
     /* Host files or folders, each at the same path inside. May be NULL. */
     const struct cfs_strings *read_only;
+    /* A host folder whose files are copied to CFS_SANDBOX_FILES, or NULL. */
+    const char *files;
     bool network;
     /* Standard input, output and error. NULL is the caller's own, with its terminal; -1 in the
      * array is /dev/null. */
@@ -56,5 +59,9 @@ CFS_DEFINE_AUTO(cfs_sandbox, cfs_sandbox_free)
 /* Check, open, exec and close. Gives what exec gave. */
 int cfs_sandbox_run(const struct cfs_store *store, const struct cfs_mount_options *mount,
                     const struct cfs_sandbox_command *command);
+
+/* 0 if bubblewrap is installed and can make a sandbox for this user; else a message that says
+ * what to change. */
+int cfs_sandbox_possible(void);
 
 #endif
