@@ -8,12 +8,17 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import results, speed, tables
+from . import channels, hitrate, results, speed, tables
 from .context import Context, Part
+from .hitrate.agents import workload
+from .hitrate.simulation import simulate
 from .system import BENCH, BenchError, remove, say, scratch
 
 SECTIONS: dict[str, dict[str, Part]] = {
     "speed": speed.PARTS,
+    "hit-rate": hitrate.PARTS,
+    "simulation": {"fleet": simulate},
+    "channels": channels.PARTS,
 }
 PARTS = {
     f"{section}:{name}": part for section, parts in SECTIONS.items() for name, part in parts.items()
@@ -65,7 +70,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--agents", type=_positive, metavar="N", help="the length of the stream (30)")
     add("--latency", type=_positive, default=0, metavar="MS", help="delay each registry request")
     add("--rounds", type=_positive, metavar="N", help="rounds of each speed part")
-    add("--carrelfs", type=_path, metavar="PATH", help="measure this program; build none")
+    build = os.environ.get("CARRELFS_BUILD")
+    add(
+        "--carrelfs",
+        type=_path,
+        default=build and f"{build}/fs/carrelfs" or None,
+        metavar="PATH",
+        help="measure this program, and build none ($CARRELFS_BUILD/fs/carrelfs, if that is set)",
+    )
     add("--output", type=_path, metavar="DIR", help="for the results (bench/results)")
     add(
         "--work",
@@ -100,10 +112,13 @@ def _measure(options: argparse.Namespace, names: Sequence[str], file: Path) -> l
         quick=options.quick,
         given_program=options.carrelfs,
         projects=options.projects,
-        agents=options.agents or (4 if options.quick else 30),
+        agents=options.agents or (3 if options.quick else 30),
         latency_ms=options.latency,
         given_rounds=options.rounds,
     )
+    if options.resume:
+        done, same = results.load(file), workload(context)
+        names = [n for n in names if n not in done or done[n].get("workload", same) != same]
     say(f"measuring {context.program}")
     failed = []
     for name in names:
@@ -129,9 +144,7 @@ def _run(options: argparse.Namespace, names: list[str]) -> None:
     variant = "quick" if options.quick else "projects" if options.projects else ""
     output = options.output or BENCH / "results" / variant
     file = output / "results.json"
-    done = results.load(file)
-    if options.resume:
-        names = [name for name in names if name not in done]
+    results.load(file)
     failed = _measure(options, names, file) if options.only or not options.publish else []
     if failed:
         raise BenchError(f"failed: {', '.join(failed)}")

@@ -4,21 +4,21 @@ import ctypes
 import mmap
 import os
 import stat
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
-from .system import KIB, libc
+from .system import KIB, BenchError, libc
 
 libc.mmap.restype = ctypes.c_void_p
 libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
 libc.mincore.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p]
 libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
-Inodes = set[tuple[int, int]]
 
 
-def walk(folder: Path | str, seen: Inodes) -> Iterator[tuple[str, os.stat_result]]:
-    """All that is under the folder and not in `seen`, to which it is added: each inode once."""
+def _entries(folder: Path | str) -> Iterator[tuple[str, os.stat_result]]:
     with os.scandir(folder) as listing:
         entries = list(listing)
     for entry in entries:
@@ -26,19 +26,38 @@ def walk(folder: Path | str, seen: Inodes) -> Iterator[tuple[str, os.stat_result
             status = entry.stat(follow_symlinks=False)
         except FileNotFoundError:
             continue
-        if (status.st_dev, status.st_ino) not in seen:
-            seen.add((status.st_dev, status.st_ino))
-            yield entry.path, status
+        yield entry.path, status
         if stat.S_ISDIR(status.st_mode):
-            yield from walk(entry.path, seen)
+            yield from _entries(entry.path)
 
 
-def disk_bytes(folders: Iterable[Path], seen: Inodes) -> int:
-    return sum(status.st_blocks * 512 for folder in folders for _, status in walk(folder, seen))
+def _inodes(folders: Iterable[Path]) -> Iterator[tuple[str, os.stat_result]]:
+    """All that is under the folders, each inode once."""
+    seen = set()
+    for folder in folders:
+        for path, status in _entries(folder):
+            if (status.st_dev, status.st_ino) not in seen:
+                seen.add((status.st_dev, status.st_ino))
+                yield path, status
 
 
-def _open_files(folder: Path, seen: Inodes) -> Iterator[tuple[int, int]]:
-    for path, status in walk(folder, seen):
+def disk_bytes(folders: Iterable[Path]) -> int:
+    return sum(status.st_blocks * 512 for _, status in _inodes(folders))
+
+
+def unshared_disk_bytes(folder: Path) -> int:
+    """Leaves out each file that also has a hard link outside the folder."""
+    names: Counter[int] = Counter()
+    total = 0
+    for _, status in _entries(folder):
+        names[status.st_ino] += 1
+        if stat.S_ISDIR(status.st_mode) or names[status.st_ino] == status.st_nlink:
+            total += status.st_blocks * 512
+    return total
+
+
+def _open_files(folders: Iterable[Path]) -> Iterator[tuple[int, int]]:
+    for path, status in _inodes(folders):
         if stat.S_ISREG(status.st_mode) and status.st_size > 0:
             descriptor = os.open(path, os.O_RDONLY)
             try:
@@ -47,29 +66,36 @@ def _open_files(folder: Path, seen: Inodes) -> Iterator[tuple[int, int]]:
                 os.close(descriptor)
 
 
-def page_cache_bytes(folders: Iterable[Path], seen: Inodes) -> int:
+def page_cache_bytes(folders: Iterable[Path]) -> int:
     """How much of the files' data is in memory. Asking reads none of it."""
     pages = 0
-    for folder in folders:
-        for descriptor, size in _open_files(folder, seen):
-            address = libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
-            resident = ctypes.create_string_buffer(-(-size // mmap.PAGESIZE))
-            if libc.mincore(address, size, resident) != 0:
-                raise OSError(ctypes.get_errno(), f"mincore on a file in {folder}")
-            libc.munmap(address, size)
-            pages += len(resident.raw) - resident.raw.count(0)
+    for descriptor, size in _open_files(folders):
+        address = libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_SHARED, descriptor, 0)
+        resident = ctypes.create_string_buffer(-(-size // mmap.PAGESIZE))
+        if libc.mincore(address, size, resident) != 0:
+            raise OSError(ctypes.get_errno(), "mincore failed")
+        libc.munmap(address, size)
+        pages += len(resident.raw) - resident.raw.count(0)
     return pages * mmap.PAGESIZE
 
 
 def evict(folder: Path) -> None:
     """Takes these files' written-out data out of the page cache. Their inodes stay cached."""
-    for descriptor, _ in _open_files(folder, set()):
+    for descriptor, _ in _open_files([folder]):
         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _numbers(path: Path) -> dict[str, int]:
     rows = (line.split() for line in path.read_text().splitlines())
     return {row[0].rstrip(":"): int(row[1]) for row in rows if len(row) > 1 and row[1].isdigit()}
+
+
+def process_with_argument(argument: str) -> int:
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if os.fsencode(argument) in path.read_bytes().split(b"\0"):
+                return int(path.parent.name)
+    raise BenchError(f"no process serves {argument}")
 
 
 def parent_of(pid: int) -> int:
