@@ -62,7 +62,7 @@ cannot() {
 }
 
 needs_fuse() {
-    [ -r /dev/fuse ] && [ -w /dev/fuse ] || cannot "/dev/fuse is not usable"
+    [[ -r /dev/fuse && -w /dev/fuse ]] || cannot "/dev/fuse is not usable"
 }
 
 needs_root() {
