@@ -28,7 +28,7 @@ struct cli_command {
     bool mount_options;               /* also takes --owner, --base, --quota and --max-files */
     int min_args, max_args;           /* a max of -1 is any number */
     bool takes_command;               /* what follows "--" is `command`, not `args` */
-    bool defers_config;               /* `config` is read only by cli_open_store(), if at all */
+    bool defers_config;               /* `config` is not read until it is needed */
     int (*run)(struct cli *cli);      /* gives the exit status */
 };
 
@@ -58,6 +58,8 @@ const char *cli_value(const struct cli *cli, const char *name);
 /* Every value given, in order. */
 const struct cfs_strings *cli_values(const struct cli *cli, const char *name);
 
+/* Fills cli->config, once; only a command that defers it need call this. */
+int cli_load_config(struct cli *cli);
 /* Fills cli->store, which is freed after the command. 0 or a negative errno. */
 int cli_open_store(struct cli *cli);
 /* Opens the store, and fills `out` for the principal cli->args[0] from the config and the mount

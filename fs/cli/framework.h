@@ -34,11 +34,6 @@ void cli_clear_options(struct cli *cli);
 void cli_help_overview(FILE *out, const char *family);
 void cli_help_command(const struct cli_command *command);
 
-/* ---- context.c ---- */
-
-/* Fills cli->config, once. 0 or a negative errno. */
-int cli_load_config(struct cli *cli);
-
 #endif
 
 /* Until the store and view layers exist. */

@@ -1,0 +1,37 @@
+/* Figures on views and on the whole store, for the operator. No view can reach them. */
+#ifndef CARRELFS_STATS_H
+#define CARRELFS_STATS_H
+
+#include "carrelfs/keeper.h"
+
+struct cfs_view_stats {
+    char *principal;
+    struct cfs_mount_status mount;
+};
+
+/* Valid when zeroed. */
+struct cfs_stats {
+    struct cfs_view_stats *views; /* sorted */
+    size_t view_count;
+    /* A line for each view or base that could not be read, and is left out of the figures. */
+    struct cfs_strings problems;
+
+    size_t base_count;
+    uint64_t logical_bytes; /* what a plain copy for each view would hold: its base and its own */
+    uint64_t stored_bytes;  /* the disk that the store takes */
+    uint64_t saved_bytes;   /* the difference, or 0 */
+};
+/* Fills only `views` and `problems`. */
+int cfs_stats_views(const struct cfs_store *store, struct cfs_stats *out);
+/* Fills all, which takes a walk over the store. */
+int cfs_stats_collect(const struct cfs_store *store, struct cfs_stats *out);
+void cfs_stats_clear(struct cfs_stats *stats);
+#define cfs_autostats __attribute__((cleanup(cfs_stats_clear)))
+
+json_t *cfs_view_stats_json(const char *principal, const struct cfs_mount_status *mount);
+json_t *cfs_stats_views_json(const struct cfs_stats *stats); /* an array of those */
+json_t *cfs_stats_json(const struct cfs_stats *stats);
+/* Appends Prometheus's text format. */
+void cfs_stats_prometheus(const struct cfs_stats *stats, struct cfs_buf *out);
+
+#endif
