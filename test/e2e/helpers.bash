@@ -112,3 +112,38 @@ view_field() {
 is_settled() {
     [ "$(view_field "$1" backlog_files)" = 0 ]
 }
+
+# syscalls CHECK [ARGUMENT]...: one check of fixtures/syscalls.py, in the present directory.
+# The script goes in on standard input, since another user may not be able to reach the checkout.
+syscalls() {
+    local as=()
+    [ -z "${AS_USER:-}" ] || as=(as_user "$AS_USER")
+    "${as[@]}" /usr/bin/python3 - "$@" <"$REPO/test/e2e/fixtures/syscalls.py"
+}
+
+# Imports a small base: a large and a small file, a program, a tree and a symlink.
+import_sample_base() {
+    mkdir -p "$T/seed/tree/deep"
+    head -c 300000 /dev/urandom >"$T/seed/large"
+    echo "from the base" >"$T/seed/small"
+    echo leaf >"$T/seed/tree/deep/leaf"
+    cp /bin/echo "$T/seed/echo"
+    ln -s small "$T/seed/link"
+    carrelfs base import "$T/seed" >/dev/null
+}
+
+# The disk that the store takes, in KiB.
+store_kib() {
+    { du -sk "$CARRELFS_STORE" 2>/dev/null || true; } | cut -f1
+}
+
+# refused STATUS TEXT COMMAND...: the command exits with STATUS, and says one line that holds TEXT.
+refused() {
+    local said status=0
+    said=$("${@:3}" 2>&1 >/dev/null) || status=$?
+    if [[ $status != "$1" || $said != "carrelfs: "* || $said != *"$2"* || $said == *$'\n'* ]]; then
+        printf 'wanted status %s and one line with "%s", got status %s and:\n%s\n' \
+            "$1" "$2" "$status" "$said" >&2
+        return 1
+    fi
+}
