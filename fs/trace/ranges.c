@@ -1,0 +1,211 @@
+/* Widening entries to their packages. A damaged folder is passed over: no agent can read it. */
+#include "trace/ranges.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define TREE_MEMORY (64 * CFS_MIB)
+
+struct widening {
+    const struct cfs_store *store;
+    const struct cfs_profiles *profiles;
+    const struct cfs_base *base;
+    struct cfs_reader *reader;
+    struct cfs_tree *tree;
+    struct cfs_packages **packages; /* for each profile, once needed */
+    json_t *taken;                  /* the first path of each package that was added */
+    struct cfs_range *ranges;
+    size_t count;
+};
+
+static int widening_init(struct widening *widening)
+{
+    widening->packages = cfs_alloc((widening->profiles->count + 1) * sizeof(struct cfs_packages *));
+    widening->taken = json_object();
+    CFS_TRY(cfs_reader_new(widening->store, -1, &widening->reader));
+    widening->tree = cfs_tree_new(widening->base, widening->reader);
+    return 0;
+}
+
+static void widening_clear(struct widening *widening)
+{
+    for (size_t i = 0; widening->packages && i < widening->profiles->count; i++)
+        cfs_packages_autop(&widening->packages[i]);
+    free((void *)widening->packages);
+    json_decref(widening->taken);
+    cfs_tree_autop(&widening->tree);
+    cfs_reader_autop(&widening->reader);
+    free(widening->ranges);
+}
+
+static void add_range(struct widening *widening, const struct cfs_entry *entry)
+{
+    if ((widening->count & (widening->count - 1)) == 0)
+        widening->ranges =
+            cfs_resize(widening->ranges, 2 * widening->count + 1, sizeof *widening->ranges);
+    widening->ranges[widening->count++] = (struct cfs_range){entry->number, entry->span};
+}
+
+static int by_first(const void *a, const void *b)
+{
+    const struct cfs_range *left = a, *right = b;
+    return (left->first > right->first) - (left->first < right->first);
+}
+
+static void join_ranges(struct widening *widening)
+{
+    if (widening->count == 0)
+        return;
+    qsort(widening->ranges, widening->count, sizeof *widening->ranges, by_first);
+    struct cfs_range *last = widening->ranges;
+    for (size_t i = 1; i < widening->count; i++) {
+        struct cfs_range next = widening->ranges[i];
+        if (next.first <= last->first + last->count)
+            last->count = CFS_MAX(last->count, next.first + next.count - last->first);
+        else
+            *++last = next;
+    }
+    widening->count = (size_t)(last - widening->ranges) + 1;
+}
+
+static int find_package(struct widening *widening, const char *path, const struct cfs_package **out)
+{
+    const struct cfs_profile *profile = cfs_profiles_at(widening->profiles, path);
+    if (!profile)
+        return 0;
+    struct cfs_packages **packages = &widening->packages[profile - widening->profiles->items];
+    if (!*packages) {
+        int rc = cfs_packages_of_base(widening->profiles, widening->store, widening->base, path,
+                                      packages);
+        if (rc == -EIO)
+            *packages = cfs_packages_new(widening->profiles);
+        else if (rc < 0)
+            return rc;
+    }
+    *out = cfs_packages_find(*packages, path);
+    return 0;
+}
+
+static int add_package(struct widening *widening, const char *path, const struct cfs_entry *entry,
+                       const char **purl)
+{
+    add_range(widening, entry);
+    const struct cfs_package *package = NULL;
+    CFS_TRY(find_package(widening, path, &package));
+    *purl = package && package->purl ? package->purl : entry->purl;
+    if (!package || package->paths.count == 0 ||
+        json_object_get(widening->taken, package->paths.items[0]))
+        return 0;
+    json_object_set_new_nocheck(widening->taken, package->paths.items[0], json_true());
+    for (size_t i = 0; i < package->paths.count; i++) {
+        struct cfs_entry part;
+        int rc = cfs_tree_resolve(widening->tree, package->paths.items[i], &part);
+        if (rc == 0)
+            add_range(widening, &part);
+        else if (rc != -ENOENT && rc != -EIO)
+            return rc;
+    }
+    return 0;
+}
+
+static int path_of(struct cfs_tree *tree, const struct cfs_entry *entry, struct cfs_buf *out)
+{
+    if (entry->parent != 0) {
+        struct cfs_entry parent;
+        CFS_TRY(cfs_tree_get(tree, entry->parent, &parent));
+        CFS_TRY(path_of(tree, &parent, out));
+        cfs_buf_u8(out, '/');
+    }
+    cfs_buf_printf(out, "%s", entry->number ? entry->name : "");
+    return 0;
+}
+
+int cfs_revoke_widen(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                     const struct cfs_base *base, const uint64_t *numbers, size_t count,
+                     struct cfs_range **ranges, size_t *range_count)
+{
+    __attribute__((cleanup(widening_clear))) struct widening widening = {store, profiles, base};
+    CFS_TRY(widening_init(&widening));
+    for (size_t i = 0; i < count; i++) {
+        struct cfs_entry entry;
+        cfs_autobuf struct cfs_buf path = {0};
+        const char *purl = NULL;
+        int rc = cfs_tree_get(widening.tree, numbers[i], &entry);
+        if (rc == -EIO) {
+            add_range(&widening, &(struct cfs_entry){.number = numbers[i], .span = 1});
+            continue;
+        }
+        if (rc < 0)
+            return cfs_fail(rc, "base %s has no entry %ju", cfs_hex(&base->id).text,
+                            (uintmax_t)numbers[i]);
+        CFS_TRY(path_of(widening.tree, &entry, &path));
+        CFS_TRY(add_package(&widening, (const char *)path.data, &entry, &purl));
+    }
+    join_ranges(&widening);
+    *ranges = cfs_steal(widening.ranges);
+    *range_count = widening.count;
+    return 0;
+}
+
+static int search(struct widening *widening, uint64_t dir, uint32_t children,
+                  const struct cfs_digest_set *set, const struct cfs_hit_visitor *hits)
+{
+    for (uint32_t i = 0; i < children; i++) {
+        struct cfs_entry entry;
+        int rc = cfs_tree_child(widening->tree, dir, i, &entry);
+        if (rc < 0)
+            return rc == -EIO ? 0 : rc;
+        if (S_ISDIR(entry.mode))
+            CFS_TRY(search(widening, entry.number, entry.children, set, hits));
+        if (!S_ISREG(entry.mode) ||
+            !cfs_digest_set_covers(set, &entry.content.digest, entry.origin))
+            continue;
+        cfs_autobuf struct cfs_buf path = {0};
+        const char *purl = NULL;
+        CFS_TRY(path_of(widening->tree, &entry, &path));
+        CFS_TRY(add_package(widening, (const char *)path.data, &entry, &purl));
+        if (hits)
+            hits->visit(hits->context, (const char *)path.data, &entry, purl);
+    }
+    cfs_tree_trim(widening->tree, TREE_MEMORY);
+    return 0;
+}
+
+/* A folder's number is the one before its first entry's, so a range grows to the left. */
+static int add_emptied_folders(struct widening *widening)
+{
+    for (bool grew = true; grew;) {
+        grew = false;
+        join_ranges(widening);
+        for (size_t i = 0; i < widening->count; i++) {
+            struct cfs_range *range = &widening->ranges[i];
+            struct cfs_entry before;
+            if (range->first <= 1)
+                continue;
+            int rc = cfs_tree_get(widening->tree, range->first - 1, &before);
+            if (rc < 0 && rc != -EIO)
+                return rc;
+            if (rc == 0 && before.origin == CFS_ORIGIN_PROMOTED && before.span > 1 &&
+                before.span <= range->count + 1) {
+                *range = (struct cfs_range){before.number, range->count + 1};
+                grew = true;
+            }
+        }
+    }
+    return 0;
+}
+
+int cfs_ranges_derive(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                      const struct cfs_base *base, const struct cfs_digest_set *set,
+                      const struct cfs_hit_visitor *hits)
+{
+    __attribute__((cleanup(widening_clear))) struct widening widening = {store, profiles, base};
+    if (set->count) {
+        CFS_TRY(widening_init(&widening));
+        CFS_TRY(search(&widening, 0, base->root.children, set, hits));
+        CFS_TRY(add_emptied_folders(&widening));
+    }
+    return cfs_revoked_save_ranges(store, &base->id, CFS_HIDE_REVOKED, widening.ranges,
+                                   widening.count);
+}

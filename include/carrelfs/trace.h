@@ -1,0 +1,94 @@
+/* The one way across, and its control: promoting an agent's files into a base, tracing where they
+ * went, and revoking them. In the JSON that these give, a path is spelled as by cfs_escape().
+ * docs/trace.md describes that JSON. */
+#ifndef CARRELFS_TRACE_H
+#define CARRELFS_TRACE_H
+
+#include "carrelfs/profile.h"
+
+/* ---- Promoting ---- */
+
+enum cfs_promote_effect { CFS_PROMOTE_ADDS, CFS_PROMOTE_REPLACES, CFS_PROMOTE_UNCHANGED };
+
+struct cfs_promote_file {
+    char *path;
+    struct cfs_digest digest;
+    uint64_t size, node;
+    bool executable;
+    enum cfs_promote_effect effect; /* on the current base */
+};
+
+struct cfs_promotion {
+    const struct cfs_store *store;
+    const struct cfs_profiles *profiles;
+    const char *principal;
+    struct cfs_view *view;          /* a snapshot */
+    struct cfs_promote_file *files; /* sorted by path */
+    size_t count;
+    uint64_t left_out;          /* logs, locks and the like that a named folder holds */
+    struct cfs_buf manifest;    /* a line a file: digest, "x" or "-", and path */
+    struct cfs_digest approval; /* the manifest's SHA-256 */
+};
+
+/* Works out what promoting `paths` would publish, and changes nothing. A folder stands for the
+ * files under it that the view made or changed. The view may be mounted. Borrows its arguments. */
+int cfs_promotion_review(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                         const char *principal, char *const *paths, size_t count,
+                         struct cfs_promotion **out);
+/* Publishes exactly the manifest's names and bytes as the next base, if `approval` is its digest.
+ * Gives 1, or 0 if the current base has it all already; `base` is the current one either way. */
+int cfs_promotion_publish(struct cfs_promotion *promotion, const struct cfs_digest *approval,
+                          struct cfs_digest *base);
+void cfs_promotion_free(struct cfs_promotion *promotion);
+CFS_DEFINE_AUTO(cfs_promotion, cfs_promotion_free)
+
+/* ---- Tracing ---- */
+
+/* What is traced or revoked: a principal, or if that is NULL, some content. */
+struct cfs_subject {
+    const char *principal;
+    struct cfs_digest digest;
+};
+
+/* The propagation graph, from the audit logs as they are. */
+int cfs_trace_graph(const struct cfs_store *store, const struct cfs_subject *subject, json_t **out);
+/* The same, once each mounted view has sealed, and so logged, what it wrote. */
+int cfs_trace(const struct cfs_store *store, const struct cfs_subject *subject, json_t **out);
+/* Append a graph as a tree of printable ASCII, or in Graphviz's language, with at most `limit`
+ * files in each list. */
+void cfs_trace_text(const json_t *graph, size_t limit, struct cfs_buf *out);
+void cfs_trace_dot(const json_t *graph, size_t limit, struct cfs_buf *out);
+
+/* ---- Revoking ----
+ * revoked/rules.json says what was revoked, and by whom. The lists that views follow (see base.h)
+ * are derived from it, so doing a thing again finishes what a crash interrupted. */
+
+/* Each takes CFS_LOCK_BUILD, and returns when mounted views have followed. Undoing what is not
+ * revoked is -ENOENT. */
+int cfs_revoke(const struct cfs_store *store, const struct cfs_profiles *profiles,
+               const struct cfs_subject *subject, json_t **report);
+int cfs_revoke_undo(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                    const struct cfs_subject *subject, json_t **report);
+int cfs_revoke_list(const struct cfs_store *store, json_t **out);
+
+/* Gives the ranges of some entries of a base and of the packages that hold them, sorted and
+ * disjoint. Where damage hides what a package is, it gives what it can. The caller frees them. */
+int cfs_revoke_widen(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                     const struct cfs_base *base, const uint64_t *numbers, size_t count,
+                     struct cfs_range **ranges, size_t *range_count);
+
+/* All that is revoked here, to travel with a base: {"digests": [{"sha256", "promoted_only"}]},
+ * sorted. It has no view's name, no path and no time. */
+int cfs_revoke_export(const struct cfs_store *store, json_t **out);
+/* Takes what cfs_revoke_export() gave elsewhere, in place of all that `publisher` gave before: so
+ * its undo travels too, and never lifts what this store or another publisher revoked. `publisher`
+ * is a name that stays the same from pull to pull, such as HOST/REPOSITORY. The caller holds
+ * CFS_LOCK_BUILD, and has checked that the list is signed and is not older than the last.
+ *
+ * `arriving`, which may be NULL, is a base whose packs are installed; call this before its manifest
+ * is. Mounted views have followed when it returns. A malformed list is -EBADMSG. */
+int cfs_revoke_merge(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                     const char *publisher, const json_t *revocations,
+                     const struct cfs_base *arriving);
+
+#endif
