@@ -109,7 +109,7 @@ START_TEST(a_keyring_refuses_what_is_not_an_ed25519_public_key)
     const char *const bad[] = {
         "",
         PRIVATE_PEM,
-        "-----BEGIN PUBLIC KEY-----\n" PUBLIC_BASE64,
+        ("-----BEGIN PUBLIC KEY-----\n" PUBLIC_BASE64),
         "-----BEGIN PUBLIC KEY-----\nMCowBQYDK2VwAyEA\n-----END PUBLIC KEY-----\n",
         /* X25519: one byte of the prefix differs. */
         ("-----BEGIN PUBLIC "
