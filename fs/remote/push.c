@@ -1,0 +1,113 @@
+/* Sends a base to a registry. */
+#include "carrelfs/audit.h"
+#include "remote/transfer.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+struct push {
+    const struct cfs_store *store;
+    struct cfs_base *base;
+    struct cfs_revocations revocations;
+    struct cfs_registry *registry;
+    struct cfs_scratch *scratch;
+    struct cfs_artifact artifact;
+};
+
+static void push_clear(struct push *push)
+{
+    cfs_artifact_clear(&push->artifact);
+    cfs_scratch_autop(&push->scratch);
+    cfs_registry_autop(&push->registry);
+    cfs_revocations_clear(&push->revocations);
+    cfs_base_autop(&push->base);
+}
+
+static int64_t push_pack(void *context, struct cfs_http *http, size_t index)
+{
+    struct push *push = context;
+    const struct cfs_pack_info *pack = &push->base->packs[index];
+    struct cfs_layer *layer = &push->artifact.packs[index];
+    if (cfs_layer_recall(push->store, &pack->id, layer)) {
+        int has = cfs_registry_has_blob(push->registry, http, &layer->digest);
+        if (has != 0)
+            return has < 0 ? has : 0;
+    }
+    struct cfs_hex name = cfs_hex(&pack->id);
+    cfs_autoclose int fd =
+        openat(push->scratch->fd, name.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0 || unlinkat(push->scratch->fd, name.text, 0) < 0)
+        return cfs_fail_errno("cannot write in %s", push->scratch->path);
+    CFS_TRY(cfs_layer_make(push->store, pack, fd, layer));
+    CFS_TRY(cfs_layer_remember(push->store, layer));
+    struct cfs_source source = {.fd = fd, .size = layer->size};
+    int sent = cfs_registry_put_blob(push->registry, http, &layer->digest, &source);
+    return sent <= 0 ? sent : (int64_t)layer->size;
+}
+
+static int push_signed(struct push *push, struct cfs_http *http, const struct cfs_buf *envelope,
+                       struct cfs_layer *layer, struct cfs_transfer *out)
+{
+    if (envelope->size > CFS_SIGNED_MAX)
+        return cfs_fail(-EFBIG, "its manifest or its list of revocations is larger than %s",
+                        cfs_size_text(CFS_SIGNED_MAX).text);
+    *layer = (struct cfs_layer){cfs_sha256(envelope->data, envelope->size), envelope->size};
+    struct cfs_source source = {.data = envelope->data, .size = envelope->size};
+    int sent = cfs_registry_put_blob(push->registry, http, &layer->digest, &source);
+    out->moved_bytes += sent > 0 ? layer->size : 0;
+    return sent;
+}
+
+static int open_base(struct push *push, const struct cfs_digest *id)
+{
+    cfs_autoclose int lock = cfs_store_lock(push->store, CFS_LOCK_BUILD, true);
+    CFS_TRY(lock);
+    cfs_records_prune(push->store);
+    CFS_TRY(cfs_base_open(push->store, id, &push->base));
+    return cfs_revocations_issue(push->store, push->base, &push->revocations);
+}
+
+static int run(struct push *push, const struct cfs_reference *reference,
+               const struct cfs_remote_options *options, struct cfs_transfer *out)
+{
+    if (!reference->tag[0])
+        return cfs_fail(-EINVAL, "a push needs a tag, not a digest");
+    if (cfs_digest_is_zero(&out->base))
+        return cfs_fail(-ENOENT, "there is no base: make one with `warm` or `base import`");
+    CFS_TRY(open_base(push, &out->base));
+    CFS_TRY(cfs_scratch_new(push->store, &push->scratch));
+    CFS_TRY(cfs_registry_new(reference, options, true, &push->registry));
+    cfs_auto(cfs_http) http = cfs_http_new(options);
+
+    struct cfs_artifact *artifact = &push->artifact;
+    artifact->pack_count = push->base->pack_count;
+    artifact->packs = cfs_alloc((artifact->pack_count + 1) * sizeof *artifact->packs);
+    CFS_TRY(push_signed(push, http, &push->base->envelope, &artifact->base, out));
+    CFS_TRY(push_signed(push, http, &push->revocations.envelope, &artifact->revocations, out));
+    CFS_TRY(cfs_for_each_pack(push->base, options, http, "pushing packs", push_pack, push, out));
+
+    cfs_autofree char *manifest = cfs_artifact_text(artifact);
+    if (strlen(manifest) > CFS_ARTIFACT_MAX)
+        return cfs_fail(-EFBIG, "its %zu packs are too many for one OCI manifest",
+                        artifact->pack_count);
+    out->manifest = cfs_sha256(manifest, strlen(manifest));
+    out->moved_bytes += strlen(manifest);
+    out->published = push->revocations.time;
+    return cfs_registry_put_manifest(push->registry, http, reference->tag, manifest);
+}
+
+int cfs_remote_push(const struct cfs_store *store, const struct cfs_digest *base,
+                    const struct cfs_reference *reference, const struct cfs_remote_options *options,
+                    struct cfs_transfer *out)
+{
+    __attribute__((cleanup(push_clear))) struct push push = {.store = store};
+    cfs_autofree char *name = cfs_reference_text(reference);
+    *out = (struct cfs_transfer){.base = *base};
+    int rc = run(&push, reference, options, out);
+    if (rc < 0)
+        return cfs_context(rc, "cannot push %s", name);
+    return cfs_audit_operator(store, "base push",
+                              json_pack("{ss ss ss}", "reference", name, "base", cfs_hex(base).text,
+                                        "manifest", cfs_hex(&out->manifest).text));
+}
