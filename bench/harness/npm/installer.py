@@ -72,7 +72,8 @@ class Installer:
             with serve(project.packages, downloads.tarballs(self.context, [project])) as own:
                 project.check_out(folder, own.url)
                 env = self.environment() | {"npm_config_registry": f"{own.url}/"}
-                run("pnpm", "import", cwd=folder, env=env)
+                # pnpm's own corrections to old packages would add versions that npm does not have.
+                run("pnpm", "import", "--config.ignore-compatibility-db=true", cwd=folder, env=env)
 
         return self.context.fixture(f"pnpm-lockfile-{project.key}", convert) / PNPM_LOCKFILE
 
