@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from . import channels, hitrate, results, speed, tables
+from . import channels, hitrate, report, results, speed, tables
 from .context import Context, Part
 from .hitrate.agents import workload
 from .hitrate.simulation import simulate
@@ -74,7 +74,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--carrelfs",
         type=_path,
-        default=build and f"{build}/fs/carrelfs" or None,
+        default=f"{build}/fs/carrelfs" if build else None,
         metavar="PATH",
         help="measure this program, and build none ($CARRELFS_BUILD/fs/carrelfs, if that is set)",
     )
@@ -120,6 +120,7 @@ def _measure(options: argparse.Namespace, names: Sequence[str], file: Path) -> l
         done, same = results.load(file), workload(context)
         names = [n for n in names if n not in done or done[n].get("workload", same) != same]
     say(f"measuring {context.program}")
+    origin = {"standard": not (options.quick or options.projects)}
     failed = []
     for name in names:
         say(name)
@@ -133,7 +134,7 @@ def _measure(options: argparse.Namespace, names: Sequence[str], file: Path) -> l
             say(f"{name} failed: {error}")
             failed.append(name)
             continue
-        results.merge(file, {name: {**part, "conditions": conditions}})
+        results.merge(file, {name: {**part, "conditions": conditions | origin}})
         if "rows" in part and not options.quick:
             say(f"{tables.speed_samples(part['rows'])}\n{tables.speed_targets(part['rows'])}")
         say(f"  {conditions['seconds']} s, load average {conditions['load_average']}")
@@ -144,8 +145,13 @@ def _run(options: argparse.Namespace, names: list[str]) -> None:
     variant = "quick" if options.quick else "projects" if options.projects else ""
     output = options.output or BENCH / "results" / variant
     file = output / "results.json"
-    results.load(file)
+    results.load(file)  # A damaged file should stop the run before it starts.
     failed = _measure(options, names, file) if options.only or not options.publish else []
+    parts = results.load(file)
+    if parts:
+        say(f"wrote {report.write(parts, output)}")
+    if options.publish and not failed:
+        say(f"rewrote {report.publish(parts)}")
     if failed:
         raise BenchError(f"failed: {', '.join(failed)}")
 

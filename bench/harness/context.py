@@ -76,7 +76,9 @@ class Context:
         say("building carrelfs")
         with self._locked(f"build-{fingerprint(str(REPO))}") as build:
             again = ["--reconfigure"] if (build / "build.ninja").exists() else []
-            run("meson", "setup", *again, "-Dbuildtype=debugoptimized", "-Dtests=false", build, REPO)
+            run(
+                "meson", "setup", *again, "-Dbuildtype=debugoptimized", "-Dtests=false", build, REPO
+            )
             run("ninja", "-C", build, "fs/carrelfs")
         return build / "fs" / "carrelfs"
 

@@ -9,10 +9,13 @@ from .system import Json
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Empty if there is no row."""
+
     def line(cells: Sequence[str]) -> str:
         return "| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |"
 
-    return "\n".join([line(header), "|" + "---|" * len(header), *map(line, rows)])
+    lines = [line(cells) for cells in rows]
+    return "\n".join([line(header), "|" + "---|" * len(header), *lines]) if lines else ""
 
 
 def number(value: float) -> str:
@@ -58,7 +61,10 @@ def speed_samples(rows: Iterable[Json]) -> str:
         [
             row["title"] if index == 0 else "",
             side,
-            *(amount(pick(values), row["unit"]) for pick in (statistics.median, min, max)),
+            *(
+                amount(v, row["unit"])
+                for v in (statistics.median(values), min(values), max(values))
+            ),
             str(len(values)),
         ]
         for row in rows

@@ -17,7 +17,6 @@ libc.mincore.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_char_p]
 libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
 
-
 def _entries(folder: Path | str) -> Iterator[tuple[str, os.stat_result]]:
     with os.scandir(folder) as listing:
         entries = list(listing)

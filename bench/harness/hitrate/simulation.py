@@ -71,7 +71,9 @@ class Fleet:
         return replay(self.agents, self.sizes, policy)
 
     def hit_rate(self, outcome: Outcome, start: int = 0, end: int | None = None) -> float:
-        return round(100 - 100 * sum(outcome.downloaded[start:end]) / sum(self.needed[start:end]), 2)
+        return round(
+            100 - 100 * sum(outcome.downloaded[start:end]) / sum(self.needed[start:end]), 2
+        )
 
 
 def make_fleet(templates: Sequence[Mapping[Package, int]], projects: int, agents: int) -> Fleet:
@@ -130,7 +132,9 @@ def curves(fleet: Fleet) -> Json:
             str(k): [[n, rate(replace(refreshed, interval=n, threshold=k))] for n in INTERVALS]
             for k in THRESHOLDS
         },
-        "by_bits": {str(k): _signalling(fleet, replace(refreshed, threshold=k)) for k in THRESHOLDS},
+        "by_bits": {
+            str(k): _signalling(fleet, replace(refreshed, threshold=k)) for k in THRESHOLDS
+        },
     }
 
 

@@ -59,7 +59,10 @@ class Project:
 
 def read_project(folder: Path, name: str) -> Project:
     try:
-        manifest, lock = (folder / MANIFEST).read_text(), json.loads((folder / LOCKFILE).read_text())
+        manifest, lock = (
+            (folder / MANIFEST).read_text(),
+            json.loads((folder / LOCKFILE).read_text()),
+        )
     except (OSError, ValueError) as error:
         raise BenchError(f"cannot read the project in {folder}: {error}") from error
     if not isinstance(lock, dict) or not isinstance(lock.get("packages"), dict):

@@ -31,7 +31,9 @@ def _oci_registry(folder: Path) -> Iterator[str]:
     config.write_text(json.dumps(settings))
     with (
         log.open("w") as output,
-        subprocess.Popen(["docker-registry", "serve", config], stdout=output, stderr=output) as server,
+        subprocess.Popen(
+            ["docker-registry", "serve", config], stdout=output, stderr=output
+        ) as server,
     ):
         try:
             deadline = time.monotonic() + 60
