@@ -44,6 +44,12 @@ void cfs_profiles_env(const struct cfs_profiles *profiles, const char *at, const
                       struct cfs_strings *out);
 /* Writes those files into `dirfd`, mode 0644. It follows no symlink, so an agent may own it. */
 int cfs_profiles_write_files(const struct cfs_profiles *profiles, const char *at, int dirfd);
+/* Appends "NAME=value" for the settings of the caller's that name a registry, from its variables
+ * and files, less any credential. Most caches are keyed by URL, so a tool that asks another
+ * registry than the one that was warmed from misses. The last of a name wins. */
+void cfs_profiles_inherit(const struct cfs_profiles *profiles, struct cfs_strings *out);
+/* `path`, with a leading "~" as the caller's home. The caller frees it. */
+char *cfs_home_path(const char *path);
 
 /* ---- Paths ---- */
 

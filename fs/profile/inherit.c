@@ -1,0 +1,66 @@
+/* The operator's choice of registries, as a sandbox may know it. */
+#include "profile/rules.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SETTINGS_FILE_MAX CFS_MIB
+
+char *cfs_home_path(const char *path)
+{
+    const char *home = getenv("HOME");
+    if (!cfs_has_prefix(path, "~/"))
+        return cfs_strdup(path);
+    return cfs_format("%s%s", home && *home ? home : "/nonexistent", path + 1);
+}
+
+/* Takes "user:password@" out of each URL. One with a query or a conda token is not passed on. */
+static void add_public(struct cfs_strings *out, const char *name, const char *value)
+{
+    if (strchr(value, '?') || strstr(value, "/t/"))
+        return;
+    cfs_autofree char *copy = cfs_strdup(value);
+    for (char *host = copy; (host = strstr(host, "://"));) {
+        host += strlen("://");
+        const char *sign = memrchr(host, '@', strcspn(host, "/"));
+        if (sign)
+            memmove(host, sign + 1, strlen(sign));
+    }
+    cfs_strings_addf(out, "%s=%s", name, copy);
+}
+
+static void inherit_from_file(const struct cfs_inherited *rule, struct cfs_strings *out)
+{
+    cfs_autofree char *path = cfs_home_path(rule->file);
+    cfs_autobuf struct cfs_buf text = {0};
+    if (cfs_read_file(AT_FDCWD, path, SETTINGS_FILE_MAX, &text) < 0)
+        return;
+    for (size_t at = 0;
+         at < text.size && cfs_pattern_find(rule->match, (char *)text.data, text.size, at) > 0;
+         at = CFS_MAX(at + 1, cfs_pattern_end(rule->match))) {
+        cfs_autofree char *name = cfs_pattern_group(rule->match, "name");
+        cfs_autofree char *value = cfs_pattern_group(rule->match, "value");
+        cfs_autofree char *variable =
+            cfs_template_fill(rule->variable, (const char *[]){"name", name ? name : "", NULL});
+        if (value)
+            add_public(out, variable, value);
+    }
+}
+
+void cfs_profiles_inherit(const struct cfs_profiles *profiles, struct cfs_strings *out)
+{
+    for (size_t i = 0; i < profiles->count; i++) {
+        const struct cfs_profile_rules *rules = profiles->items[i].rules;
+        for (size_t j = 0; j < rules->inherit_from_count; j++)
+            inherit_from_file(&rules->inherit_from[j], out);
+        for (char **entry = environ; *entry; entry++) {
+            cfs_autofree char *name = cfs_strdup(*entry);
+            char *value = name;
+            strsep(&value, "=");
+            if (value && cfs_patterns_match(&rules->inherit, name))
+                add_public(out, name, value);
+        }
+    }
+}
