@@ -95,7 +95,8 @@ int cfs_tree_lookup(struct cfs_tree *tree, uint64_t dir, const char *name, struc
 int cfs_tree_child(struct cfs_tree *tree, uint64_t dir, uint32_t index, struct cfs_entry *out);
 int cfs_tree_resolve(struct cfs_tree *tree, const char *path, struct cfs_entry *out);
 /* Forgets the least recently used directory objects until at most `bytes` are kept. It costs
- * nothing when that is so already. */
+ * nothing when that is so already. Unless `bytes` is 0, one object that would take most of them is
+ * kept besides, so that a huge directory is not read again for each request. */
 void cfs_tree_trim(struct cfs_tree *tree, size_t bytes);
 
 /* Visits every entry but the root, in number order, in bounded memory. Paths have no leading
@@ -105,7 +106,8 @@ typedef int cfs_entry_visitor(void *context, const char *path, const struct cfs_
 int cfs_base_walk(const struct cfs_store *store, const struct cfs_base *base,
                   cfs_entry_visitor *visit, void *context);
 
-/* Reports each entry that differs; `before` or `after` is NULL where a side lacks it. */
+/* Reports each entry that differs, times aside; `before` or `after` is NULL where a side lacks it.
+ */
 typedef int cfs_diff_visitor(void *context, const char *path, const struct cfs_entry *before,
                              const struct cfs_entry *after);
 int cfs_base_diff(const struct cfs_store *store, const struct cfs_base *from,
@@ -142,6 +144,16 @@ int cfs_builder_commit(struct cfs_builder *builder, struct cfs_digest *id);
 void cfs_builder_free(struct cfs_builder *builder);
 CFS_DEFINE_AUTO(cfs_builder, cfs_builder_free)
 
+struct cfs_import {
+    const char *dir;
+    const char *at; /* where in the base its tree goes; NULL for the root */
+    const struct cfs_progress *progress;
+    uint64_t files, bytes; /* out: the regular files that were read */
+};
+/* Adds a folder's tree, with its modes (less setuid and setgid) and mtimes. Symlinks are kept and
+ * not followed. It refuses a carrelfs mount, the store, and any other kind of file. */
+int cfs_builder_import(struct cfs_builder *builder, struct cfs_import *import);
+
 /* ---- What is revoked ----
  * Bases never change, so revocation is a filter over them, kept in revoked/ in two parts: digests,
  * which hold for every base and bar the content from new ones, and for each base, the entries that
@@ -166,6 +178,9 @@ struct cfs_revoked {
 /* Opens files only under revoked/, for reading. */
 int cfs_revoked_load(const struct cfs_store *store, const struct cfs_digest *base,
                      struct cfs_revoked **out);
+/* One reason's ranges alone, and no digests. */
+int cfs_revoked_load_ranges(const struct cfs_store *store, const struct cfs_digest *base,
+                            enum cfs_hide_reason reason, struct cfs_revoked **out);
 bool cfs_revoked_number(const struct cfs_revoked *revoked, uint64_t number);
 bool cfs_revoked_content(const struct cfs_revoked *revoked, const struct cfs_digest *digest,
                          enum cfs_origin origin);

@@ -1,0 +1,183 @@
+/* Deduplication. Each offer is written to a fresh inode and synced, and the copy that is kept is
+ * read back, whoever else holds the bytes. No lock is shared with another view. */
+#include "store/internal.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define BATCH 128 /* descriptors that are open at once */
+#define RACE_TRIES 8
+
+struct fresh_file {
+    int fd;
+    uint64_t size;
+};
+
+struct batch {
+    const struct cfs_store *store;
+    int refs_fd, scratch_fd;
+    struct cfs_offer *offers;
+    size_t count;
+    struct fresh_file files[BATCH];
+    struct cfs_content places[BATCH];
+};
+
+static struct cfs_text scratch_name(const char *kind, size_t index)
+{
+    struct cfs_text name;
+    (void)snprintf(name.text, sizeof name.text, "%s-%zu", kind, index);
+    return name;
+}
+
+static int append(void *context, const void *data, size_t size)
+{
+    struct fresh_file *file = context;
+    if (cfs_write_sparse(file->fd, data, size, file->size) < 0)
+        return cfs_fail_errno("cannot write a blob");
+    file->size += size;
+    return 0;
+}
+
+static int write_fresh(struct batch *batch, size_t index)
+{
+    const struct cfs_offer *offer = &batch->offers[index];
+    struct fresh_file *file = &batch->files[index];
+    file->fd = openat(batch->scratch_fd, scratch_name("fresh", index).text,
+                      O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file->fd < 0)
+        return cfs_fail_errno("cannot make a blob");
+    struct cfs_content *found = &batch->places[index];
+    CFS_TRY(cfs_object_copy(&offer->source, append, file, found));
+    if (found->size != offer->content.size ||
+        !cfs_digest_equal(&found->digest, &offer->content.digest) ||
+        !cfs_digest_equal(&found->chunks, &offer->content.chunks))
+        return cfs_fail(-EBADMSG, "the bytes offered are not %s",
+                        cfs_hex(&offer->content.digest).text);
+    if (ftruncate(file->fd, (off_t)file->size) < 0)
+        return cfs_fail_errno("cannot write a blob");
+    /* Only a start: fsync waits for it and reports its failures. */
+    (void)sync_file_range(file->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    return 0;
+}
+
+static int sync_fresh(const struct fresh_file *file)
+{
+    if (fsync(file->fd) < 0)
+        return cfs_fail_errno("cannot sync a blob");
+    (void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
+    return 0;
+}
+
+static bool pack_reads_back(const struct cfs_store *store, struct cfs_content place)
+{
+    cfs_autoclose int fd =
+        cfs_object_open(store, store->fd, cfs_name_of("packs/", &place.pack).text);
+    return fd >= 0 && cfs_object_check(fd, &place) == 0;
+}
+
+/* Links a file of the scratch folder into refs/, if it reads back right. */
+static int keep(const struct batch *batch, const char *name, const struct cfs_digest *digest)
+{
+    struct cfs_content content = {.digest = *digest};
+    CFS_TRY(cfs_blob_check(batch->store, batch->scratch_fd, name, &content));
+    return cfs_refs_link(batch->scratch_fd, name, batch->refs_fd, cfs_hex(digest).text);
+}
+
+/* Gives `held` to the blob in blobs/, putting the fresh file there if there is none. The link pins
+ * the inode, so that the one that is checked is the one that is kept. */
+static int pin_blob(const struct batch *batch, const char *fresh, const char *held,
+                    const struct cfs_name *blob)
+{
+    int store_fd = batch->store->fd;
+    for (int i = 0; i < RACE_TRIES; i++) {
+        int rc = linkat(batch->scratch_fd, fresh, store_fd, blob->text, 0) < 0 ? cfs_errno() : 0;
+        if (rc == -ENOENT) {
+            struct cfs_name folder = *blob;
+            *strrchr(folder.text, '/') = '\0';
+            if (mkdirat(store_fd, folder.text, 0700) < 0 && errno != EEXIST)
+                return cfs_errno();
+        } else if (rc < 0 && rc != -EEXIST) {
+            return rc;
+        } else if (linkat(store_fd, blob->text, batch->scratch_fd, held, 0) == 0) {
+            return 0;
+        } else if (errno != ENOENT) {
+            return cfs_errno();
+        }
+    }
+    return -EAGAIN;
+}
+
+static int publish(const struct batch *batch, size_t index)
+{
+    const struct cfs_content *place = &batch->places[index];
+    if (!cfs_digest_is_zero(&place->pack) && pack_reads_back(batch->store, *place) &&
+        cfs_refs_point(batch->store, batch->refs_fd, place) == 0)
+        return 0;
+    struct cfs_text fresh = scratch_name("fresh", index), held = scratch_name("held", index);
+    struct cfs_name blob = cfs_blob_name(&place->digest);
+    if (pin_blob(batch, fresh.text, held.text, &blob) == 0 &&
+        keep(batch, held.text, &place->digest) == 0)
+        return 0;
+    /* The blob is damaged, or has all the links it can: the fresh file takes its place. */
+    int rc = keep(batch, fresh.text, &place->digest);
+    if (rc < 0)
+        return cfs_fail(rc, "cannot store %s: %s", blob.text, strerror(-rc));
+    (void)renameat(batch->scratch_fd, fresh.text, batch->store->fd, blob.text);
+    return 0;
+}
+
+static void adopt_batch(struct batch *batch)
+{
+    struct cfs_offer *offers = batch->offers;
+    for (size_t i = 0; i < batch->count; i++)
+        offers[i].result = write_fresh(batch, i);
+    for (size_t i = 0; i < batch->count; i++) {
+        if (offers[i].result == 0)
+            offers[i].result = sync_fresh(&batch->files[i]);
+        cfs_closep(&batch->files[i].fd);
+    }
+    cfs_packs_find(batch->store, batch->places, batch->count);
+    for (size_t i = 0; i < batch->count; i++)
+        if (offers[i].result == 0)
+            offers[i].result = publish(batch, i);
+}
+
+static void fail_offers(struct cfs_offer *offers, size_t count, int rc)
+{
+    for (size_t i = 0; i < count; i++)
+        offers[i].result = rc;
+}
+
+void cfs_blobs_adopt_locked(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
+                            size_t count)
+{
+    for (size_t done = 0; done < count; done += BATCH) {
+        cfs_auto(cfs_scratch) scratch = NULL;
+        int rc = cfs_scratch_new(store, &scratch);
+        if (rc < 0) {
+            fail_offers(offers + done, count - done, rc);
+            break;
+        }
+        struct batch batch = {.store = store,
+                              .refs_fd = refs_fd,
+                              .scratch_fd = scratch->fd,
+                              .offers = offers + done,
+                              .count = CFS_MIN(count - done, BATCH)};
+        adopt_batch(&batch);
+    }
+    if (count && fsync(refs_fd) < 0)
+        fail_offers(offers, count, cfs_fail_errno("cannot sync refs"));
+}
+
+void cfs_blobs_adopt(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
+                     size_t count)
+{
+    cfs_autoclose int lock = cfs_refs_lock(refs_fd);
+    if (lock < 0)
+        fail_offers(offers, count, lock);
+    else
+        cfs_blobs_adopt_locked(store, refs_fd, offers, count);
+}
