@@ -37,7 +37,4 @@ void cli_help_command(const struct cli_command *command);
 #endif
 
 /* Until the store and view layers exist. */
-#pragma weak cfs_store_open
-#pragma weak cfs_store_free
-#pragma weak cfs_base_resolve
 #pragma weak cfs_view_options
