@@ -1,0 +1,104 @@
+/* Folding the journal into the index. The view is locked only while what changed is copied. */
+#include "internal.h"
+
+void view_mark_indexed(struct cfs_view *view)
+{
+    for (struct node *node; (node = view->dirty_nodes);) {
+        view->dirty_nodes = node->dirty_next;
+        node->dirty_prev = node->dirty_next = NULL;
+        node->indexed = true;
+    }
+    for (struct name *name; (name = view->dirty_names);) {
+        view->dirty_names = name->dirty_next;
+        name->dirty_prev = name->dirty_next = NULL;
+        name->indexed = true;
+    }
+}
+
+static void record_whole_node(struct cfs_buf *out, const struct node *node)
+{
+    record_node(out, node->id, &node->attrs);
+    if (node->data)
+        record_data(out, node->id, 0, node->data, node->attrs.size);
+    for (enum extra kind = 0; kind < EXTRA_KINDS; kind++)
+        if (node->extra[kind])
+            record_extra(out, node->id, kind, node->extra[kind]->data, node->extra[kind]->size);
+}
+
+static void gather_rows(struct cfs_view *view)
+{
+    view->unfolded = view->deleted_rows;
+    view->deleted_rows = (struct cfs_buf){0};
+    cfs_autobuf struct cfs_buf record = {0};
+    for (const struct node *node = view->dirty_nodes; node; node = node->dirty_next) {
+        record.size = 0;
+        record_whole_node(&record, node);
+        view_row_add(&view->unfolded, ROW_NODE, node->id, 0, &record);
+    }
+    for (const struct name *name = view->dirty_names; name; name = name->dirty_next) {
+        record.size = 0;
+        record_name(&record, name->dir_id, name->text, name->cookie,
+                    name->child ? name->child->id : NO_CHILD);
+        view_row_add(&view->unfolded, ROW_NAME, name->dir_id, name->cookie, &record);
+    }
+    view_mark_indexed(view);
+    view->unfolded_mark = view->mark;
+}
+
+/* Gives the other file its turn, if it is empty and the disk has room for its reserve. */
+static void take_turns(struct cfs_view *view)
+{
+    struct journal *journal = &view->journal;
+    struct journal before = *journal;
+    if (journal->size[!journal->active])
+        return;
+    journal->active = !journal->active;
+    journal->reserved = 0;
+    if (view_journal_reserve(view, 0) < 0)
+        *journal = before;
+}
+
+static int fold_once(struct cfs_view *view)
+{
+    struct journal *journal = &view->journal;
+    {
+        VIEW_GUARD(view_lock(view));
+        /* Rows from a fold that failed go first, and alone. */
+        if (view->unfolded_mark.sequence <= view->folded) {
+            take_turns(view);
+            gather_rows(view);
+        }
+    }
+    if (view->unfolded_mark.sequence > view->folded)
+        CFS_TRY(view_index_write(view, &view->unfolded, &view->unfolded_mark));
+    cfs_buf_clear(&view->unfolded);
+
+    int spent = !journal->active;
+    int rc = view->io->ftruncate(journal->fd[spent], 0) < 0
+                 ? cfs_fail_errno("cannot empty the journal")
+                 : 0;
+    VIEW_GUARD(view_lock(view));
+    view->folded = view->unfolded_mark.sequence;
+    journal->synced = CFS_MAX(journal->synced, view->folded);
+    if (rc == 0)
+        journal->size[spent] = 0;
+    return rc;
+}
+
+int view_fold(struct cfs_view *view)
+{
+    (void)pthread_mutex_lock(&view->fold_lock);
+    bool behind = false;
+    bool empty = false;
+    {
+        VIEW_GUARD(view_lock(view));
+        const struct journal *journal = &view->journal;
+        behind = view->unfolded_mark.sequence > view->folded || journal->size[!journal->active];
+        empty = !behind && !journal->size[journal->active];
+    }
+    int rc = behind ? fold_once(view) : 0;
+    if (rc == 0 && !empty)
+        rc = fold_once(view);
+    (void)pthread_mutex_unlock(&view->fold_lock);
+    return rc;
+}
