@@ -11,6 +11,7 @@
 
 static _Thread_local char message[MESSAGE_MAX];
 static int log_fd = STDERR_FILENO;
+static int log_copy_fd = -1;
 
 const char *cfs_error(void)
 {
@@ -62,6 +63,11 @@ void cfs_log_to(int fd)
     log_fd = fd;
 }
 
+void cfs_log_also_to(int fd)
+{
+    log_copy_fd = fd;
+}
+
 void cfs_log(const char *format, ...)
 {
     int saved = errno;
@@ -80,6 +86,8 @@ void cfs_log(const char *format, ...)
         (void)lseek(log_fd, 0, SEEK_SET);
     cfs_autofree char *line = cfs_format("%s %s\n", cfs_time_text(cfs_now()).text, text);
     (void)cfs_write_all(log_fd, line, strlen(line));
+    if (log_copy_fd >= 0)
+        (void)cfs_write_all(log_copy_fd, line, strlen(line));
     errno = saved;
 }
 

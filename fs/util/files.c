@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
@@ -185,4 +186,19 @@ struct cfs_text cfs_random_name(const char *prefix)
     struct cfs_text name;
     (void)snprintf(name.text, sizeof name.text, "%s%016" PRIx64, prefix, random);
     return name;
+}
+
+void cfs_close_others(const int *keep, size_t count)
+{
+    for (unsigned first = STDERR_FILENO + 1;;) {
+        unsigned kept = UINT_MAX;
+        for (size_t i = 0; i < count; i++)
+            if (keep[i] >= (int)first)
+                kept = CFS_MIN(kept, (unsigned)keep[i]);
+        if (kept > first)
+            (void)close_range(first, kept - 1, 0);
+        if (kept == UINT_MAX)
+            return;
+        first = kept + 1;
+    }
 }

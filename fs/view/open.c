@@ -74,6 +74,12 @@ static int forget_last_mount(struct cfs_view *view)
     return view_commit(view, &(struct cfs_caller){.request = NO_REQUEST}, 0, true);
 }
 
+void cfs_view_forget_all(struct cfs_view *view)
+{
+    VIEW_GUARD(view_lock(view));
+    (void)forget_last_mount(view);
+}
+
 static int open_for_writing(struct cfs_view *view)
 {
     CFS_TRY(open_audit(view));

@@ -76,8 +76,11 @@ static int reload(struct cfs_view *view, struct cfs_buf *changes)
 
     cfs_auto(cfs_revoked) old = view->revoked;
     view->revoked = cfs_steal(fresh);
+    /* An earlier server may have died before it told the kernel. */
+    const struct cfs_revoked nothing = {0};
     note_ranges(view, old, view->revoked, changes);
-    note_ranges(view, view->revoked, old, changes);
+    note_ranges(view, view->revoked, view->options.mode == CFS_VIEW_RESUME ? &nothing : old,
+                changes);
     /* Files carried over from an earlier base are in no range. */
     for (const struct node *node = view->nodes; node; node = node->hh.next)
         if (node->extra[EXTRA_CARRIED] &&

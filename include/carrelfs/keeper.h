@@ -12,9 +12,10 @@ struct cfs_mount_options {
     const char *dir;
     const struct cfs_digest *base; /* for a new view; NULL is the current one */
     struct cfs_view_options view;  /* the owner and the limits */
-    /* The keeper stays the caller's child, logs to standard error too, and unmounts when the
-     * caller dies. Otherwise it is a daemon. */
+    /* The keeper stays the caller's child, and unmounts when the caller dies. Otherwise it is a
+     * daemon. */
     bool attached;
+    bool log_to_stderr; /* as well as to the view's log; not where an agent could read it */
 };
 
 /* Makes the view if it is missing, clears a dead mount from `dir`, mounts, and returns when `dir`

@@ -59,6 +59,7 @@ static inline int cfs_errno(void)
 #define CFS_LOG_MAX CFS_MIB
 void cfs_log(const char *format, ...) CFS_PRINTF(1);
 void cfs_log_to(int fd);
+void cfs_log_also_to(int fd);
 
 /* Long operations report through this; NULL is silence. `total` is 0 when unknown. */
 struct cfs_progress {
@@ -222,6 +223,8 @@ int cfs_make_path(const char *path, mode_t mode);
 int cfs_list_dir(int dirfd, const char *name, struct cfs_strings *out);
 /* Removes a file or a tree. Follows no symlink and crosses no mount; a missing one is no error. */
 int cfs_remove_tree(int dirfd, const char *name);
+/* Closes every descriptor above standard error but those in `keep`, where -1 is ignored. */
+void cfs_close_others(const int *keep, size_t count);
 /* `prefix` and 16 random hex digits. */
 struct cfs_text cfs_random_name(const char *prefix);
 

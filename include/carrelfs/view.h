@@ -119,6 +119,8 @@ int cfs_view_rename(struct cfs_view *view, const struct cfs_caller *caller, uint
                     const char *from_name, uint64_t to_dir, const char *to_name, unsigned flags);
 /* Nothing outside refers to the node any more. */
 void cfs_view_forget(struct cfs_view *view, uint64_t node);
+/* The same for every node, as when a mount has ended. */
+void cfs_view_forget_all(struct cfs_view *view);
 
 enum {
     CFS_SET_MODE = 1 << 0,

@@ -1,0 +1,44 @@
+/* What the parts of the server share. */
+#ifndef CARRELFS_FUSE_INTERNAL_H
+#define CARRELFS_FUSE_INTERNAL_H
+
+#include "carrelfs/server.h"
+
+#include <fuse_lowlevel.h>
+#include <pthread.h>
+
+#define WRITE_MAX CFS_MIB
+
+struct server {
+    const struct cfs_server_setup *setup;
+    struct cfs_view *view;
+    struct fuse_session *session;
+    atomic_bool stopping;
+    /* Shared while an operator is answered, and exclusive for good once the server ends. */
+    pthread_rwlock_t open;
+
+    /* The request thread's own. */
+    uint64_t request;
+    struct known *known;
+    struct cfs_buf reply;
+};
+
+extern const struct fuse_lowlevel_ops server_operations;
+
+/* known.c: how many times the kernel was told of each node. */
+void server_told(struct server *server, uint64_t node);
+void server_forget(struct server *server, uint64_t node, uint64_t count);
+
+/* session.c */
+int server_session_start(struct server *server);
+/* Answers requests until the mount ends or `stopping` is set and a signal comes. */
+int server_session_run(struct server *server);
+
+/* link.c */
+struct cfs_dedup server_link(const int *keeper_fd);
+int server_link_say(int keeper_fd, enum cfs_link_kind kind);
+
+/* control.c: takes a connection, and answers it on a thread of its own. */
+void server_control_accept(struct server *server);
+
+#endif

@@ -1,0 +1,110 @@
+/* The connection to the kernel: taking it up, first or after a crash, and the request loop. */
+#include "internal.h"
+
+#include <linux/fuse.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define REQUEST_MAX (WRITE_MAX + CFS_BLOCK)
+/* From Linux 6.9, so not in Debian 12's headers. */
+#define NOTIFY_RESEND 7
+#define RESENT (UINT64_C(1) << 63)
+
+static void log_from_libfuse(enum fuse_log_level level, const char *format, va_list arguments)
+{
+    char text[512];
+    (void)vsnprintf(text, sizeof text, format, arguments);
+    text[strcspn(text, "\n")] = '\0';
+    if (level <= FUSE_LOG_WARNING)
+        cfs_log("%s", text);
+}
+
+static int tell_kernel(const struct server *server, uint64_t request, int code)
+{
+    struct fuse_out_header header = {sizeof header, code, request};
+    return write(server->setup->fuse_fd, &header, sizeof header) < 0 ? cfs_errno() : 0;
+}
+
+static void process(struct server *server, void *request, size_t size)
+{
+    struct fuse_buf buffer = {.size = size, .mem = request};
+    fuse_session_process_buf(server->session, &buffer);
+}
+
+/* Asks for the requests that the last server took and never answered. */
+static void resume(struct server *server)
+{
+    uint64_t lost = atomic_exchange(&server->setup->memory->in_flight, 0);
+    if (tell_kernel(server, 0, NOTIFY_RESEND) != -EINVAL || !lost)
+        return;
+    cfs_log("this kernel cannot resend requests: the one that was in flight gets EIO");
+    (void)tell_kernel(server, lost, -EIO);
+}
+
+/* Gives the request's size, or 0 if there will be no more. */
+static ssize_t next_request(struct server *server, void *request)
+{
+    while (!atomic_load(&server->stopping)) {
+        ssize_t size = read(server->setup->fuse_fd, request, REQUEST_MAX);
+        if (size >= (ssize_t)sizeof(struct fuse_in_header))
+            return size;
+        if (size >= 0 || errno == ENODEV || errno == ECONNABORTED)
+            break;
+        if (errno != EINTR && errno != EAGAIN && errno != ENOENT)
+            return cfs_fail_errno("cannot read from /dev/fuse");
+    }
+    return 0;
+}
+
+int server_session_start(struct server *server)
+{
+    static char program[] = "carrelfs";
+    char *arguments[] = {program, NULL};
+    struct fuse_args args = FUSE_ARGS_INIT(1, arguments);
+    fuse_set_log_func(log_from_libfuse);
+    server->session = fuse_session_new(&args, &server_operations, sizeof server_operations, server);
+    fuse_opt_free_args(&args);
+    cfs_autofree char *device = cfs_format("/dev/fd/%d", server->setup->fuse_fd);
+    if (!server->session || fuse_session_mount(server->session, device) != 0)
+        return cfs_fail(-EIO, "libfuse cannot start a session");
+
+    /* libfuse must see INIT. If that was answered before, the kernel drops the second answer. */
+    struct cfs_server_memory *memory = server->setup->memory;
+    cfs_autofree void *request = cfs_resize(NULL, REQUEST_MAX, 1);
+    if (!memory->init_size) {
+        ssize_t size = next_request(server, request);
+        if (size <= 0 || (size_t)size > sizeof memory->init)
+            return size < 0 ? (int)size : cfs_fail(-EIO, "the kernel did not start the session");
+        memcpy(memory->init, request, (size_t)size);
+        memory->init_size = (uint32_t)size;
+    }
+    size_t size = CFS_MIN(memory->init_size, sizeof memory->init);
+    process(server, memcpy(request, memory->init, size), size);
+    if (server->setup->options.mode == CFS_VIEW_RESUME)
+        resume(server);
+    return 0;
+}
+
+int server_session_run(struct server *server)
+{
+    struct cfs_server_memory *memory = server->setup->memory;
+    struct fuse_in_header *request =
+        mmap(NULL, REQUEST_MAX, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (request == MAP_FAILED)
+        return cfs_fail_errno("cannot make room for requests");
+    ssize_t size = 0;
+    while ((size = next_request(server, request)) > 0) {
+        /* Requests are answered one at a time, so the one that this is about is done. */
+        if (request->opcode == FUSE_INTERRUPT)
+            continue;
+        atomic_store_explicit(&memory->in_flight, request->unique, memory_order_relaxed);
+        server->request = request->unique & ~RESENT;
+        process(server, request, (size_t)size);
+        atomic_store_explicit(&memory->in_flight, 0, memory_order_relaxed);
+        atomic_fetch_add_explicit(&memory->answered, 1, memory_order_relaxed);
+    }
+    (void)munmap(request, REQUEST_MAX);
+    return (int)size;
+}

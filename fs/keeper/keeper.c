@@ -1,0 +1,276 @@
+/* The keeper: it holds the mount, so that a server can die and be replaced under a live sandbox. */
+#include "internal.h"
+
+#include <malloc.h>
+#include <poll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#include <sanitizer/common_interface_defs.h>
+#endif
+
+/* The mount fails after this many deaths in a row, each within CRASH_WINDOW of the last. */
+#define CRASHES_MAX 10
+#define CRASH_WINDOW (10 * CFS_SECOND)
+#define RESTART_STEP_US 20000
+/* A server's exit status when it ended in good order but could not save everything. */
+#define EXIT_UNSAVED 3
+#define FDS_WANTED 8192
+
+struct keeper {
+    struct cfs_server_setup setup;
+    const struct cfs_mount_options *options;
+    struct mount_record record;
+    int folder_fd, refs_fd, lock_fd, report_fd, signal_fd, server_fd, log_fd, stderr_fd;
+    bool stopping;
+    unsigned crashes;
+    int64_t started;
+    uint64_t answered;
+};
+
+static void report(struct keeper *keeper, int rc)
+{
+    if (keeper->report_fd < 0)
+        return;
+    struct keeper_report report = {rc, getpid()};
+    (void)snprintf(report.message, sizeof report.message, "%s", rc < 0 ? cfs_error() : "");
+    (void)cfs_write_all(keeper->report_fd, &report, sizeof report);
+    cfs_closep(&keeper->report_fd);
+}
+
+static _Noreturn void become_server(struct keeper *keeper)
+{
+    const struct cfs_server_setup *setup = &keeper->setup;
+    const int keep[] = {setup->store->fd, setup->fuse_fd, setup->keeper_fd, setup->control_fd,
+                        keeper->lock_fd,  keeper->log_fd, keeper->stderr_fd};
+    cfs_close_others(keep, CFS_COUNT(keep));
+    (void)prctl(PR_SET_NAME, SERVER_NAME);
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    /* A confined process could not open the file that reports would go to. */
+    __sanitizer_set_report_path("stderr");
+#endif
+    if (cfs_server_run(setup) == 0)
+        _exit(0);
+    (void)snprintf(setup->memory->failure, sizeof setup->memory->failure, "%s", cfs_error());
+    cfs_log("%s", cfs_error());
+    _exit(EXIT_UNSAVED);
+}
+
+static int start_server(struct keeper *keeper)
+{
+    int pair[2];
+    cfs_closep(&keeper->server_fd);
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return cfs_fail_errno("cannot start the server");
+    keeper->server_fd = pair[0];
+    cfs_autoclose int theirs = pair[1];
+    keeper->setup.keeper_fd = theirs;
+    keeper->setup.memory->failure[0] = '\0';
+    keeper->answered = keeper->setup.memory->answered;
+    keeper->started = cfs_monotonic();
+    pid_t pid = fork();
+    if (pid < 0)
+        return cfs_fail_errno("cannot start the server");
+    if (pid == 0)
+        become_server(keeper);
+    if (keeper->stopping)
+        (void)kill(pid, SIGTERM);
+    keeper->record.server_pid = pid;
+    keeper->record.phase = PHASE_SERVING;
+    keeper->setup.options.mode = CFS_VIEW_RESUME;
+    keeper_record_save(keeper->folder_fd, &keeper->record);
+    return 0;
+}
+
+/* A device number is used again once its connection has ended, so that is checked too. */
+static void detach(const struct keeper *keeper)
+{
+    struct mount_point point;
+    struct pollfd connection = {keeper->setup.fuse_fd, 0};
+    if (keeper_point_find(keeper->record.dir, &point) == 0 && point.is_view &&
+        point.device == keeper->record.device && poll(&connection, 1, 0) == 0 &&
+        keeper_point_detach(point.path, true) < 0)
+        cfs_log("%s", cfs_error());
+}
+
+static void stop(struct keeper *keeper)
+{
+    if (!keeper->stopping)
+        detach(keeper);
+    keeper->stopping = true;
+    (void)kill(keeper->record.server_pid, SIGTERM);
+}
+
+/* Gives 1 if a new server has taken over, and 0 if the mount is over. */
+static int server_ended(struct keeper *keeper, int status)
+{
+    struct cfs_server_memory *memory = keeper->setup.memory;
+    memory->failure[sizeof memory->failure - 1] = '\0';
+    bool gave_up = WIFEXITED(status) && WEXITSTATUS(status) == EXIT_UNSAVED;
+    if (status == 0)
+        return 0;
+    if (gave_up && (keeper->report_fd >= 0 || keeper->record.phase == PHASE_SAVING))
+        return cfs_fail(-EIO, "%s", memory->failure);
+
+    /* Being killed from outside while at work says nothing against a server. */
+    bool blameless =
+        WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL && memory->answered != keeper->answered;
+    if (blameless || cfs_monotonic() - keeper->started > CRASH_WINDOW)
+        keeper->crashes = 0;
+    cfs_autofree char *how = WIFSIGNALED(status)
+                                 ? cfs_format("of signal %d", WTERMSIG(status))
+                                 : cfs_format("with status %d", WEXITSTATUS(status));
+    if (++keeper->crashes >= CRASHES_MAX)
+        return cfs_fail(-EIO,
+                        "the server died %d times in a row, last %s, so the mount has failed%s%s",
+                        CRASHES_MAX, how, gave_up ? ": " : "", memory->failure);
+    cfs_log("the server died %s; starting another", how);
+    (void)usleep((keeper->crashes - 1) * RESTART_STEP_US);
+    keeper->record.restarts++;
+    CFS_TRY(start_server(keeper));
+    return 1;
+}
+
+static void hear_server(struct keeper *keeper)
+{
+    int kind = keeper_answer(keeper->setup.store, keeper->refs_fd, keeper->server_fd);
+    if (kind == CFS_LINK_READY) {
+        report(keeper, 0);
+    } else if (kind == CFS_LINK_SAVING) {
+        /* Nothing answers requests now, so whatever still has the mount must get errors. */
+        stop(keeper);
+        cfs_closep(&keeper->setup.fuse_fd);
+        keeper->record.phase = PHASE_SAVING;
+        keeper_record_save(keeper->folder_fd, &keeper->record);
+    } else if (kind == 0) {
+        cfs_closep(&keeper->server_fd);
+    }
+    (void)malloc_trim(0);
+}
+
+static int supervise(struct keeper *keeper)
+{
+    for (;;) {
+        struct pollfd waits[] = {{keeper->server_fd, POLLIN}, {keeper->signal_fd, POLLIN}};
+        if (poll(waits, CFS_COUNT(waits), -1) < 0)
+            continue;
+        if (waits[0].revents)
+            hear_server(keeper);
+        struct signalfd_siginfo signal;
+        if (!waits[1].revents || read(keeper->signal_fd, &signal, sizeof signal) < 0)
+            continue;
+        int status = 0;
+        if (signal.ssi_signo != SIGCHLD) {
+            stop(keeper);
+        } else if (waitpid(keeper->record.server_pid, &status, WNOHANG) > 0) {
+            int rc = server_ended(keeper, status);
+            if (rc <= 0)
+                return rc;
+        }
+    }
+}
+
+static int take_signals(struct keeper *keeper)
+{
+    sigset_t signals;
+    (void)sigemptyset(&signals);
+    (void)sigaddset(&signals, SIGCHLD);
+    (void)sigaddset(&signals, SIGTERM);
+    (void)sigaddset(&signals, SIGINT);
+    (void)sigprocmask(SIG_SETMASK, &signals, NULL);
+    static const int IGNORED[] = {SIGHUP, SIGPIPE, SIGXFSZ, SIGTTOU};
+    for (int number = 1; number < SIGRTMIN; number++)
+        (void)signal(number, SIG_DFL);
+    for (size_t i = 0; i < CFS_COUNT(IGNORED); i++)
+        (void)signal(IGNORED[i], SIG_IGN);
+    keeper->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    return keeper->signal_fd < 0 ? cfs_fail_errno("cannot take signals") : 0;
+}
+
+/* Leaves the caller's terminal, descriptors and working directory. */
+static int move_in(struct keeper *keeper)
+{
+    const int keep[] = {keeper->setup.store->fd, keeper->lock_fd, keeper->report_fd};
+    cfs_close_others(keep, CFS_COUNT(keep));
+    (void)umask(077);
+    CFS_TRY(keeper->folder_fd = cfs_views_folder(keeper->setup.store, keeper->setup.name));
+    CFS_TRY(keeper->refs_fd = cfs_open_dir(keeper->folder_fd, "refs"));
+    if (keeper->options->log_to_stderr)
+        keeper->stderr_fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    keeper->log_fd =
+        openat(keeper->folder_fd, "log", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    cfs_autoclose int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    if (keeper->log_fd < 0 || null < 0 || dup2(null, STDIN_FILENO) < 0 ||
+        dup2(null, STDOUT_FILENO) < 0 || dup2(keeper->log_fd, STDERR_FILENO) < 0 ||
+        fchdir(keeper->folder_fd) < 0)
+        return cfs_fail_errno("cannot open the log of %s", keeper->setup.name);
+    cfs_log_to(keeper->log_fd);
+    cfs_log_also_to(keeper->stderr_fd);
+    (void)prctl(PR_SET_NAME, KEEPER_NAME);
+
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < FDS_WANTED) {
+        files.rlim_cur = CFS_MIN(files.rlim_max, FDS_WANTED);
+        (void)setrlimit(RLIMIT_NOFILE, &files);
+    }
+    return 0;
+}
+
+static int keep(struct keeper *keeper, const char *path)
+{
+    struct cfs_server_setup *setup = &keeper->setup;
+    setup->memory = mmap(NULL, sizeof *setup->memory, PROT_READ | PROT_WRITE,
+                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (setup->memory == MAP_FAILED)
+        return cfs_fail_errno("cannot start the keeper");
+    CFS_TRY(setup->control_fd = keeper_control_listen(keeper->folder_fd));
+    keeper_pin_packs(setup->store, setup->name);
+    CFS_TRY(setup->fuse_fd = keeper_point_attach(path, setup->options.uid));
+    struct mount_point point;
+    CFS_TRY(keeper_point_find(path, &point));
+    keeper->record.device = point.device;
+    CFS_TRY(start_server(keeper));
+    return supervise(keeper);
+}
+
+int keeper_main(const struct cfs_store *store, const struct cfs_mount_options *options,
+                const char *path, int lock_fd, int report_fd)
+{
+    struct keeper keeper = {.setup = {store, options->name, options->view, -1, -1, -1},
+                            .options = options,
+                            .lock_fd = lock_fd,
+                            .report_fd = report_fd,
+                            .server_fd = -1,
+                            .stderr_fd = -1};
+    int rc = move_in(&keeper);
+    if (rc < 0 || (rc = take_signals(&keeper)) < 0) {
+        report(&keeper, rc);
+        return EXIT_FAILURE;
+    }
+    struct mount_record *record = &keeper.record;
+    keeper_record_load(keeper.folder_fd, record);
+    *record = (struct mount_record){.keeper_pid = getpid(), .restarts = record->restarts};
+    (void)snprintf(record->dir, sizeof record->dir, "%s", path);
+
+    rc = keep(&keeper, path);
+    (void)snprintf(record->failure, sizeof record->failure, "%s", rc < 0 ? cfs_error() : "");
+    if (rc < 0)
+        cfs_log("%s", record->failure);
+    /* A mount that failed in use stays, and gives errors: without it, writes would go to the
+     * folder beneath. */
+    if (keeper.report_fd >= 0 || options->attached)
+        detach(&keeper);
+    cfs_closep(&keeper.setup.fuse_fd);
+    record->phase = PHASE_ENDED;
+    keeper_record_save(keeper.folder_fd, record);
+    (void)unlinkat(keeper.folder_fd, CFS_CONTROL_SOCKET, 0);
+    cfs_closep(&keeper.lock_fd);
+    report(&keeper, cfs_fail(rc < 0 ? rc : -EINTR, "%s",
+                             rc < 0 ? record->failure : "the mount was stopped"));
+    return rc < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,33 @@
+/* Direct reads keep a pack's data out of the host's caches, but not its inode or its block map. If
+ * those were cold, a view's first read would be slower only when no other view had read from that
+ * pack. So every keeper loads them all before its agent can ask, and holds them. */
+#include "internal.h"
+
+#include <linux/fiemap.h>
+#include <linux/fs.h>
+#include <sys/ioctl.h>
+#include <sys/resource.h>
+
+/* Descriptors left for deduplication. */
+#define SPARE_FDS 768
+
+void keeper_pin_packs(const struct cfs_store *store, const char *name)
+{
+    struct cfs_view_info info;
+    cfs_auto(cfs_base) base = NULL;
+    struct rlimit files;
+    if (cfs_views_info(store, name, &info) < 0 || cfs_base_open(store, &info.base, &base) < 0 ||
+        getrlimit(RLIMIT_NOFILE, &files) < 0)
+        return;
+    for (size_t i = 0; i < base->pack_count; i++) {
+        cfs_autofree char *path = cfs_format("packs/%s", cfs_hex(&base->packs[i].id).text);
+        cfs_autoclose int fd = openat(store->fd, path, O_RDONLY | O_CLOEXEC);
+        if (fd < 0)
+            continue;
+        struct fiemap map = {.fm_length = FIEMAP_MAX_OFFSET, .fm_flags = FIEMAP_FLAG_CACHE};
+        if (ioctl(fd, FS_IOC_FIEMAP, &map) < 0)
+            (void)ioctl(fd, FS_IOC_FIEMAP, &(struct fiemap){.fm_length = FIEMAP_MAX_OFFSET});
+        if ((rlim_t)fd + SPARE_FDS < files.rlim_cur)
+            (void)cfs_steal_fd(&fd);
+    }
+}

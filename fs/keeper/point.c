@@ -1,0 +1,158 @@
+/* Mounting and unmounting: by the system calls where they are allowed, else by fusermount3. */
+#include "internal.h"
+
+#include <fuse.h>
+#include <mntent.h>
+#include <spawn.h>
+#include <sys/mount.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
+#include <sys/wait.h>
+
+#define FUSE_DEVICE "/dev/fuse"
+#define FUSE_CONF "/etc/fuse.conf"
+#define HELPER "fusermount3"
+/* The source is the same for every mount: mountinfo must name no principal and no store. */
+#define SOURCE "carrelfs"
+
+static bool is_listed_as_view(const char *path)
+{
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    if (!mounts)
+        return false;
+    bool is_view = false;
+    struct mntent entry;
+    char line[4 * PATH_MAX];
+    while (getmntent_r(mounts, &entry, line, sizeof line))
+        if (strcmp(entry.mnt_dir, path) == 0)
+            is_view = strcmp(entry.mnt_type, CFS_FS_TYPE) == 0;
+    (void)endmntent(mounts);
+    return is_view;
+}
+
+int keeper_point_find(const char *dir, struct mount_point *out)
+{
+    *out = (struct mount_point){0};
+    cfs_autoclose int fd = open(dir, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT)
+        return cfs_fail(-ENOENT, "the mount point %s does not exist; make it with mkdir", dir);
+    if (fd < 0)
+        return cfs_fail_errno("cannot use %s as a mount point", dir);
+    cfs_autofree char *link = cfs_format("/proc/self/fd/%d", fd);
+    struct statx file;
+    if (readlink(link, out->path, sizeof out->path - 1) < 0 ||
+        statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &file) < 0)
+        return cfs_fail_errno("cannot look at %s", dir);
+    out->device = makedev(file.stx_dev_major, file.stx_dev_minor);
+    out->is_view = (file.stx_attributes & STATX_ATTR_MOUNT_ROOT) && is_listed_as_view(out->path);
+    return 0;
+}
+
+bool keeper_point_is_dead(const struct mount_point *point)
+{
+    struct statfs figures;
+    return point->is_view && statfs(point->path, &figures) < 0 &&
+           (errno == ENOTCONN || errno == ECONNABORTED);
+}
+
+static bool users_may_share(void)
+{
+    cfs_autobuf struct cfs_buf file = {0};
+    if (cfs_read_file(AT_FDCWD, FUSE_CONF, CFS_MIB, &file) < 0)
+        return false;
+    char *rest = NULL;
+    for (const char *line = strtok_r((char *)file.data, "\n", &rest); line;
+         line = strtok_r(NULL, "\n", &rest))
+        if (cfs_has_prefix(line + strspn(line, " \t"), "user_allow_other"))
+            return true;
+    return false;
+}
+
+static bool has_helper(void)
+{
+    return access("/usr/bin/" HELPER, X_OK) == 0 || access("/bin/" HELPER, X_OK) == 0 ||
+           access("/usr/local/bin/" HELPER, X_OK) == 0;
+}
+
+int cfs_mount_possible(void)
+{
+    cfs_autoclose int fd = open(FUSE_DEVICE, O_RDWR | O_CLOEXEC);
+    if (fd < 0 && errno == EACCES)
+        return cfs_fail(-EACCES, "this user may not open " FUSE_DEVICE ": run carrelfs as root, or "
+                                 "have root give the device mode 0666, as udev usually does");
+    if (fd < 0)
+        return cfs_fail(cfs_errno(),
+                        "cannot open " FUSE_DEVICE " (%s): load the module with 'modprobe "
+                        "fuse'; in a container, pass the device in",
+                        strerror(errno));
+    if (geteuid() != 0 && !has_helper())
+        return cfs_fail(-ENOENT,
+                        "only root can mount without " HELPER ": install the fuse3 package");
+    return 0;
+}
+
+static int attach_by_helper(const char *path, uid_t owner)
+{
+    bool share = users_may_share();
+    if (!share && owner != geteuid())
+        return cfs_fail(-EPERM, "only root can mount a view for another user, unless " FUSE_CONF
+                                " has the line user_allow_other");
+    cfs_autofree char *options = cfs_format(
+        "default_permissions,nosuid,nodev,noatime,fsname=" SOURCE ",subtype=" SOURCE "%s",
+        share ? ",allow_other" : "");
+    int fd = fuse_open_channel(path, options);
+    if (fd < 0)
+        return cfs_fail(-EPERM,
+                        HELPER " could not mount on %s: it must be setuid root, and the "
+                               "folder must be yours to write to; the view's log has its words",
+                        path);
+    return fd;
+}
+
+int keeper_point_attach(const char *path, uid_t owner)
+{
+    cfs_autoclose int fd = open(FUSE_DEVICE, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return cfs_fail_errno("cannot open " FUSE_DEVICE);
+    cfs_autofree char *options =
+        cfs_format("fd=%d,rootmode=%o,user_id=%u,group_id=%u,allow_other,default_permissions", fd,
+                   (unsigned)S_IFDIR, geteuid(), getegid());
+    if (mount(SOURCE, path, CFS_FS_TYPE, MS_NOSUID | MS_NODEV | MS_NOATIME, options) == 0)
+        return cfs_steal_fd(&fd);
+    if (errno == EPERM && geteuid() != 0)
+        return attach_by_helper(path, owner);
+    if (errno == EPERM)
+        return cfs_fail(-EPERM,
+                        "cannot mount on %s: that needs CAP_SYS_ADMIN; mount on the host, and "
+                        "bind the view into the container",
+                        path);
+    return cfs_fail_errno("cannot mount on %s", path);
+}
+
+static int detach_by_helper(const char *path, bool even_if_busy)
+{
+    const char *arguments[] = {HELPER, even_if_busy ? "-uqz" : "-uq", "--", path, NULL};
+    pid_t pid = 0;
+    int status = 0;
+    if ((errno = posix_spawnp(&pid, HELPER, NULL, NULL, (char **)arguments, environ)) ||
+        TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
+        return cfs_fail_errno("cannot run " HELPER);
+    if (status != 0)
+        return cfs_fail(-EBUSY, "cannot unmount %s: it is in use, or another user mounted it",
+                        path);
+    return 0;
+}
+
+int keeper_point_detach(const char *path, bool even_if_busy)
+{
+    if (umount2(path, UMOUNT_NOFOLLOW | (even_if_busy ? MNT_DETACH : 0)) == 0)
+        return 0;
+    if (errno == EPERM && geteuid() != 0)
+        return detach_by_helper(path, even_if_busy);
+    if (errno == EBUSY)
+        return cfs_fail(-EBUSY,
+                        "cannot unmount %s: it is in use; end the programs that have files "
+                        "open in it, or are working in it",
+                        path);
+    return cfs_fail_errno("cannot unmount %s", path);
+}

@@ -1,0 +1,68 @@
+/* The server: the confined process that answers one view's FUSE requests, and the two sockets by
+ * which it reaches its keeper and the operator reaches it. */
+#ifndef CARRELFS_SERVER_H
+#define CARRELFS_SERVER_H
+
+#include "carrelfs/views.h"
+
+#include <stdatomic.h>
+
+/* What outlives a server, in memory that its keeper shares with each in turn. */
+struct cfs_server_memory {
+    uint8_t init[256]; /* the kernel's first request, which it does not send again */
+    uint32_t init_size;
+    _Atomic uint64_t in_flight; /* the request that is being answered, or 0 */
+    _Atomic uint64_t answered;
+    char failure[1024]; /* why the last server gave up */
+};
+
+struct cfs_server_setup {
+    const struct cfs_store *store;
+    const char *name;
+    struct cfs_view_options options;
+    int fuse_fd;
+    int keeper_fd;  /* a SOCK_SEQPACKET socket */
+    int control_fd; /* listening */
+    struct cfs_server_memory *memory;
+};
+
+/* Serves until the view is unmounted or SIGTERM comes, which must be blocked; then saves it. The
+ * calling process is confined from then on, and has nothing left to do but exit. */
+int cfs_server_run(const struct cfs_server_setup *setup);
+
+/* ---- Confinement: each is for good, and needs a process that has one thread ---- */
+
+int cfs_drop_capabilities(void);
+/* Leaves the process only what cfs_view_open() says that an open view needs, with no network, no
+ * new program and no new process. Without Landlock it logs that and goes on. */
+int cfs_confine(const struct cfs_store *store, const char *name);
+
+/* ---- Server to keeper ---- */
+
+#define CFS_LINK_ITEMS 200
+
+enum cfs_link_kind {
+    CFS_LINK_READY = 1, /* the mount can be used */
+    CFS_LINK_SAVING,    /* it has ended */
+    CFS_LINK_ADOPT,     /* answered with an int32_t for each item */
+    CFS_LINK_RELEASE,   /* answered with one int32_t */
+};
+struct cfs_link_item {
+    struct cfs_digest digest, chunks;
+    uint64_t size, offset;
+    uint64_t file; /* which of the descriptors that came with the message has the bytes */
+};
+struct cfs_link_message {
+    uint32_t kind, count;
+    struct cfs_link_item items[CFS_LINK_ITEMS]; /* only `count` are sent */
+};
+
+/* ---- Operator to server ---- */
+
+#define CFS_CONTROL_SOCKET "control"
+/* A connection sends one of these bytes, and gets one answer. */
+enum cfs_control { CFS_CONTROL_STATUS = 's', CFS_CONTROL_REFRESH = 'r', CFS_CONTROL_SETTLE = 'f' };
+/* The answer is a JSON object: the view's status, with "errno" and "error" if it failed. */
+#define CFS_CONTROL_ANSWER_MAX 8192
+
+#endif
