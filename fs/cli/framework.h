@@ -35,6 +35,3 @@ void cli_help_overview(FILE *out, const char *family);
 void cli_help_command(const struct cli_command *command);
 
 #endif
-
-/* Until the store and view layers exist. */
-#pragma weak cfs_view_options

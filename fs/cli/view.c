@@ -1,0 +1,157 @@
+#include "cli.h"
+
+#include "carrelfs/audit.h"
+#include "carrelfs/stats.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static struct cfs_hex base_name(const struct cfs_digest *base)
+{
+    return cfs_digest_is_zero(base) ? (struct cfs_hex){"none"} : cfs_hex(base);
+}
+
+static void print_list(const struct cfs_stats *stats)
+{
+    static const char *const HEADINGS[] = {"PRINCIPAL", "BASE",      "FILES",
+                                           "SIZE",      "LAST USED", "MOUNTED AT"};
+    struct cli_table table = {.align = "llrrll"};
+    for (size_t i = 0; i < CFS_COUNT(HEADINGS); i++)
+        cfs_strings_add(&table.cells, HEADINGS[i]);
+    for (size_t i = 0; i < stats->view_count; i++) {
+        const struct cfs_view_info *info = &stats->views[i].mount.info;
+        cfs_autofree char *dir = cfs_escape(info->mounted ? stats->views[i].mount.dir : "-");
+        cfs_strings_add(&table.cells, stats->views[i].principal);
+        cfs_strings_addf(&table.cells, "%.12s", base_name(&info->base).text);
+        cfs_strings_addf(&table.cells, "%" PRIu64, info->status.files);
+        cfs_strings_add(&table.cells, cfs_size_text(info->status.logical_bytes).text);
+        cfs_strings_addf(&table.cells, "%.19sZ", cfs_time_text(info->last_used).text);
+        cfs_strings_add(&table.cells, dir);
+    }
+    cli_table_print(&table);
+}
+
+static int run_list(struct cli *cli)
+{
+    cfs_autostats struct cfs_stats stats = {0};
+    if (cli_open_store(cli) < 0 || cfs_stats_views(cli->store, &stats) < 0)
+        return cli_failed();
+    if (cli->json)
+        cli_print_json(cfs_stats_views_json(&stats));
+    else
+        print_list(&stats);
+    for (size_t i = 0; i < stats.problems.count; i++)
+        cli_note("%s", stats.problems.items[i]);
+    return stats.problems.count ? CLI_FAILED : CLI_DONE;
+}
+
+/* Checks the principal and opens the store. Gives an exit status. */
+static int begin(struct cli *cli)
+{
+    if (cfs_principal_check(cli->args[0]) < 0)
+        return cli_usage(cli, "%s", cfs_error());
+    return cli_open_store(cli) < 0 ? cli_failed() : CLI_DONE;
+}
+
+static void print_files(const char *label, uint64_t files, uint64_t bytes)
+{
+    printf("%-19s %" PRIu64 " file%s, %s\n", label, files, files == 1 ? "" : "s",
+           cfs_size_text(bytes).text);
+}
+
+static void print_view(const char *principal, const struct cfs_mount_status *mount)
+{
+    const struct cfs_view_status *status = &mount->info.status;
+    printf("Principal           %s\n", principal);
+    printf("Base                %s\n", base_name(&mount->info.base).text);
+    cfs_autofree char *dir = cfs_escape(mount->dir);
+    if (mount->info.mounted)
+        printf("Mounted             at %s (server %d, keeper %d)\n", dir, (int)mount->server_pid,
+               (int)mount->keeper_pid);
+    else
+        puts("Mounted             no");
+    printf("Created             %.19sZ\n", cfs_time_text(mount->info.created).text);
+    printf("Last used           %.19sZ\n", cfs_time_text(mount->info.last_used).text);
+    print_files("In use", status->files, status->bytes);
+    print_files("Limits", status->limits.max_files, status->limits.quota);
+    print_files("Base hits", status->hit_files, status->hit_bytes);
+    print_files("Written", status->written_files, status->written_bytes);
+    print_files("Seal backlog", status->backlog_files, status->backlog_bytes);
+    printf("Integrity failures  %" PRIu64 "\n", status->integrity_failures);
+    printf("Server restarts     %" PRIu64 "\n", mount->restarts);
+}
+
+static int run_show(struct cli *cli)
+{
+    int status = begin(cli);
+    if (status != CLI_DONE)
+        return status;
+    struct cfs_mount_status mount;
+    if (cfs_mount_status(cli->store, cli->args[0], &mount) < 0)
+        return cli_failed();
+    if (cli->json)
+        cli_print_json(cfs_view_stats_json(cli->args[0], &mount));
+    else
+        print_view(cli->args[0], &mount);
+    return CLI_DONE;
+}
+
+/* Makes the change and logs it, with the base that the view is then on, if it remains. */
+static int change_view(struct cli *cli, int (*change)(const struct cfs_store *, const char *))
+{
+    int status = begin(cli);
+    if (status != CLI_DONE)
+        return status;
+    const char *principal = cli->args[0];
+    if (change(cli->store, principal) < 0)
+        return cli_failed();
+
+    json_auto_t *result = json_pack("{s:s}", "principal", principal);
+    struct cfs_view_info info;
+    if (change != cfs_views_remove && cfs_views_info(cli->store, principal, &info) == 0)
+        json_object_set_new(result, "base",
+                            cfs_digest_is_zero(&info.base) ? json_null()
+                                                           : json_string(cfs_hex(&info.base).text));
+    if (cfs_audit_operator(cli->store, cli->spec->name, json_copy(result)) < 0) {
+        cli_note("%s is done, but could not be logged: %s", cli->spec->name, cfs_error());
+        return CLI_FAILED;
+    }
+    if (cli->json)
+        cli_print_json(cfs_steal(result));
+    return CLI_DONE;
+}
+
+static int run_reset(struct cli *cli)
+{
+    return change_view(cli, cfs_views_reset);
+}
+
+static int run_rebase(struct cli *cli)
+{
+    return change_view(cli, cfs_views_rebase);
+}
+
+static int run_remove(struct cli *cli)
+{
+    return change_view(cli, cfs_views_remove);
+}
+
+#define ONE_VIEW .usage = "PRINCIPAL", .group = CLI_GROUP_VIEWS, .min_args = 1, .max_args = 1
+
+CLI_COMMAND(view_list, .name = "view list", .usage = "", .summary = "List the views",
+            .details = "FILES and SIZE count a view's own files, not its base's.",
+            .group = CLI_GROUP_VIEWS, .run = run_list)
+
+CLI_COMMAND(view_show, .name = "view show", ONE_VIEW,
+            .summary = "Show a view's base, mount, limits and counters", .run = run_show)
+
+CLI_COMMAND(view_reset, .name = "view reset", ONE_VIEW,
+            .summary = "Drop a view's changes and put it on the current base",
+            .details = "The view must not be mounted. Its audit log stays.", .run = run_reset)
+
+CLI_COMMAND(view_rebase, .name = "view rebase", ONE_VIEW,
+            .summary = "Put a view on the current base and keep its changes",
+            .details = "The view must not be mounted.", .run = run_rebase)
+
+CLI_COMMAND(view_rm, .name = "view rm", ONE_VIEW, .summary = "Remove a view",
+            .details = "The view must not be mounted. Its audit log stays.", .run = run_remove)
