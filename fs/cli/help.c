@@ -1,6 +1,7 @@
 /* The text of --help, made from what the commands say of themselves. */
 #include "framework.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #define LINE_WIDTH 80
@@ -42,6 +43,17 @@ static void print_entry(FILE *out, const char *term, const char *text, int colum
     print_folded(out, text, column);
 }
 
+static char *summary_of(const struct cli_command *command)
+{
+    return cfs_format("%c%s", toupper((unsigned char)*command->summary), command->summary + 1);
+}
+
+static void print_command(FILE *out, const struct cli_command *command)
+{
+    cfs_autofree char *summary = summary_of(command);
+    print_entry(out, command->name, summary, COMMAND_COLUMN);
+}
+
 static void print_options(FILE *out, const struct cli_option *option)
 {
     for (; option && option->name; option++) {
@@ -61,7 +73,7 @@ void cli_help_overview(FILE *out, const char *family)
         fprintf(out, "Usage: carrelfs %s COMMAND [OPTION]...\n\nCommands:\n", family);
         for (const struct cli_command *const *at = cli_commands(); *at; at++)
             if (cli_in_family(*at, family))
-                print_entry(out, (*at)->name, (*at)->summary, COMMAND_COLUMN);
+                print_command(out, *at);
     } else {
         fputs("Usage: carrelfs COMMAND [OPTION]...\n\n"
               "A private package cache for each sandboxed agent, over one deduplicated store.\n",
@@ -70,7 +82,7 @@ void cli_help_overview(FILE *out, const char *family)
             fprintf(out, "\n%s:\n", GROUP_TITLES[group]);
             for (const struct cli_command *const *at = cli_commands(); *at; at++)
                 if ((*at)->group == group)
-                    print_entry(out, (*at)->name, (*at)->summary, COMMAND_COLUMN);
+                    print_command(out, *at);
         }
     }
     fputs("\nOptions for every command:\n", out);
@@ -84,7 +96,8 @@ void cli_help_command(const struct cli_command *command)
 {
     const char *usage = command->usage ? command->usage : "";
     printf("Usage: carrelfs %s%s%s\n\n", command->name, *usage ? " " : "", usage);
-    print_folded(stdout, command->summary, 0);
+    cfs_autofree char *summary = summary_of(command);
+    print_folded(stdout, summary, 0);
     if (command->details) {
         putchar('\n');
         print_folded(stdout, command->details, 0);
