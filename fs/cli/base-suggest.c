@@ -1,0 +1,83 @@
+/* carrelfs base suggest */
+#include "suggestions.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+int cli_suggest(struct cli *cli, struct cfs_suggestions **out)
+{
+    struct cfs_suggest_options options = {.allow_path = cli_value(cli, "allow"),
+                                          .progress = cli_progress()};
+    const char *text = cli_value(cli, "min-principals");
+    if (text && (cfs_parse_count(text, &options.min_principals) < 0 || options.min_principals < 1))
+        return cli_usage(cli, "--min-principals takes a number from 1 up");
+    cfs_auto(cfs_profiles) profiles = NULL;
+    if (cli_open_store(cli) < 0 || cfs_profiles_load(&cli->config, &profiles) < 0 ||
+        cfs_suggest(cli->store, profiles, &options, out) < 0)
+        return cli_failed();
+    cli_progress_end();
+    for (size_t i = 0; i < (*out)->problems.count; i++)
+        cli_note("%s", (*out)->problems.items[i]);
+    return CLI_DONE;
+}
+
+char *cli_suggest_bound(const struct cfs_suggestions *suggestions)
+{
+    cfs_autofree char *among =
+        suggestions->pinned ? cfs_format("the %" PRIu64 " allowed versions that the base lacks",
+                                         suggestions->candidates)
+                            : cfs_strdup("an assumed 2^32 versions, as no allow-list pins them");
+    return cfs_format("this refresh can tell new views at most %" PRIu64
+                      " bits: agents chose %zu among %s",
+                      suggestions->bound_bits, suggestions->count, among);
+}
+
+static void print_list(const struct cfs_suggestions *suggestions)
+{
+    struct cli_table table = {.align = "lrrr"};
+    static const char *const HEADINGS[] = {"PACKAGE", "PRINCIPALS", "SIZE", "SAVED"};
+    for (size_t i = 0; i < CFS_COUNT(HEADINGS); i++)
+        cfs_strings_add(&table.cells, HEADINGS[i]);
+    for (size_t i = 0; i < suggestions->count; i++) {
+        const struct cfs_suggestion *item = &suggestions->items[i];
+        cfs_strings_add(&table.cells, item->purl);
+        cfs_strings_addf(&table.cells, "%" PRIu64, item->principals);
+        cfs_strings_add(&table.cells, cfs_size_text(item->bytes).text);
+        cfs_strings_add(&table.cells, cfs_size_text(item->saved_bytes).text);
+    }
+    cli_table_print(&table);
+    cfs_autofree char *bound = cli_suggest_bound(suggestions);
+    printf("\nsaved:    %s\nbound:    %s\napproval: %s\n",
+           cfs_size_text(suggestions->saved_bytes).text, bound,
+           cfs_hex(&suggestions->approval).text);
+}
+
+static int run(struct cli *cli)
+{
+    cfs_auto(cfs_suggestions) suggestions = NULL;
+    int status = cli_suggest(cli, &suggestions);
+    if (status != CLI_DONE)
+        return status;
+    if (cli->json) {
+        cli_print_json(cfs_suggestions_to_json(suggestions));
+        return CLI_DONE;
+    }
+    if (suggestions->count > 0)
+        print_list(suggestions);
+    else
+        printf("nothing to suggest: %" PRIu64 " views read, %" PRIu64 " principals needed\n",
+               suggestions->views, suggestions->min_principals);
+    if (suggestions->not_allowed > 0)
+        printf("left out: %" PRIu64 " not on the allow-list\n", suggestions->not_allowed);
+    return CLI_DONE;
+}
+
+static const struct cli_option OPTIONS[] = {CLI_SUGGEST_OPTIONS, {0}};
+
+CLI_COMMAND(base_suggest, .name = "base suggest", .usage = "",
+            .summary = "list the packages that several principals had to download",
+            .details = "Changes nothing. `warm --suggested` fetches the list, given the same "
+                       "options and either an allow-list or the approval that is printed here. An "
+                       "allow-list has a line each: pkg:npm/ms@2.1.3, pkg:npm/ms or "
+                       "pkg:npm/@types/*.",
+            .group = CLI_GROUP_BASES, .options = OPTIONS, .run = run)
