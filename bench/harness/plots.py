@@ -92,7 +92,7 @@ def _curves(axes: Any, curves: Json, **settings: str) -> None:
         xs, ys, *_ = zip(*points, strict=True)
         label = name if name in COLOURS else f"threshold {name}"
         axes.plot(xs, ys, ".-", color=COLOURS.get(name, spare), label=label)
-    axes.set(ylim=(0, 102), **settings)
+    axes.set(**settings)
 
 
 def _shared_line(axes: Any, fleet: Json) -> None:
@@ -101,7 +101,7 @@ def _shared_line(axes: Any, fleet: Json) -> None:
 
 
 def _simulation(fleet: Json) -> Any:
-    sheet, [[growth, coverage, interval]] = _sheet(1, 3, 3.3, sharey="row")
+    sheet, [[growth, coverage, interval]] = _sheet(1, 3, 3.3)
     sheet.suptitle(f"Simulated: {fleet['agents']:,} agents")
     _curves(growth, fleet["by_agents"], xlabel="agents so far", ylabel=HIT_RATE, xscale="log")
     growth.legend(loc="lower right")
@@ -114,7 +114,7 @@ def _simulation(fleet: Json) -> Any:
 
 def _signalling(fleet: Json) -> Any:
     sheet, [[axes]] = _sheet(1, 1, 3.5)
-    xlabel = "bound on what colluding agents can signal, mean bits for each refresh"
+    xlabel = "bound on what colluding agents can signal in one refresh, bits"
     _curves(axes, fleet["by_bits"], xlabel=xlabel, ylabel=HIT_RATE)
     axes.plot(0, fleet["overall"]["warmed"], "ko", label="no refresh", clip_on=False)
     axes.set_xscale("symlog", linthresh=1)

@@ -2,7 +2,6 @@
 
 import itertools
 import random
-import statistics
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -90,13 +89,13 @@ def make_fleet(templates: Sequence[Mapping[Package, int]], projects: int, agents
 
 
 def _signalling(fleet: Fleet, policy: Policy[int]) -> list[list[float]]:
-    """Mean bits a refresh and hit rate, for allow-lists of the packages that would save most."""
+    """The largest bound of any refresh, and the hit rate, for allow-lists of what saves most."""
     uses = Counter(package for needs in fleet.agents for package in needs - policy.base)
     best = sorted(uses, key=lambda package: (-uses[package] * fleet.sizes[package], package))
     points = []
     for length in sorted({min(length, len(best)) for length in ALLOW_LISTS}):
         outcome = fleet.run(replace(policy, allowed=frozenset(best[:length])))
-        bits = statistics.mean(bound_bits(*refresh) for refresh in outcome.refreshes)
+        bits = max(bound_bits(*refresh) for refresh in outcome.refreshes)
         points.append([round(bits, 2), fleet.hit_rate(outcome), length])
     return points
 

@@ -29,7 +29,9 @@ class Tool:
 
 
 NPM = Tool("npm", LOCKFILE, ("ci",), "npm", "npm_config_cache")
-PNPM = Tool("pnpm", PNPM_LOCKFILE, ("install", "--frozen-lockfile"), "pnpm", "npm_config_store_dir")
+PNPM = Tool(
+    "pnpm", PNPM_LOCKFILE, ("install", "--frozen-lockfile"), "pnpm/store", "npm_config_store_dir"
+)
 TOOLS = (NPM, PNPM)
 
 
