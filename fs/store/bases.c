@@ -147,3 +147,8 @@ int cfs_base_remove(const struct cfs_store *store, const struct cfs_digest *id)
     CFS_TRY(cfs_revoked_save_ranges(store, id, CFS_HIDE_REVOKED, NULL, 0));
     return cfs_revoked_save_ranges(store, id, CFS_HIDE_DAMAGED, NULL, 0);
 }
+
+json_t *cfs_base_json(const struct cfs_digest *id)
+{
+    return cfs_digest_is_zero(id) ? json_null() : json_string(cfs_hex(id).text);
+}

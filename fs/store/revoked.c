@@ -192,3 +192,10 @@ int cfs_revoked_save_ranges(const struct cfs_store *store, const struct cfs_dige
     }
     return save_list(store, ranges_name(base, reason).text, &rows);
 }
+
+bool cfs_revoked_all(const struct cfs_revoked *revoked, const struct cfs_base *base)
+{
+    const struct cfs_range *range = revoked->ranges;
+    return revoked->range_count && range->first <= 1 &&
+           range->first + range->count >= base->root.span;
+}

@@ -64,6 +64,8 @@ int cfs_base_list(const struct cfs_store *store, struct cfs_digest **ids, size_t
 /* What a person typed: an id, a prefix that fits only one, "current" or "none". */
 int cfs_base_resolve(const struct cfs_store *store, const char *text, struct cfs_digest *out);
 int cfs_base_current(const struct cfs_store *store, struct cfs_digest *out);
+/* An id as reports give it: null for no base. */
+json_t *cfs_base_json(const struct cfs_digest *id);
 
 /* The rest of this group need CFS_LOCK_BUILD. */
 
@@ -132,6 +134,7 @@ struct cfs_builder;
 int cfs_builder_new(const struct cfs_store *store, struct cfs_builder **out);
 /* The base that is being added to. */
 const struct cfs_base *cfs_builder_parent(const struct cfs_builder *builder);
+const struct cfs_store *cfs_builder_store(const struct cfs_builder *builder);
 /* Adds or replaces an entry; a directory over a directory merges. Content goes into packs in the
  * order given, so add in tree order; content that a sound pack has is not stored again. A file
  * that the parent has with the same bytes and mode keeps its provenance. Revoked content is
@@ -185,6 +188,8 @@ bool cfs_revoked_number(const struct cfs_revoked *revoked, uint64_t number);
 bool cfs_revoked_content(const struct cfs_revoked *revoked, const struct cfs_digest *digest,
                          enum cfs_origin origin);
 bool cfs_revoked_entry(const struct cfs_revoked *revoked, const struct cfs_entry *entry);
+/* Whether the ranges hide every entry. The root's own object may then be unreadable. */
+bool cfs_revoked_all(const struct cfs_revoked *revoked, const struct cfs_base *base);
 void cfs_revoked_free(struct cfs_revoked *revoked);
 CFS_DEFINE_AUTO(cfs_revoked, cfs_revoked_free)
 

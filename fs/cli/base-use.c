@@ -1,0 +1,29 @@
+#include "cli/cli.h"
+
+#include "carrelfs/audit.h"
+
+static int use_base(struct cli *cli, struct cfs_digest *id)
+{
+    CFS_TRY(cli_open_store(cli));
+    cfs_autoclose int lock = cfs_store_lock(cli->store, CFS_LOCK_BUILD, true);
+    CFS_TRY(lock);
+    CFS_TRY(cfs_base_resolve(cli->store, cli->args[0], id));
+    CFS_TRY(cfs_base_use(cli->store, id));
+    return cfs_audit_operator(cli->store, "base use",
+                              json_pack("{s:o}", "base", cfs_base_json(id)));
+}
+
+static int run(struct cli *cli)
+{
+    struct cfs_digest id;
+    if (use_base(cli, &id) < 0)
+        return cli_failed();
+    if (cli->json)
+        cli_print_json(json_pack("{s:o}", "id", cfs_base_json(&id)));
+    return CLI_DONE;
+}
+
+CLI_COMMAND(base_use, .name = "base use", .usage = "ID", .summary = "make a base the current one",
+            .details = "New views start from the current base, and new bases add to it. ID may be "
+                       "the start of an id, or 'none' for the empty tree.",
+            .group = CLI_GROUP_BASES, .min_args = 1, .max_args = 1, .run = run)
