@@ -45,6 +45,9 @@ static int append(struct cfs_audit *audit, enum cfs_audit_stream stream,
     /* What a failed write leaves lies past the end, where the next one covers it. */
     if (cfs_pwrite_all(tail->fd, audit->scratch.data, audit->scratch.size, offset) < 0)
         return cfs_fail_errno("cannot append to audit/%s", audit->principal);
+    if (audit->added == 0)
+        audit->added_at = cfs_monotonic();
+    audit->added += audit->scratch.size;
     extent->end += audit->scratch.size;
     extent->link = link;
     return 0;

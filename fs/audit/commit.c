@@ -9,6 +9,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define UNSIGNED_FOR (5 * CFS_SECOND)
+
 static int sync_folder(const struct cfs_audit *audit)
 {
     cfs_autoclose int fd = cfs_open_dir(audit->dirfd, ".");
@@ -102,6 +104,15 @@ static int commit(struct cfs_audit *audit, struct cfs_audit_head *head)
     return 0;
 }
 
+bool cfs_audit_due(struct cfs_audit *audit)
+{
+    pthread_mutex_lock(&audit->lock);
+    bool due = audit->added > audit->limit / 4 ||
+               (audit->added > 0 && cfs_monotonic() - audit->added_at > UNSIGNED_FOR);
+    pthread_mutex_unlock(&audit->lock);
+    return due;
+}
+
 int cfs_audit_commit(struct cfs_audit *audit, bool idle)
 {
     pthread_mutex_lock(&audit->commit_lock);
@@ -116,6 +127,7 @@ int cfs_audit_commit(struct cfs_audit *audit, bool idle)
         head.streams[i].end = audit->streams[i].end;
         head.streams[i].link = audit->streams[i].link;
     }
+    audit->added = 0;
     if (idle) {
         cfs_seen_unload(&audit->seen);
         cfs_buf_clear(&audit->scratch);

@@ -26,7 +26,9 @@ struct cfs_audit {
     pthread_mutex_t lock; /* for the rest; never held across a sync */
     struct cfs_audit_extent streams[CFS_STREAMS];
     struct cfs_audit_tail tails[CFS_STREAMS];
-    bool unborn; /* there is no file yet */
+    uint64_t added;   /* bytes, since a commit last began */
+    int64_t added_at; /* when the first of them were */
+    bool unborn;      /* there is no file yet */
     /* The head that was found is not of this key's making, or is damaged or gone. It goes into the
      * log before anything else does, so that the next signature cannot hide that. */
     bool handover_due;

@@ -85,6 +85,25 @@ static void add_contact(struct cfs_contact **list, struct cfs_actor *actor,
     *list = contact;
 }
 
+/* A file that a view kept through a rebase has no path in a base, so its digest must do. */
+static bool add_by_digest(const struct reading *reading, const struct cfs_audit_event *event)
+{
+    bool found = false;
+    for (size_t i = 0; i < reading->facts->crossing_count; i++) {
+        struct cfs_crossing *crossing = &reading->facts->crossings[i];
+        for (size_t j = 0; j < crossing->file_count && crossing->time <= event->time; j++) {
+            struct cfs_carried *entry = &crossing->entries[j];
+            if (!cfs_digest_equal(&entry->digest, &event->digest))
+                continue;
+            add_contact(&entry->contacts, reading->actor, event);
+            free(entry->contacts->path);
+            entry->contacts->path = cfs_strdup(entry->path);
+            found = true;
+        }
+    }
+    return found;
+}
+
 static int take_event(void *context, const struct cfs_audit_event *event)
 {
     struct reading *reading = context;
@@ -94,6 +113,8 @@ static int take_event(void *context, const struct cfs_audit_event *event)
             reading->actor->source_time = CFS_MIN(reading->actor->source_time, event->time);
         return 0;
     }
+    if (event->origin == CFS_ORIGIN_PROMOTED && !*event->path && add_by_digest(reading, event))
+        return 0;
     struct cfs_carried *first = NULL;
     if (event->origin == CFS_ORIGIN_PROMOTED) {
         cfs_autofree char *path = cfs_escape(event->path);

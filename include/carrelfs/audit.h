@@ -39,6 +39,9 @@ int cfs_audit_add(struct cfs_audit *audit, const struct cfs_audit_event *event);
 /* Signs and syncs what was added, and gives back memory if `idle`. It costs nothing if nothing was
  * added, and does not hold up cfs_audit_add() while it waits for the disk. */
 int cfs_audit_commit(struct cfs_audit *audit, bool idle);
+/* Whether a log that is never idle should be committed now: much has been added, or some seconds
+ * ago. It costs nothing. */
+bool cfs_audit_due(struct cfs_audit *audit);
 void cfs_audit_free(struct cfs_audit *audit);
 CFS_DEFINE_AUTO(cfs_audit, cfs_audit_free)
 

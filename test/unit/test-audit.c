@@ -291,7 +291,9 @@ START_TEST(a_flood_drops_only_old_writes_and_says_how_many)
     add_many(CFS_AUDIT_DELIVERED, 0, 10);
     for (int i = 0; i < 10; i++) {
         add_many(CFS_AUDIT_PRODUCED, i * 1000, 1000);
+        ck_assert(cfs_audit_due(audit));
         ck_ok(cfs_audit_commit(audit, true));
+        ck_assert(!cfs_audit_due(audit));
     }
     struct cfs_audit_summary after = summary();
     ck_assert_uint_eq(after.problems, 0);

@@ -182,6 +182,15 @@ START_TEST(a_name_that_was_only_seen_is_an_edge)
 }
 END_TEST
 
+START_TEST(a_file_kept_through_a_rebase_is_known_by_its_digest)
+{
+    a_reaches_b();
+    reads("c", 30, "", "X");
+    reads("d", 30, "", "other");
+    ck_assert_str_eq(trace("a", NULL), "a>b a>c ");
+}
+END_TEST
+
 START_TEST(a_cycle_ends)
 {
     a_reaches_b();
@@ -229,6 +238,6 @@ END_TEST
 TEST_MAIN("trace", a_chain_is_followed_over_every_hop, writing_the_same_bytes_is_no_edge,
           the_operators_copy_of_the_same_bytes_is_no_edge,
           what_came_before_the_read_is_not_followed, a_file_that_was_only_renamed_is_followed,
-          a_name_that_was_only_seen_is_an_edge, a_cycle_ends,
-          a_later_promotion_of_the_same_file_does_not_claim_earlier_readers,
+          a_name_that_was_only_seen_is_an_edge, a_file_kept_through_a_rebase_is_known_by_its_digest,
+          a_cycle_ends, a_later_promotion_of_the_same_file_does_not_claim_earlier_readers,
           an_interrupted_promotion_counts_until_it_is_done_again, long_lists_are_cut_and_counted)
