@@ -56,7 +56,7 @@ static int run(struct cli *cli)
 {
     cfs_auto(cfs_suggestions) suggestions = NULL;
     int status = cli_suggest(cli, &suggestions);
-    if (status != CLI_DONE)
+    if (!suggestions)
         return status;
     if (cli->json) {
         cli_print_json(cfs_suggestions_to_json(suggestions));

@@ -1,0 +1,332 @@
+#!/usr/bin/env bats
+# Push and pull against a registry that misbehaves: see fixtures/oci_registry.py.
+
+load helpers
+load servers
+
+setup() {
+    common_setup
+    servers_setup
+    start_registry
+    trust_publisher
+}
+
+teardown() {
+    servers_teardown
+    common_teardown
+}
+
+start_registry() {
+    start_fixture oci_registry "$T/registry"
+    REF=$ADDRESS/cache:main
+}
+
+push() {
+    publisher base push --plain-http "$REF" "$@"
+}
+
+pull() {
+    carrelfs base pull --plain-http "$REF" "$@"
+}
+
+# The host has one base, and the registry a newer one.
+one_behind() {
+    publish_file old 1000
+    push
+    BEFORE=$(pull)
+    NEWER=$(publish_file new 200000)
+    push
+}
+
+# pull_fails PATTERN: the pull says why, and leaves the host as it was.
+pull_fails() {
+    run -1 pull
+    echo "$output"
+    # shellcheck disable=SC2053
+    [[ $output == *$1* ]]
+    [ "$(current_base)" = "$BEFORE" ]
+    [ "$(ls store/bases)" = "$BEFORE" ]
+    [ -z "$(ls store/tmp)" ]
+}
+
+edit_manifest() {
+    jq -c "$@" registry/manifests/main >edited
+    mv edited registry/manifests/main
+}
+
+# The index of the largest layer, and the file of a layer.
+largest() {
+    jq '.layers | map(.size) | index(max)' registry/manifests/main
+}
+layer_file() {
+    jq -r ".layers[$1].digest | sub(\"sha256:\"; \"registry/blobs/\")" registry/manifests/main
+}
+
+# replace_layer INDEX FILE: as a registry would, with a digest and a size to match.
+replace_layer() {
+    local digest
+    digest=$(sha256sum <"$2" | cut -c1-64)
+    cp "$2" "registry/blobs/$digest"
+    edit_manifest ".layers[$1] += {digest: \"sha256:$digest\", size: $(stat -c %s "$2")}"
+}
+
+requests() {
+    jq -s "map(select($1)) | length" registry/log
+}
+
+@test "a base signed by an untrusted key is refused before any pack is fetched" {
+    one_behind
+    mv publisher first-publisher
+    publish_file other 1000
+    push
+    : >registry/log
+    pull_fails "not signed by a trusted key*key trust"
+    [ "$(requests true)" = 2 ]
+}
+
+@test "a changed pack is refused, with or without a manifest to match" {
+    one_behind
+    index=$(largest)
+    file=$(layer_file "$index")
+    zstd -dcq <"$file" >pack
+    printf 'changed!' | dd of="$file" bs=1 seek=100000 conv=notrunc status=none
+    pull_fails "pack *was changed"
+    printf 'changed!' | dd of=pack bs=1 seek=100000 conv=notrunc status=none
+    zstd -q pack
+    replace_layer "$index" pack.zst
+    pull_fails "pack *does not match its digest"
+    edit_manifest "del(.layers[$index])"
+    pull_fails "no layer for it"
+}
+
+@test "a pack that unpacks to far more than it declared is stopped at its signed size" {
+    one_behind
+    index=$(largest)
+    yes | head -c 300M | zstd -q >bomb
+    replace_layer "$index" bomb
+    # A write past 1 MiB would end the pull with a signal.
+    (ulimit -f 1024 && pull_fails "unpacks to more than")
+    edit_manifest ".layers[$index].size = 1000000000"
+    pull_fails "larger than a pack of"
+    edit_manifest ".layers[$index].size = 100"
+    pull_fails "sent more than"
+}
+
+@test "a registry that dies midway changes nothing, and the next pull goes on from there" {
+    one_behind
+    publish_file newer 1000
+    last=$(publish_file newest 1000)
+    packs=$(push --json | jq .packs)
+    had=$(find store/packs -type f | wc -l)
+    echo 2 >registry/do/die
+    run -1 pull --jobs 1
+    [[ $output == *"gave up after"*"connection to http://$ADDRESS"* ]]
+    [ "$(current_base)" = "$BEFORE" ]
+    [ "$(find store/packs -type f | wc -l)" = $((had + 2)) ]
+
+    rm registry/do/die
+    start_registry
+    pull
+    [ "$(current_base)" = "$last" ]
+    [ "$(requests true)" -le $((3 + packs - had - 2 + 1)) ]
+    carrelfs fsck
+}
+
+@test "a connection that drops is tried again, up and down" {
+    base=$(publish_file file 2000000)
+    touch registry/do/cut
+    push
+    [ ! -e registry/do/cut ]
+    touch registry/do/cut
+    [ "$(pull)" = "$base" ]
+    [ ! -e registry/do/cut ]
+    carrelfs fsck
+}
+
+@test "429 and 5xx are tried again, no sooner than Retry-After, and 403 is not" {
+    one_behind
+    echo 403 >registry/do/busy
+    pull_fails "HTTP 403"
+    echo '429 86400' >registry/do/busy
+    pull_fails "come back in 86400 seconds"
+    printf '429 1\n503\n500\n' >registry/do/busy
+    : >registry/log
+    [ "$(pull)" = "$NEWER" ]
+    jq -se '(.[:4] | map(.status)) == [429, 503, 500, 200] and .[1].time - .[0].time >= 1' registry/log
+}
+
+@test "bearer tokens are fetched with the login, and renewed when they run out" {
+    echo 3 >registry/do/bearer
+    log_in "$ADDRESS" ann:secret
+    one_behind
+    [ "$(requests '.path | test("^/token.*scope=repository%3Acache%3Apull%2Cpush$")')" -gt 2 ]
+    [ "$(requests '(.path | test("^/v2")) and (.login // "" | test("Basic"))')" = 0 ]
+    log_in "$ADDRESS" ann:wrong
+    pull_fails "refused the login"
+    echo "{\"auths\": {\"$ADDRESS\": {\"identitytoken\": \"a&b\"}}}" >auth.json
+    [ "$(pull)" = "$NEWER" ]
+}
+
+@test "another host that the registry points to never gets a login, even if it asks" {
+    echo 100 >registry/do/bearer
+    touch registry/do/redirect
+    log_in "$ADDRESS" ann:secret
+    one_behind
+    touch registry/do/challenge
+    pull_fails "the host that the registry pointed to answered HTTP 401"
+    [ "$(requests '.second and .method == "GET" and .status == 200')" -gt 0 ]
+    [ "$(requests '.second and .method == "PUT"')" -gt 0 ]
+    [ "$(requests '.second and .login')" = 0 ]
+}
+
+@test "plain HTTP is used only when asked for" {
+    one_behind
+    : >registry/log
+    run -1 carrelfs base pull "$REF"
+    [[ $output == *--plain-http* ]]
+    [ ! -s registry/log ]
+}
+
+@test "a tag that has gone back is refused unless that is allowed, and a digest always pulls" {
+    one_behind
+    digest=$(push --base "$BEFORE" --json | jq -r .digest)
+    push
+    pull
+    cp "registry/manifests/${digest#sha256:}" registry/manifests/main
+    run -1 pull
+    [[ $output == *"has gone back"*--allow-rollback* ]]
+    [ "$(current_base)" = "$NEWER" ]
+    [ "$(REF=$ADDRESS/cache@$digest pull)" = "$BEFORE" ]
+    run -1 pull
+    [ "$(pull --allow-rollback)" = "$BEFORE" ]
+    pull
+
+    echo >>"registry/manifests/${digest#sha256:}"
+    REF=$ADDRESS/cache@$digest run -1 pull
+    [[ $output == *"does not match that digest"* ]]
+}
+
+@test "a revocation reaches a mounted view, cannot be stripped or rolled back, and can be undone" {
+    publish_file good 100
+    base=$(publish_file bad 100)
+    push
+    BEFORE=$(pull)
+    cp registry/manifests/main unrevoked
+    cp "$(layer_file 0)" empty-list
+    mount_view agent
+    bad=$(sha256sum <agent/bad | cut -c1-64)
+
+    publisher revoke "$bad"
+    [ "$(push --json | jq .moved_packs)" = 0 ]
+    cp registry/manifests/main revoked
+    edit_manifest 'del(.layers[0])'
+    pull_fails "revocations was taken out"
+    cp revoked registry/manifests/main
+    jq -c --slurpfile old empty-list '.payload = $old[0].payload' "$(layer_file 0)" >forged
+    replace_layer 0 forged
+    pull_fails "revocations is not signed by a trusted key"
+    [ -e agent/bad ]
+
+    cp revoked registry/manifests/main
+    [ "$(pull)" = "$base" ]
+    [ "$(ls agent)" = good ]
+    run ! cat agent/bad
+
+    cp unrevoked registry/manifests/main
+    pull_fails "older list of revocations"
+    cp unrevoked registry/manifests/another-tag
+    REF=$ADDRESS/cache:another-tag pull
+    pull --allow-rollback
+    [ ! -e agent/bad ]
+
+    publisher revoke --undo "$bad"
+    push
+    pull
+    [ -e agent/bad ]
+}
+
+@test "one base's revocations cannot stand in for another's" {
+    publish_file old 1000
+    push
+    BEFORE=$(pull)
+    cp "$(layer_file 0)" old-list
+    publish_file new 1000
+    push
+    replace_layer 0 old-list
+    pull_fails "signed for another base"
+}
+
+@test "a store that pulled pushes the same artifact without reading a pack, and mirrors it" {
+    one_behind
+    digest=$(pull --json | jq -r .digest)
+    mv store/packs packs
+    mkdir store/packs
+    for pack in packs/*; do
+        truncate -r "$pack" "store/$pack"
+    done
+    [ "$(carrelfs base push --plain-http "$ADDRESS/cache:copy" --json | jq -r .digest)" = "$digest" ]
+
+    rm registry/blobs/*
+    run -1 carrelfs base push --plain-http "$REF"
+    [[ $output == *damaged*fsck* ]]
+    cp -f packs/* store/packs/
+    carrelfs base push --plain-http "$REF"
+    trust_publisher --store "$T/third"
+    [ "$(pull --store "$T/third")" = "$NEWER" ]
+}
+
+@test "zeros arrive as holes" {
+    mkdir tree
+    echo start >tree/sparse
+    truncate -s 64M tree/sparse
+    publisher base import tree
+    push
+    pull
+    (($(du -sk store/packs | cut -f1) < 1024))
+    mount_view agent
+    cmp agent/sparse tree/sparse
+}
+
+@test "no view's name and no private file is pushed, even after promoting and revoking" {
+    needs_fuse
+    publish_file ordinary 100
+    mkdir view
+    publisher mount secret-agent view
+    folder=npm/_cacache/content-v2/sha512/ab/cd
+    mkdir -p "view/$folder"
+    shared=$folder/$(printf '%0124d' 0)
+    echo promoted-bytes >"view/$shared"
+    echo private-bytes >view/private-name
+    carrelfs umount view --store "$T/publisher"
+    approval=$(publisher promote secret-agent "$shared" --json | jq -r .approval)
+    publisher promote secret-agent "$shared" --approve "$approval"
+    push
+    publisher revoke --principal secret-agent
+    push
+
+    for file in registry/{blobs,manifests}/* registry/log; do
+        zstd -dcfq <"$file"
+        jq -r '.payload | @base64d' "$file" 2>/dev/null || true
+    done >everything
+    grep -qa promoted-bytes everything
+    grep -qa '"sha256"' everything
+    run ! grep -aE 'secret-agent|private-(bytes|name)' everything
+    run ! grep -a "$(echo private-bytes | sha256sum | cut -c1-64)" everything
+}
+
+@test "push and pull are in the operator's log, and wrong usage is refused" {
+    run -1 push
+    [[ $output == *"there is no base"* ]]
+    one_behind
+    grep -rqa 'base push' publisher/audit/operator
+    grep -rqa 'base pull' store/audit/operator
+    run -2 carrelfs base pull team/cache
+    run -2 pull --jobs 0
+    run -2 publisher base push "$ADDRESS/cache@sha256:$NEWER"
+}
+
+@test "the program does not link libcurl" {
+    ldd "$(command -v carrelfs)" >libraries
+    grep -q libzstd libraries
+    run ! grep libcurl libraries
+}
