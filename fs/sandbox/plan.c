@@ -116,7 +116,7 @@ static int add_etc(const struct cfs_launch *launch, struct cfs_plan *plan)
     return launch->command->files ? add_copies(launch->command->files, plan) : 0;
 }
 
-static int add_private_folders(struct cfs_plan *plan)
+static int add_private_folders(uid_t uid, struct cfs_plan *plan)
 {
     /* These list what every process on the host holds. */
     static const char *const masked[] = {"/proc/locks", "/proc/keys", "/proc/key-users"};
@@ -124,6 +124,9 @@ static int add_private_folders(struct cfs_plan *plan)
     for (size_t i = 0; i < CFS_COUNT(masked); i++)
         if (access(masked[i], F_OK) == 0)
             CFS_TRY(add_file(plan, "--ro-bind-data", masked[i], ""));
+    /* The host's root needs no capability to write most of /proc/sys. */
+    if (uid == 0)
+        ADD(plan, "--remount-ro", "/proc");
     ADD(plan, "--perms", "1777", "--tmpfs", "/tmp", "--perms", "0700", "--tmpfs", CFS_SANDBOX_HOME);
     return 0;
 }
@@ -201,7 +204,7 @@ int cfs_plan_make(const struct cfs_launch *launch, struct cfs_plan *plan)
     CFS_TRY(add_filter(plan));
     add_system(plan);
     CFS_TRY(add_etc(launch, plan));
-    CFS_TRY(add_private_folders(plan));
+    CFS_TRY(add_private_folders(launch->uid, plan));
     CFS_TRY(add_host_paths(command, plan));
     ADD(plan, "--bind", launch->view_dir, CFS_SANDBOX_CACHE);
 

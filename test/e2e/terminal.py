@@ -1,0 +1,53 @@
+"""Types at `carrelfs run` through an interactive shell on a new terminal."""
+
+import os
+import pty
+import select
+import sys
+
+INSIDE = """
+import errno, fcntl, termios
+try:
+    fcntl.ioctl(0, termios.TIOCSTI, b" ")
+except OSError as error:
+    print("typing:" + errno.errorcode[error.errno])
+try:
+    while True:
+        print("got:" + input("ask:"))
+except KeyboardInterrupt:
+    raise SystemExit(42)
+"""
+
+
+def expect(terminal: int, typed: str, wanted: str) -> None:
+    os.write(terminal, typed.encode())
+    seen = b""
+    while wanted.encode() not in seen:
+        if not select.select([terminal], [], [], 60)[0]:
+            sys.exit(f"typed {typed!r} and wanted {wanted!r}, but saw {seen!r}")
+        seen += os.read(terminal, 1)
+
+
+def main() -> None:
+    with open("inside.py", "w") as file:
+        file.write(INSIDE)
+    shell, terminal = pty.fork()
+    if shell == 0:
+        os.environ.update(PS1="prompt>", HISTFILE="/dev/null")
+        os.execvp("env", ["env", "--default-signal", "bash", "--norc", "-i"])
+    for pipe in ("", " | cat"):
+        expect(terminal, "", "prompt>")
+        command = f"set -o pipefail; carrelfs run alice -- /usr/bin/python3 -u inside.py{pipe}\n"
+        expect(terminal, command, "typing:EPERM")
+        expect(terminal, "one\n", "got:one\r\nask:")
+        expect(terminal, "\x1a", "prompt>")
+        expect(terminal, "fg\n", "inside.py")
+        expect(terminal, "two\n", "got:two\r\nask:")
+        expect(terminal, "\x03", "prompt>")
+        expect(terminal, "echo status:$?\n", "status:42")
+    os.write(terminal, b"exit\n")
+    os.waitpid(shell, 0)
+
+
+if __name__ == "__main__":
+    main()
