@@ -1,0 +1,108 @@
+/* Checks of the host and the store. */
+#include "carrelfs/doctor.h"
+#include "carrelfs/profile.h"
+#include "carrelfs/sandbox.h"
+
+#include <unistd.h>
+
+#define LOW_SPACE CFS_GIB
+
+static void add_result(struct cfs_findings *findings, const char *check, int rc, const char *fine)
+{
+    cfs_findings_add(findings, check, rc < 0 ? CFS_HEALTH_FAILED : CFS_HEALTH_OK, "%s",
+                     rc < 0 ? cfs_error() : fine);
+}
+
+static int check_private(const struct cfs_store *store)
+{
+    struct stat status;
+    if (fstat(store->fd, &status) < 0)
+        return cfs_fail_errno("cannot examine %s", store->path);
+    if (status.st_uid != geteuid())
+        return cfs_fail(-EPERM, "%s belongs to user %u: run carrelfs as that user", store->path,
+                        status.st_uid);
+    if (status.st_mode & (S_IRWXG | S_IRWXO))
+        return cfs_fail(-EPERM, "%s has mode %04o, which lets other users in: chmod 700 it",
+                        store->path, status.st_mode & ALLPERMS);
+    return 0;
+}
+
+/* What the views may still write. One that was never mounted has the default quota. */
+static int unused_quota(const struct cfs_store *store, const struct cfs_config *config,
+                        uint64_t *bytes, size_t *views)
+{
+    cfs_autostrings struct cfs_strings names = {0};
+    CFS_TRY(cfs_views_list(store, false, &names));
+    *bytes = 0;
+    *views = names.count;
+    for (size_t i = 0; i < names.count; i++) {
+        struct cfs_mount_status mount;
+        int rc = cfs_mount_status(store, names.items[i], &mount);
+        if (rc == -ENOENT)
+            continue;
+        CFS_TRY(rc);
+        const struct cfs_view_status *status = &mount.info.status;
+        uint64_t quota = status->limits.quota ? status->limits.quota : config->quota;
+        if (__builtin_add_overflow(*bytes, quota - CFS_MIN(quota, status->bytes), bytes))
+            *bytes = UINT64_MAX;
+    }
+    return 0;
+}
+
+static void check_quotas(const struct cfs_store *store, const struct cfs_config *config,
+                         uint64_t free_bytes, struct cfs_findings *findings)
+{
+    uint64_t unused;
+    size_t views;
+    int rc = unused_quota(store, config, &unused, &views);
+    if (rc < 0)
+        add_result(findings, "quotas", rc, "");
+    else if (unused > free_bytes)
+        cfs_findings_add(findings, "quotas", CFS_HEALTH_WARNING,
+                         "quotas exceed the disk: %zu view(s) may write %s more, and %s is free. "
+                         "One agent could fill the disk for all: lower --quota",
+                         views, cfs_size_text(unused).text, cfs_size_text(free_bytes).text);
+    else if (config->quota > free_bytes)
+        cfs_findings_add(findings, "quotas", CFS_HEALTH_WARNING,
+                         "the default quota, %s, exceeds the %s that is free: lower \"quota\" in "
+                         "the config file",
+                         cfs_size_text(config->quota).text, cfs_size_text(free_bytes).text);
+    else
+        cfs_findings_add(findings, "quotas", CFS_HEALTH_OK,
+                         "%zu view(s) may write %s more, which fits the disk", views,
+                         cfs_size_text(unused).text);
+}
+
+static void check_space(const struct cfs_store *store, const struct cfs_config *config,
+                        struct cfs_findings *findings)
+{
+    struct statvfs disk;
+    if (fstatvfs(store->fd, &disk) < 0) {
+        add_result(findings, "space", cfs_fail_errno("cannot measure %s", store->path), "");
+        return;
+    }
+    uint64_t free_bytes = (uint64_t)disk.f_bavail * disk.f_frsize;
+    bool low = free_bytes < LOW_SPACE;
+    cfs_findings_add(findings, "space", low ? CFS_HEALTH_WARNING : CFS_HEALTH_OK, "%s is free%s",
+                     cfs_size_text(free_bytes).text,
+                     low ? ": run 'carrelfs gc', or remove old views and bases" : "");
+    check_quotas(store, config, free_bytes, findings);
+}
+
+void cfs_doctor_host(const struct cfs_config *config, struct cfs_findings *findings)
+{
+    add_result(findings, "fuse", cfs_mount_possible(), "this user can mount");
+    add_result(findings, "bubblewrap", cfs_sandbox_possible(), "this user can make a sandbox");
+    cfs_auto(cfs_profiles) profiles = NULL;
+    add_result(findings, "profiles", cfs_profiles_load(config, &profiles), "all are valid");
+
+    cfs_auto(cfs_store) store = NULL;
+    int rc = cfs_store_open(config->store, config->leaky_cached_reads, &store);
+    cfs_autofree char *fine = cfs_format("%s is private to this user", config->store);
+    add_result(findings, "store", rc < 0 ? rc : check_private(store), fine);
+    if (rc == 0)
+        check_space(store, config, findings);
+    if (config->leaky_cached_reads)
+        cfs_findings_add(findings, "leaky_cached_reads", CFS_HEALTH_WARNING,
+                         "it is on, so a view can time whether another has read a file");
+}
