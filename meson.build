@@ -51,6 +51,7 @@ cc.has_header('uthash.h', required: true)
 
 subdir('fs')
 subdir('conf')
+subdir('docs')
 if get_option('tests')
   subdir('test')
 endif

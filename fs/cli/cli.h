@@ -70,7 +70,8 @@ int cli_mount_options(struct cli *cli, struct cfs_mount_options *out, struct cfs
 /* Runs a command line, whose argv[argc] is NULL, and gives the exit status. */
 int cli_main(int argc, char **argv);
 /* The whole program, when mount(8) runs it as mount.fuse.carrelfs or mount.carrelfs. */
-int cli_mount_helper(int argc, char **argv) __attribute__((weak));
+int cli_mount_helper(int argc, char **argv);
+bool cli_is_mount_helper(int argc, char **argv);
 
 /* Each prints one line, "carrelfs: ...", to standard error, with control bytes escaped. */
 int cli_failed(void); /* cfs_error(); CLI_FAILED */

@@ -110,12 +110,6 @@ static bool occupy_standard_streams(void)
     return true;
 }
 
-static bool is_mount_helper(const char *path)
-{
-    const char *name = basename(path);
-    return strcmp(name, "mount.fuse.carrelfs") == 0 || strcmp(name, "mount.carrelfs") == 0;
-}
-
 int cli_main(int argc, char **argv)
 {
     struct cli cli = {.args = cfs_alloc((size_t)argc * sizeof(char *))};
@@ -141,7 +135,7 @@ int main(int argc, char **argv)
 {
     if (argc < 1 || !occupy_standard_streams())
         return CLI_FAILED;
-    if (cli_mount_helper && is_mount_helper(argv[0]))
+    if (cli_is_mount_helper(argc, argv))
         return cli_mount_helper(argc, argv);
     return cli_main(argc, argv);
 }
