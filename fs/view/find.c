@@ -37,7 +37,7 @@ static bool is_hidden(const struct cfs_view *view, const struct found *found)
     if (found->id == CFS_ROOT || (attrs->origin == CFS_ORIGIN_SELF && !S_ISDIR(attrs->mode)))
         return false;
     if (is_base_id(found->id) && cfs_revoked_number(view->revoked, found->id - 1))
-        return true;
+        return !(found->node && found->node->shelters);
     const struct cfs_digest *digest =
         attrs->place == PLACE_BASE ? &found->entry.content.digest : &attrs->seal.digest;
     return S_ISREG(attrs->mode) && cfs_revoked_content(view->revoked, digest, attrs->origin);

@@ -104,6 +104,7 @@ struct node {
     int fd;           /* of the work file, or -1 */
     uint8_t backoff;
     bool durable; /* a power cut must not lose the bytes that it has had */
+    bool shelters; /* a promoted directory that stays when revoked, for what the view put in it */
     bool damaged, indexed;
     struct node *dirty_prev, *dirty_next, *queue_prev, *queue_next;
     UT_hash_handle hh;
@@ -461,6 +462,8 @@ void view_schedule(struct cfs_view *view, int64_t when);
 int view_child_names(struct cfs_view *view, uint64_t id, bool changes_only,
                      struct cfs_strings *out);
 
+/* Works out which revoked directories stay. */
+void view_shelter(struct cfs_view *view);
 int view_drop_lost(struct cfs_view *view, struct cfs_buf *changes);
 struct provenance {
     struct cfs_statement statement;

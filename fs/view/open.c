@@ -98,6 +98,7 @@ static int open_parts(struct cfs_view *view, int folder, const char *state)
     view->status.backlog_files = view->status.backlog_bytes = 0;
     CFS_TRY(open_base(view));
     CFS_TRY(view_recover(view));
+    view_shelter(view);
     return view->options.mode == CFS_VIEW_SNAPSHOT ? 0 : open_for_writing(view);
 }
 

@@ -47,6 +47,22 @@ int view_drop_lost(struct cfs_view *view, struct cfs_buf *changes)
     return 0;
 }
 
+/* A promotion makes the folders that lead to its files, and they are revoked with them; the view's
+ * own files must not go too. A package's folder is another matter: half of one would be trusted. */
+void view_shelter(struct cfs_view *view)
+{
+    for (const struct node *node = view->nodes; node && view->revoked->range_count;
+         node = node->hh.next) {
+        if (node->attrs.origin != CFS_ORIGIN_SELF)
+            continue;
+        for (const struct name *name = node->names; name; name = name->link_next)
+            for (struct node *dir = name->dir;
+                 !dir->shelters && dir->attrs.origin == CFS_ORIGIN_PROMOTED && dir->names;
+                 dir = dir->names->dir)
+                dir->shelters = true;
+    }
+}
+
 /* Notes the base entries that are in a range of `one` and in none of `other`. */
 static void note_ranges(struct cfs_view *view, const struct cfs_revoked *one,
                         const struct cfs_revoked *other, struct cfs_buf *changes)
@@ -76,6 +92,7 @@ static int reload(struct cfs_view *view, struct cfs_buf *changes)
 
     cfs_auto(cfs_revoked) old = view->revoked;
     view->revoked = cfs_steal(fresh);
+    view_shelter(view);
     /* An earlier server may have died before it told the kernel. */
     const struct cfs_revoked nothing = {0};
     note_ranges(view, old, view->revoked, changes);
