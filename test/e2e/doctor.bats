@@ -1,0 +1,82 @@
+#!/usr/bin/env bats
+# `carrelfs doctor`.
+
+load helpers
+
+setup() {
+    common_setup
+    needs_fuse
+    mkdir project
+}
+
+teardown() {
+    common_teardown
+}
+
+# found NAME STATUS TEXT: the JSON in $output has such a finding.
+found() {
+    jq -e --arg name "$1" --arg status "$2" --arg text "$3" \
+        'any(.checks[]; .name == $name and .status == $status and (.message | contains($text)))' \
+        <<<"$output"
+}
+
+@test "a healthy host passes" {
+    run -0 carrelfs doctor --json
+    found fuse ok mount
+    found bubblewrap ok sandbox
+    found store ok "$CARRELFS_STORE"
+    [ "$(jq .ok <<<"$output")" = true ]
+}
+
+@test "a missing bubblewrap and an open store fail, with what to do" {
+    carrelfs doctor
+    chmod 755 "$CARRELFS_STORE"
+    run -1 env PATH="$BUILD/fs" carrelfs doctor --json
+    found bubblewrap failed "install the package bubblewrap"
+    found store failed "chmod 700"
+    cd project
+    run -1 env PATH="$BUILD/fs" carrelfs run alice -- true
+    [[ $output == *"install the package bubblewrap"* ]]
+}
+
+@test "it warns when quotas exceed the disk" {
+    echo '{"quota": "1M"}' >"$CARRELFS_CONFIG"
+    mount_view small
+    run -0 carrelfs doctor --json
+    found quotas ok fits
+    mount_view large --quota 100000T
+    run -0 carrelfs doctor --json
+    found quotas warning "quotas exceed the disk"
+}
+
+@test "it explains a lockfile without resolved" {
+    echo '{"packages": {"": {}, "node_modules/a": {}, "node_modules/b": {"resolved": "x"}}}' \
+        >project/package-lock.json
+    run -0 carrelfs doctor project --json
+    found npm warning '1 of 2 packages have no "resolved"'
+    sed -i 's|/a": {}|/a": {"resolved": "y"}|' project/package-lock.json
+    run -0 carrelfs doctor project --json
+    found npm ok resolved
+}
+
+@test "it explains the other tools' silent misses" {
+    echo '{"scripts": {"tidy": "npm cache verify"}}' >project/package.json
+    echo '--index-url http://index.invalid/simple' >project/requirements.txt
+    touch project/{pnpm-lock.yaml,pom.xml,uv.lock}
+    mkfifo project/.npmrc
+    run -0 carrelfs doctor project --json
+    found npm warning "view reset"
+    found pip warning "plain HTTP"
+    found pip note "another user owns it"
+    found pnpm note "moves its store"
+    found maven note _remote.repositories
+    found uv note hard-link
+    echo '--trusted-host index.invalid' >>project/requirements.txt
+    run -0 carrelfs doctor project --json
+    run -1 found pip warning "plain HTTP"
+}
+
+@test "a project that is not there is an error that names it" {
+    run -1 carrelfs doctor missing
+    [[ $output == *"missing: No such file"* ]]
+}
