@@ -38,13 +38,14 @@ static void widening_clear(struct widening *widening)
     cfs_reader_autop(&widening->reader);
     free(widening->ranges);
 }
+#define auto_widening __attribute__((cleanup(widening_clear))) struct widening
 
-static void add_range(struct widening *widening, const struct cfs_entry *entry)
+static void add_range(struct widening *widening, uint64_t first, uint64_t count)
 {
     if ((widening->count & (widening->count - 1)) == 0)
         widening->ranges =
             cfs_resize(widening->ranges, 2 * widening->count + 1, sizeof *widening->ranges);
-    widening->ranges[widening->count++] = (struct cfs_range){entry->number, entry->span};
+    widening->ranges[widening->count++] = (struct cfs_range){first, count};
 }
 
 static int by_first(const void *a, const void *b)
@@ -90,7 +91,7 @@ static int find_package(struct widening *widening, const char *path, const struc
 static int add_package(struct widening *widening, const char *path, const struct cfs_entry *entry,
                        const char **purl)
 {
-    add_range(widening, entry);
+    add_range(widening, entry->number, entry->span);
     const struct cfs_package *package = NULL;
     CFS_TRY(find_package(widening, path, &package));
     *purl = package && package->purl ? package->purl : entry->purl;
@@ -102,7 +103,7 @@ static int add_package(struct widening *widening, const char *path, const struct
         struct cfs_entry part;
         int rc = cfs_tree_resolve(widening->tree, package->paths.items[i], &part);
         if (rc == 0)
-            add_range(widening, &part);
+            add_range(widening, part.number, part.span);
         else if (rc != -ENOENT && rc != -EIO)
             return rc;
     }
@@ -121,35 +122,43 @@ static int path_of(struct cfs_tree *tree, const struct cfs_entry *entry, struct 
     return 0;
 }
 
+static int widen(struct widening *widening, uint64_t number, const struct cfs_hit_visitor *hits)
+{
+    struct cfs_entry entry;
+    int rc = cfs_tree_get(widening->tree, number, &entry);
+    if (rc == -EIO) {
+        add_range(widening, number, 1);
+        return 0;
+    }
+    if (rc < 0)
+        return cfs_fail(rc, "base %s has no entry %ju", cfs_hex(&widening->base->id).text,
+                        (uintmax_t)number);
+    cfs_autobuf struct cfs_buf path = {0};
+    const char *purl = NULL;
+    CFS_TRY(path_of(widening->tree, &entry, &path));
+    CFS_TRY(add_package(widening, (const char *)path.data, &entry, &purl));
+    if (hits)
+        hits->visit(hits->context, (const char *)path.data, &entry, purl);
+    return 0;
+}
+
 int cfs_revoke_widen(const struct cfs_store *store, const struct cfs_profiles *profiles,
                      const struct cfs_base *base, const uint64_t *numbers, size_t count,
                      struct cfs_range **ranges, size_t *range_count)
 {
-    __attribute__((cleanup(widening_clear))) struct widening widening = {store, profiles, base};
+    auto_widening widening = {store, profiles, base};
     CFS_TRY(widening_init(&widening));
-    for (size_t i = 0; i < count; i++) {
-        struct cfs_entry entry;
-        cfs_autobuf struct cfs_buf path = {0};
-        const char *purl = NULL;
-        int rc = cfs_tree_get(widening.tree, numbers[i], &entry);
-        if (rc == -EIO) {
-            add_range(&widening, &(struct cfs_entry){.number = numbers[i], .span = 1});
-            continue;
-        }
-        if (rc < 0)
-            return cfs_fail(rc, "base %s has no entry %ju", cfs_hex(&base->id).text,
-                            (uintmax_t)numbers[i]);
-        CFS_TRY(path_of(widening.tree, &entry, &path));
-        CFS_TRY(add_package(&widening, (const char *)path.data, &entry, &purl));
-    }
+    for (size_t i = 0; i < count; i++)
+        CFS_TRY(widen(&widening, numbers[i], NULL));
     join_ranges(&widening);
     *ranges = cfs_steal(widening.ranges);
     *range_count = widening.count;
     return 0;
 }
 
+/* Adds the files that `set` covers, each as a range of its own. */
 static int search(struct widening *widening, uint64_t dir, uint32_t children,
-                  const struct cfs_digest_set *set, const struct cfs_hit_visitor *hits)
+                  const struct cfs_digest_set *set)
 {
     for (uint32_t i = 0; i < children; i++) {
         struct cfs_entry entry;
@@ -157,16 +166,10 @@ static int search(struct widening *widening, uint64_t dir, uint32_t children,
         if (rc < 0)
             return rc == -EIO ? 0 : rc;
         if (S_ISDIR(entry.mode))
-            CFS_TRY(search(widening, entry.number, entry.children, set, hits));
-        if (!S_ISREG(entry.mode) ||
-            !cfs_digest_set_covers(set, &entry.content.digest, entry.origin))
-            continue;
-        cfs_autobuf struct cfs_buf path = {0};
-        const char *purl = NULL;
-        CFS_TRY(path_of(widening->tree, &entry, &path));
-        CFS_TRY(add_package(widening, (const char *)path.data, &entry, &purl));
-        if (hits)
-            hits->visit(hits->context, (const char *)path.data, &entry, purl);
+            CFS_TRY(search(widening, entry.number, entry.children, set));
+        else if (S_ISREG(entry.mode) &&
+                 cfs_digest_set_covers(set, &entry.content.digest, entry.origin))
+            add_range(widening, entry.number, 1);
     }
     cfs_tree_trim(widening->tree, TREE_MEMORY);
     return 0;
@@ -200,12 +203,31 @@ int cfs_ranges_derive(const struct cfs_store *store, const struct cfs_profiles *
                       const struct cfs_base *base, const struct cfs_digest_set *set,
                       const struct cfs_hit_visitor *hits)
 {
-    __attribute__((cleanup(widening_clear))) struct widening widening = {store, profiles, base};
+    auto_widening widening = {store, profiles, base};
     if (set->count) {
         CFS_TRY(widening_init(&widening));
-        CFS_TRY(search(&widening, 0, base->root.children, set, hits));
+        CFS_TRY(search(&widening, 0, base->root.children, set));
+        for (size_t i = 0, files = widening.count; i < files; i++)
+            CFS_TRY(widen(&widening, widening.ranges[i].first, hits));
         CFS_TRY(add_emptied_folders(&widening));
     }
+    return cfs_revoked_save_ranges(store, &base->id, CFS_HIDE_REVOKED, widening.ranges,
+                                   widening.count);
+}
+
+int cfs_ranges_add_files(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                         const struct cfs_base *base, const struct cfs_digest_set *set)
+{
+    auto_widening widening = {store, profiles, base};
+    CFS_TRY(widening_init(&widening));
+    CFS_TRY(search(&widening, 0, base->root.children, set));
+    if (widening.count == 0)
+        return 0;
+    cfs_auto(cfs_revoked) before = NULL;
+    CFS_TRY(cfs_revoked_load_ranges(store, &base->id, CFS_HIDE_REVOKED, &before));
+    for (size_t i = 0; i < before->range_count; i++)
+        add_range(&widening, before->ranges[i].first, before->ranges[i].count);
+    join_ranges(&widening);
     return cfs_revoked_save_ranges(store, &base->id, CFS_HIDE_REVOKED, widening.ranges,
                                    widening.count);
 }

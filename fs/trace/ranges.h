@@ -16,5 +16,8 @@ struct cfs_hit_visitor {
 int cfs_ranges_derive(const struct cfs_store *store, const struct cfs_profiles *profiles,
                       const struct cfs_base *base, const struct cfs_digest_set *set,
                       const struct cfs_hit_visitor *hits);
+/* The quick part of that: adds only the files themselves to the base's ranges. */
+int cfs_ranges_add_files(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                         const struct cfs_base *base, const struct cfs_digest_set *set);
 
 #endif

@@ -62,42 +62,57 @@ static int derive(struct change *change, const struct cfs_digest *id)
     return rc < 0 ? cfs_context(rc, "base %.12s", cfs_hex(id).text) : 0;
 }
 
-static void list_mounted_bases(const struct cfs_store *store, struct cfs_strings *out)
+/* Gives how many of the bases are mounted. */
+static size_t put_mounted_first(const struct cfs_store *store, struct cfs_digest *ids, size_t count)
 {
     cfs_autostrings struct cfs_strings views = {0};
     (void)cfs_views_list(store, true, &views);
+    size_t mounted = 0;
     for (size_t i = 0; i < views.count; i++) {
         struct cfs_view_info info;
-        if (cfs_views_info(store, views.items[i], &info) == 0 && info.mounted)
-            cfs_strings_add(out, cfs_hex(&info.base).text);
+        if (cfs_views_info(store, views.items[i], &info) < 0 || !info.mounted)
+            continue;
+        for (size_t j = mounted; j < count; j++) {
+            if (cfs_digest_equal(&ids[j], &info.base)) {
+                ids[j] = ids[mounted];
+                ids[mounted++] = info.base;
+                break;
+            }
+        }
     }
+    return mounted;
 }
 
-/* Finding a package means walking a base, so the content itself goes first, then its packages from
- * the bases that are mounted, and the other bases last. */
+/* Only haste: whatever fails here is done again, and reported, when the ranges are derived. */
+static void hide_files(const struct change *change, const struct cfs_digest *ids, size_t count)
+{
+    (void)cfs_mount_refresh_all(change->store);
+    for (size_t i = 0; i < count; i++) {
+        cfs_auto(cfs_base) base = NULL;
+        if (cfs_base_open(change->store, &ids[i], &base) == 0)
+            (void)cfs_ranges_add_files(change->store, change->profiles, base, &change->added);
+    }
+    (void)cfs_mount_refresh_all(change->store);
+}
+
+/* Each step takes longer than the last. The digests stop new reads; the files' own ranges drop what
+ * the kernel has cached; their packages need a base's indexes read; and bases that nobody has
+ * mounted can wait. */
 static int derive_all(struct change *change)
 {
     const struct cfs_store *store = change->store;
     CFS_TRY(cfs_revoked_save_digests(store, change->all.items, change->all.count));
-    if (change->added.count)
-        (void)cfs_mount_refresh_all(store);
-
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0;
     CFS_TRY(cfs_base_list(store, &ids, &count));
-    cfs_autostrings struct cfs_strings mounted = {0};
-    list_mounted_bases(store, &mounted);
-    size_t later = 0;
+    size_t mounted = put_mounted_first(store, ids, count);
+    if (mounted && change->added.count)
+        hide_files(change, ids, mounted);
     for (size_t i = 0; i < count; i++) {
-        if (cfs_strings_has(&mounted, cfs_hex(&ids[i]).text))
-            note(change, derive(change, &ids[i]));
-        else
-            ids[later++] = ids[i];
-    }
-    if (later > 0 && later < count)
-        (void)cfs_mount_refresh_all(store);
-    for (size_t i = 0; i < later; i++)
+        if (i > 0 && i == mounted)
+            (void)cfs_mount_refresh_all(store);
         note(change, derive(change, &ids[i]));
+    }
     return cfs_mount_refresh_all(store);
 }
 
