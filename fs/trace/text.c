@@ -66,6 +66,18 @@ static void draw_files(struct drawing *drawing, const char *verb, const json_t *
 
 static void draw_principal(struct drawing *drawing, const char *name, const json_t *met);
 
+/* The folders on the way to a file add nothing to it. */
+static json_t *worth_drawing(const json_t *entries)
+{
+    json_auto_t *files = json_array();
+    size_t i = 0;
+    json_t *entry = NULL;
+    json_array_foreach (entries, i, entry)
+        if (*cfs_member(entry, "sha256"))
+            json_array_append(files, entry);
+    return json_array_size(files) ? cfs_steal(files) : json_deep_copy(entries);
+}
+
 static void draw_readers(struct drawing *drawing, const json_t *readers, size_t *left)
 {
     size_t i = 0;
@@ -73,8 +85,8 @@ static void draw_readers(struct drawing *drawing, const json_t *readers, size_t 
     json_array_foreach (readers, i, reader) {
         branch(drawing, left);
         descend(drawing, *left);
-        draw_principal(drawing, cfs_member(reader, "principal"),
-                       json_object_get(reader, "entries"));
+        json_auto_t *met = worth_drawing(json_object_get(reader, "entries"));
+        draw_principal(drawing, cfs_member(reader, "principal"), met);
         ascend(drawing);
     }
 }
