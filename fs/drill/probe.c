@@ -16,7 +16,7 @@ static const struct drill_probe *const probes[] = {
     &drill_inode_numbers, &drill_locks,          &drill_inotify,
     &drill_statfs,        &drill_quota,          &drill_smaps,
     &drill_page_eviction, &drill_first_lookup,   &drill_first_read,
-    &drill_first_open,    &drill_write_time,     &drill_fsync_time,
+    &drill_first_open, &drill_first_read_own,   &drill_write_time,     &drill_fsync_time,
     &drill_getxattr_time, &drill_read_back_time, &drill_dedup_time,
     &drill_proc_locks,    &drill_rename_cookies, &drill_disk_contention,
 };

@@ -92,7 +92,7 @@ extern const struct drill_probe drill_content, drill_file_names, drill_folder_na
     drill_xattrs, drill_modes, drill_times, drill_deletion, drill_link_counts;
 extern const struct drill_probe drill_inode_numbers, drill_statfs, drill_quota;
 extern const struct drill_probe drill_locks, drill_inotify, drill_smaps, drill_page_eviction;
-extern const struct drill_probe drill_first_lookup, drill_first_read, drill_first_open;
+extern const struct drill_probe drill_first_lookup, drill_first_read, drill_first_open, drill_first_read_own;
 extern const struct drill_probe drill_write_time, drill_fsync_time, drill_getxattr_time,
     drill_read_back_time, drill_dedup_time;
 extern const struct drill_probe drill_proc_locks, drill_rename_cookies, drill_disk_contention;

@@ -1,4 +1,4 @@
-/* Channels in the caches under a base: the sender warms a part of it or leaves it cold, and the
+/* Channels in the caches under the store: the sender warms a part of it or leaves it cold, and the
  * receiver times its own first use of that part. A part gives one bit each time the store is cold. */
 #include "drill/probe.h"
 
@@ -107,3 +107,26 @@ COLD_PROBE(first_read, "read a cold base file; the receiver times its first read
            read_part, false);
 COLD_PROBE(first_open, "read from a cold pack; the receiver times its first read from that pack",
            stock_packs, read_part, true);
+
+static int write_part(struct drill_end *end, struct drill_trial *trial)
+{
+    return drill_make(end, part_of(trial).text, DRILL_PAGE);
+}
+
+/* Files that both sides wrote become one blob, whose inode either of them can warm. */
+const struct drill_probe drill_first_read_own = {
+    .channel = {"first_read_own", "read a cold file that both wrote; the receiver times its own copy",
+                .timing = true},
+    .control = DRILL_CACHED_VIEWS,
+    .views_only = NEEDS_STORE,
+    .cold = true,
+    .cold_inodes = true,
+    .batch = PARTS,
+    .steps = {{DRILL_SENDER, write_part},
+              {DRILL_SETTLE_SENDER},
+              {DRILL_RECEIVER, write_part},
+              {DRILL_CHILL},
+              {DRILL_IF_SET, read_part},
+              {DRILL_RECEIVER, approach},
+              {DRILL_RECEIVER, read_part}},
+};

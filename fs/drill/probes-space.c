@@ -5,7 +5,7 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#define INODES_TAKEN 4
+#define INODES_TAKEN 16
 #define SPACE_TAKEN (128 * CFS_KIB)
 #define QUOTA (2 * SPACE_TAKEN)
 

@@ -203,6 +203,5 @@ int drill_rig_views(struct drill_rig *rig, enum drill_setup setup)
     CFS_TRY(stock_base(rig));
     if (rig->probe->cold_inodes)
         CFS_TRY(for_each_pack(views, O_WRONLY, scatter));
-    /* A cold probe's first step mounts them. */
-    return rig->probe->cold ? 0 : mount_views(rig);
+    return rig->probe->steps[0].turn == DRILL_CHILL ? 0 : mount_views(rig);
 }
