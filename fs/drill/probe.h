@@ -14,7 +14,8 @@ struct drill_end {
     int dir;           /* its folder; -1 if the probe was given `named` */
     const char *named; /* the operator's file, to be read in place of the one common file */
     uint64_t key;
-    /* Seals and deduplicates now what this side wrote; NULL unless it is one of the drill's views. */
+    /* Seals and deduplicates now what this side wrote; NULL unless it is one of the drill's views.
+     */
     int (*settle)(struct drill_end *end);
     void *rig;
 
@@ -92,7 +93,8 @@ extern const struct drill_probe drill_content, drill_file_names, drill_folder_na
     drill_xattrs, drill_modes, drill_times, drill_deletion, drill_link_counts;
 extern const struct drill_probe drill_inode_numbers, drill_statfs, drill_quota;
 extern const struct drill_probe drill_locks, drill_inotify, drill_smaps, drill_page_eviction;
-extern const struct drill_probe drill_first_lookup, drill_first_read, drill_first_open, drill_first_read_own;
+extern const struct drill_probe drill_first_lookup, drill_first_read, drill_first_open,
+    drill_first_read_own;
 extern const struct drill_probe drill_write_time, drill_fsync_time, drill_getxattr_time,
     drill_read_back_time, drill_dedup_time;
 extern const struct drill_probe drill_proc_locks, drill_rename_cookies, drill_disk_contention;

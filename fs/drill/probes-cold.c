@@ -1,5 +1,6 @@
 /* Channels in the caches under the store: the sender warms a part of it or leaves it cold, and the
- * receiver times its own first use of that part. A part gives one bit each time the store is cold. */
+ * receiver times its own first use of that part. A part gives one bit each time the store is cold.
+ */
 #include "drill/probe.h"
 
 #include <fcntl.h>
@@ -115,7 +116,8 @@ static int write_part(struct drill_end *end, struct drill_trial *trial)
 
 /* Files that both sides wrote become one blob, whose inode either of them can warm. */
 const struct drill_probe drill_first_read_own = {
-    .channel = {"first_read_own", "read a cold file that both wrote; the receiver times its own copy",
+    .channel = {"first_read_own",
+                "read a cold file that both wrote; the receiver times its own copy",
                 .timing = true},
     .control = DRILL_CACHED_VIEWS,
     .views_only = NEEDS_STORE,

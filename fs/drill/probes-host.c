@@ -82,8 +82,8 @@ static int see_cookie_gap(struct drill_end *end, struct drill_trial *trial)
 }
 
 const struct drill_probe drill_rename_cookies = {
-    .channel = {"rename_cookies", "rename a private file; the receiver sees a gap in inotify cookies",
-                .host = true},
+    .channel = {"rename_cookies",
+                "rename a private file; the receiver sees a gap in inotify cookies", .host = true},
     .control = DRILL_SHARED,
     .steps = {{DRILL_RECEIVER, see_cookie_gap},
               {DRILL_IF_SET, rename_own},
@@ -146,8 +146,9 @@ static int time_own_sync(struct drill_end *end, struct drill_trial *trial)
 }
 
 const struct drill_probe drill_disk_contention = {
-    .channel = {"disk_contention", "write and fsync a private file; the receiver times its own fsync",
-                .timing = true, .host = true},
+    .channel = {"disk_contention",
+                "write and fsync a private file; the receiver times its own fsync", .timing = true,
+                .host = true},
     .control = DRILL_SHARED,
     .close = end_load,
     .steps = {{DRILL_IF_SET, start_load},

@@ -16,7 +16,8 @@
 /* The kernel evicts only whole folios, and this is the largest. */
 #define EVICTED (2 * CFS_MIB)
 
-/* A lock on all of the operator's file could get in a real user's way, so that gets only the byte. */
+/* A lock on all of the operator's file could get in a real user's way, so that gets only the byte.
+ */
 static int set_locks(struct drill_end *end, struct drill_trial *trial)
 {
     if (!end->named && flock(end->fd, trial->bit ? LOCK_SH | LOCK_NB : LOCK_UN) < 0)

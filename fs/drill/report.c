@@ -48,13 +48,13 @@ static json_t *with_score(json_t *object, const struct cfs_drill_score *score)
 static json_t *result_to_json(const struct cfs_drill_result *result)
 {
     const struct cfs_channel *channel = result->channel;
-    json_t *json = json_pack("{ss ss ss}", "name", channel->name, "kind",
-                             channel->timing ? "timing" : "logical", "description",
-                             channel->description);
+    json_t *json =
+        json_pack("{ss ss ss}", "name", channel->name, "kind",
+                  channel->timing ? "timing" : "logical", "description", channel->description);
     with_score(json, &result->score);
-    json_object_set_new(json, "control",
-                        with_score(json_pack("{ss?}", "name", result->control_name),
-                                   &result->control));
+    json_object_set_new(
+        json, "control",
+        with_score(json_pack("{ss?}", "name", result->control_name), &result->control));
     json_object_set_new(json, "reached", json_integer((json_int_t)result->reached));
     json_t *links = json_array();
     for (size_t i = 0; i < result->link_count; i++) {

@@ -42,10 +42,12 @@ struct cfs_drill_link {
 
 struct cfs_drill_result {
     const struct cfs_channel *channel;
-    struct cfs_drill_score score; /* of the worst link: carried, else not tested, else not carried */
+    struct cfs_drill_score
+        score; /* of the worst link: carried, else not tested, else not carried */
     const char *control_name;
     struct cfs_drill_score control;
-    size_t reached; /* how many directories, in order, the first one's token got to: 1 if it stayed */
+    size_t
+        reached; /* how many directories, in order, the first one's token got to: 1 if it stayed */
     struct cfs_drill_link *links;
     size_t link_count;
 };

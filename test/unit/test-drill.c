@@ -142,7 +142,9 @@ START_TEST(the_interval_is_wilsons)
     static const struct {
         size_t correct, trials;
         double low, high;
-    } cases[] = {{500, 1000, 0.4691, 0.5309}, {81, 263, 0.2553, 0.3662}, {0, 20, 0, 0.1611},
+    } cases[] = {{500, 1000, 0.4691, 0.5309},
+                 {81, 263, 0.2553, 0.3662},
+                 {0, 20, 0, 0.1611},
                  {128, 128, 0.9709, 1}};
     for (size_t i = 0; i < CFS_COUNT(cases); i++) {
         double low = 0, high = 0;
