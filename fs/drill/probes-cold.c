@@ -9,7 +9,7 @@
 #define PARTS 125
 /* Parts lie this far apart, and are used in strides, so that read-ahead does not blur them. */
 #define GAP (256 * CFS_KIB)
-#define STRIDE 48
+#define STRIDE (PARTS - 3)
 #define TARGET_SIZE 4000
 #define NEEDS_STORE "it needs a store that the drill can make cold"
 

@@ -34,13 +34,14 @@ static int see_inode_gap(struct drill_end *end, struct drill_trial *trial)
 {
     uint64_t number = 0;
     CFS_TRY(new_inode(end, drill_name("after-", trial->index).text, &number));
-    trial->value = (double)(number - end->mark);
+    trial->value = (double)(CFS_MAX(number, end->mark) - CFS_MIN(number, end->mark));
     return 0;
 }
 
 const struct drill_probe drill_inode_numbers = {
     .channel = {"inode_numbers", "make files; the receiver sees a gap in its own inode numbers"},
-    .control = DRILL_SHARED,
+    /* A disk's numbers are noisy: other programs take them, and freed ones are used again. */
+    .control = DRILL_ONE_VIEW,
     .steps = {{DRILL_RECEIVER, mark_inode},
               {DRILL_IF_SET, take_inodes},
               {DRILL_RECEIVER, see_inode_gap}},

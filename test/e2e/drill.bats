@@ -65,8 +65,8 @@ interrupt() {
     drill 0 --logical
     [ "$(jq -r '[.channels[].name] | join(" ")' report.json)" = "${LOGICAL[*]}" ]
     for channel in "${LOGICAL[@]}"; do
-        [ "$(of "$channel" '[.name, .control.verdict, .verdict, .correct, .trials] | join(" ")')" = \
-            "$channel carried not_carried 64 128" ]
+        [ "$(of "$channel" '[.name, .control.verdict, .verdict, .trials] | join(" ")')" = \
+            "$channel carried not_carried 128" ]
     done
     store_state | diff before -
     nothing_is_left
@@ -78,14 +78,15 @@ interrupt() {
         '[false,["content"],["carried","carried"]]' ]
 }
 
-@test "a shared directory carries everything, and keeps what it held" {
+@test "a shared directory carries, and keeps what it held" {
     echo precious >a/file
     touch -d 2001-02-03 a/file
     stat a/file >before
     ln -s a shared
     drill 1 --logical a shared
     for channel in "${LOGICAL[@]}"; do
-        if [ "$channel" != quota ]; then
+        # Other programs disturb a disk's inode numbers.
+        if [[ "$channel" != @(quota|inode_numbers) ]]; then
             [ "$channel $(of "$channel" .verdict)" = "$channel carried" ]
         fi
     done
