@@ -10,6 +10,7 @@ struct cfs_warm_options {
     /* URL prefixes that a project may name besides the operator's registries, or NULL. */
     const struct cfs_strings *allowed_sources;
     const struct cfs_strings *read_only; /* more host paths for the tool to see, or NULL */
+    const struct cfs_strings *tools;     /* the profiles that fetch by name, or NULL */
     const struct cfs_progress *progress;
     /* Is told of each step, and of what is left out; may be NULL. The tool's own output goes to
      * standard error. */
@@ -17,7 +18,8 @@ struct cfs_warm_options {
 };
 
 struct cfs_warm_result {
-    struct cfs_digest base;      /* the current one, if nothing was new */
+    struct cfs_digest base;      /* the current one afterwards */
+    bool changed;                /* false if nothing was new, and so no base was made */
     uint64_t files, bytes;       /* regular files that were added or changed */
     struct cfs_strings left_out; /* packages or paths: revoked, or holding a credential */
     struct cfs_strings missing;  /* purls that could not be fetched */
@@ -32,8 +34,9 @@ int cfs_warm_projects(const struct cfs_store *store, const struct cfs_config *co
 int cfs_warm_command(const struct cfs_store *store, const struct cfs_config *config,
                      char *const *command, const struct cfs_warm_options *options,
                      struct cfs_warm_result *out);
-/* Fetches packages by name and version from the operator's registries, with each profile of the
- * purl's type that can and whose tool is installed. Those that fail are listed in `missing`; it is
+/* Fetches packages by name and version from the operator's registries, with `tools`, or else with
+ * the profiles of their type whose folder the base has, or else with the first of their type.
+ * Those that fail are listed in `missing`; it is
  * an error only if all do. */
 int cfs_warm_packages(const struct cfs_store *store, const struct cfs_config *config,
                       const struct cfs_strings *purls, const struct cfs_warm_options *options,
