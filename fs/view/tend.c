@@ -134,6 +134,8 @@ static int tend_once(struct cfs_view *view)
         view->resting |= idle;
     }
     if (!idle) {
+        if (view->audit && cfs_audit_due(view->audit))
+            CFS_TRY(cfs_audit_commit(view->audit, false));
         CFS_TRY(collect(view));
         return fold ? view_fold(view) : sealed;
     }
