@@ -20,10 +20,10 @@ suggested() {
     carrelfs base suggest --json "$@" | jq -r '[.packages[].purl] | join(" ")'
 }
 
-# forge PRINCIPAL URL [CONTENT]: an index entry as npm writes one, which claims a huge size. With
-# CONTENT, the file that it points to is there too.
+# forge URL [CONTENT]: an index entry under $T/forged, as npm writes one but for its huge size.
+# With CONTENT, the file that it points to is there too.
 forge() {
-    python3 - "$T/$1/npm/_cacache" "${@:2}" <<'EOF'
+    python3 - "$T/forged/npm/_cacache" "$@" <<'EOF'
 import base64, hashlib, json, pathlib, sys
 cache, url, *content = sys.argv[1:]
 def put(folder, digest, text):
@@ -80,16 +80,16 @@ EOF
 
 @test "forged index entries can name an allowed package, and put nothing of their own in the base" {
     from=http://$ADDRESS/smuggled
+    for name in wanted absent unlisted --smuggled; do
+        forge "$from/$name/-/$name-1.0.0.tgz" smuggled
+    done
+    forge "$from/hollow/-/hollow-1.0.0.tgz"
+    for version in latest 1.x 2.0.0+smuggled '1.0.0%20smuggled' 1.0.0.tgz; do
+        forge "$from/wanted/-/wanted-$version.tgz" smuggled
+    done
     for agent in a b c; do
         mount_view "$agent"
-        forge "$agent" "$from/wanted/-/wanted-1.0.0.tgz" smuggled
-        forge "$agent" "$from/absent/-/absent-1.0.0.tgz" smuggled
-        forge "$agent" "$from/unlisted/-/unlisted-1.0.0.tgz" smuggled
-        forge "$agent" "$from/hollow/-/hollow-1.0.0.tgz"
-        for version in latest 1.x 2.0.0+smuggled '1.0.0%20smuggled' 1.0.0.tgz; do
-            forge "$agent" "$from/wanted/-/wanted-$version.tgz" smuggled
-        done
-        forge "$agent" "$from/--smuggled/-/--smuggled-1.0.0.tgz" smuggled
+        cp -r forged/npm "$agent/"
     done
     [ "$(suggested)" = "pkg:npm/absent@1.0.0 pkg:npm/unlisted@1.0.0 pkg:npm/wanted@1.0.0" ]
 
