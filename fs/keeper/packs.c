@@ -1,6 +1,6 @@
-/* Direct reads keep a pack's data out of the host's caches, but not its inode or its block map. If
- * those were cold, a view's first read would be slower only when no other view had read from that
- * pack. So every keeper loads them all before its agent can ask, and holds them. */
+/* Direct reads keep shared content out of the host's caches, but not its inode or its block map. If
+ * those were cold, a view's first read would be slower only when no other view had read that pack
+ * or blob. So every keeper loads them all before its agent can ask, and holds those of the packs. */
 #include "internal.h"
 
 #include <linux/fiemap.h>
@@ -10,9 +10,35 @@
 
 /* Descriptors left for deduplication. */
 #define SPARE_FDS 768
+/* An ext4 inode holds four extents, so a file of four blocks has no block map elsewhere. */
+#define MAPPED_IN_INODE (4 * CFS_BLOCK)
+
+static void load_block_map(int fd)
+{
+    struct fiemap map = {.fm_length = FIEMAP_MAX_OFFSET, .fm_flags = FIEMAP_FLAG_CACHE};
+    if (ioctl(fd, FS_IOC_FIEMAP, &map) < 0)
+        (void)ioctl(fd, FS_IOC_FIEMAP, &(struct fiemap){.fm_length = FIEMAP_MAX_OFFSET});
+}
+
+/* All of them, since agents could write their way past any limit. They are too many to hold. */
+static void load_blobs(const struct cfs_store *store, const char *name)
+{
+    cfs_autofree char *path = cfs_format("%s/views/%s/refs", store->path, name);
+    cfs_autodir DIR *refs = opendir(path);
+    for (const struct dirent *ref = NULL; refs && (ref = readdir(refs));) {
+        struct stat blob;
+        if (fstatat(dirfd(refs), ref->d_name, &blob, AT_SYMLINK_NOFOLLOW) < 0 ||
+            !S_ISREG(blob.st_mode) || (uint64_t)blob.st_size <= MAPPED_IN_INODE)
+            continue;
+        cfs_autoclose int fd = openat(dirfd(refs), ref->d_name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
+        if (fd >= 0)
+            load_block_map(fd);
+    }
+}
 
 void keeper_pin_packs(const struct cfs_store *store, const char *name)
 {
+    load_blobs(store, name);
     struct cfs_view_info info;
     cfs_auto(cfs_base) base = NULL;
     struct rlimit files;
@@ -24,9 +50,7 @@ void keeper_pin_packs(const struct cfs_store *store, const char *name)
         cfs_autoclose int fd = openat(store->fd, path, O_RDONLY | O_CLOEXEC);
         if (fd < 0)
             continue;
-        struct fiemap map = {.fm_length = FIEMAP_MAX_OFFSET, .fm_flags = FIEMAP_FLAG_CACHE};
-        if (ioctl(fd, FS_IOC_FIEMAP, &map) < 0)
-            (void)ioctl(fd, FS_IOC_FIEMAP, &(struct fiemap){.fm_length = FIEMAP_MAX_OFFSET});
+        load_block_map(fd);
         if ((rlim_t)fd + SPARE_FDS < files.rlim_cur)
             (void)cfs_steal_fd(&fd);
     }
