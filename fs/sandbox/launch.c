@@ -19,7 +19,12 @@
 
 /* Its first write tells that the sandbox is built, and the kernel adds the writer's pid. It is
  * bash because dash drops variables such as npm_config_@scope:registry. */
-#define GATE_SCRIPT "echo >&%1$d && read -r -u %1$d && exec %1$d>&- && exec -- \"$@\""
+#define GATE_SCRIPT                                                                                \
+    "echo >&%1$d && read -r -u %1$d && exec %1$d>&- || exit; "                                     \
+    "type -P -- \"$1\" >/dev/null || [[ $1 == */* && -e $1 ]] || { "                               \
+    "printf 'carrelfs: %%q is not in the sandbox: install it, or show its folder with --ro\\n' "   \
+    "\"$1\" >&2; exit 127; }; "                                                                    \
+    "exec -- \"$@\""
 
 static bool redirect(const int *stdio)
 {

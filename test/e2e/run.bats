@@ -188,3 +188,21 @@ finish() {
 @test "the terminal passes through: input, Ctrl-Z, Ctrl-C, but no typing into it" {
     python3 "$BATS_TEST_DIRNAME/terminal.py"
 }
+
+@test "the kernel's keyrings are out of reach" {
+    run -0 carrelfs run alice -- /usr/bin/python3 -c '
+import ctypes, errno
+keyctl = ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(b"keyctl")
+ctypes.CDLL(None, use_errno=True).syscall(keyctl, 0, -3, 0)
+print(errno.errorcode[ctypes.get_errno()])'
+    [ "$output" = ENOSYS ]
+}
+
+@test "a tool outside /usr is not there until --ro names it" {
+    mkdir "$T/opt"
+    install /usr/bin/true "$T/opt/tool"
+    PATH=$T/opt:$PATH
+    run -127 carrelfs run alice -- tool
+    [[ $output == *"--ro"* ]]
+    carrelfs run alice --ro "$T/opt" -- tool
+}
