@@ -38,7 +38,7 @@ static uint64_t *slot_for(uint64_t *slots, size_t capacity, uint64_t hash)
 static void resize(struct cfs_seen *seen, size_t capacity)
 {
     uint64_t *slots = cfs_alloc(capacity * sizeof *slots);
-    for (size_t i = 0; i < seen->capacity; i++)
+    for (size_t i = 0; seen->slots && i < seen->capacity; i++)
         if (seen->slots[i])
             *slot_for(slots, capacity, seen->slots[i]) = seen->slots[i];
     free(seen->slots);

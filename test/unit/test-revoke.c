@@ -93,7 +93,8 @@ START_TEST(entries_widen_to_disjoint_ranges)
     size_t count = 0;
     ck_ok(cfs_revoke_widen(store, profiles, base, (uint64_t[]){6, 1, 5}, 3, &ranges, &count));
     ck_assert_uint_eq(count, 2);
-    ck_assert_mem_eq(ranges, ((struct cfs_range[]){{1, 1}, {4, 3}}), 2 * sizeof *ranges);
+    ck_assert(ranges[0].first == 1 && ranges[0].count == 1);
+    ck_assert(ranges[1].first == 4 && ranges[1].count == 3);
 }
 END_TEST
 
