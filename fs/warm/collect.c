@@ -14,6 +14,8 @@ struct collector {
     const struct cfs_session *session;
     struct cfs_view *view;
     struct cfs_builder *builder;
+    struct cfs_reader *reader;
+    struct cfs_tree *parent;
     struct cfs_revoked *revoked;
     struct cfs_packages *packages;
     uint8_t *piece;
@@ -144,6 +146,17 @@ static char *portable_target(const char *path, const char *target)
     return (char *)out.data;
 }
 
+/* npm writes an index file again each time that it reads one. */
+static bool parent_has(struct collector *c, const char *path, const struct cfs_view_file *file)
+{
+    struct cfs_entry entry;
+    cfs_tree_trim(c->parent, PIECE);
+    return file->stored && cfs_tree_resolve(c->parent, path, &entry) == 0 &&
+           entry.origin == CFS_ORIGIN_BASE && entry.mode == file->attributes.st_mode &&
+           cfs_digest_equal(&entry.content.digest, &file->content.digest) &&
+           !cfs_revoked_entry(c->revoked, &entry);
+}
+
 static int add_file(struct collector *c, const struct cfs_view_file *file,
                     struct cfs_addition *addition)
 {
@@ -190,7 +203,7 @@ static int add(void *context, const char *path, const struct cfs_view_file *file
         c->changes++;
         return cfs_builder_add(c->builder, &addition);
     }
-    if (S_ISREG(attributes->st_mode)) {
+    if (S_ISREG(attributes->st_mode) && !parent_has(c, path, file)) {
         c->changes++;
         addition.purl = package ? package->purl : NULL;
         return add_file(c, file, &addition);
@@ -210,6 +223,8 @@ static int collect(struct collector *c)
     const struct cfs_store *store = c->session->store;
     CFS_TRY(cfs_view_snapshot(store, c->session->view.text, &c->view));
     CFS_TRY(cfs_builder_new(store, &c->builder));
+    CFS_TRY(cfs_reader_new(store, -1, &c->reader));
+    c->parent = cfs_tree_new(cfs_builder_parent(c->builder), c->reader);
     CFS_TRY(cfs_base_current(store, &c->result->base));
     CFS_TRY(cfs_revoked_load(store, &c->result->base, &c->revoked));
     CFS_TRY(cfs_view_walk(c->view, "", true, survey, c));
@@ -231,6 +246,8 @@ int cfs_collect(const struct cfs_session *session, struct cfs_warm_result *out)
     };
     int rc = collect(&c);
     cfs_revoked_autop(&c.revoked);
+    cfs_tree_autop(&c.parent);
+    cfs_reader_autop(&c.reader);
     cfs_builder_autop(&c.builder);
     cfs_view_autop(&c.view);
     cfs_packages_free(c.packages);

@@ -41,7 +41,6 @@ struct cfs_session {
     const struct cfs_warm_options *options;
     int lock;
     struct cfs_text view;
-    struct cfs_digest base; /* that the view is on */
     struct cfs_scratch *scratch;
     struct cfs_sandbox *sandbox;
     struct cfs_strings secrets;

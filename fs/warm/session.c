@@ -43,7 +43,6 @@ int cfs_session_open(const struct cfs_store *store, const struct cfs_config *con
     cfs_autoclose int files = cfs_make_dir(session->scratch->fd, FILES_FOLDER);
     CFS_TRY(files);
     CFS_TRY(cfs_profiles_write_files(profiles, CFS_SANDBOX_CACHE, files));
-    CFS_TRY(cfs_base_current(store, &session->base));
 
     session->view = cfs_views_scratch_name();
     struct cfs_mount_options mount = {.name = session->view.text, .view = cfs_view_options(config)};

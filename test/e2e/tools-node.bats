@@ -1,0 +1,104 @@
+#!/usr/bin/env bats
+# npm, pnpm and yarn, on real packages. After a warm, the network is cut.
+# bats file_tags=slow
+
+load helpers
+load servers
+load tools
+
+setup() {
+    tools_setup
+    needs_program npm
+    echo '{"name": "project", "dependencies": {"ms": "2.1.3", "@types/ms": "0.7.34"}}' >package.json
+    registry=$(npm config get registry)
+    export YARN_REGISTRY=$registry YARN_NPM_REGISTRY_SERVER=$registry
+}
+
+teardown() {
+    tools_teardown
+}
+
+# installs_offline_after_warm LOCKFILE COMMAND...
+installs_offline_after_warm() {
+    cold_install -- "${@:2}"
+    carrelfs warm "$1"
+    agent_runs fresh --no-network -- "${@:2}"
+    [ "$(view_field fresh hit_files)" -gt 0 ]
+}
+
+lock_with_pnpm() {
+    pnpm install --lockfile-only --store-dir "$T/resolving" --config.cache-dir="$T/resolving"
+    rm -rf node_modules
+}
+
+@test "npm installs offline from a lockfile that has no resolved" {
+    npm install --package-lock-only --omit-lockfile-registry-resolved --cache "$T/resolving"
+    run ! grep resolved package-lock.json
+    installs_offline_after_warm package-lock.json npm ci --no-audit
+    [ -f "$T/of-fresh/node_modules/ms/index.js" ]
+    base_has_purl pkg:npm/%40types/ms@0.7.34 content-v2
+    run ! grep _logs "$T/files"
+}
+
+@test "pnpm 10 installs offline" {
+    uses_from_npm pnpm-10 pnpm@10
+    lock_with_pnpm
+    installs_offline_after_warm pnpm-lock.yaml pnpm install --frozen-lockfile
+    [ -f "$T/of-fresh/node_modules/ms/index.js" ]
+    fetch_by_name pnpm pkg:npm/ms
+    base_has_purl pkg:npm/ms@2.1.3 index
+}
+
+@test "pnpm 11 installs offline, also the first of two projects that were warmed at once" {
+    uses_from_conda node-22 nodejs=22
+    uses_from_npm pnpm-11 pnpm@11
+    lock_with_pnpm
+    mkdir "$T/other"
+    echo '{"dependencies": {"is-number": "7.0.0"}}' >"$T/other/package.json"
+    (cd "$T/other" && lock_with_pnpm)
+    cold_install -- pnpm install --frozen-lockfile
+
+    carrelfs warm "$T/other" 3>&- &
+    carrelfs warm pnpm-lock.yaml
+    wait $!
+    cp -r "$T/other" "$T/of-second"
+    agent_runs fresh --no-network -- pnpm install --frozen-lockfile
+    agent_runs second --no-network -- pnpm install --frozen-lockfile
+    [ -f "$T/of-fresh/node_modules/ms/index.js" ]
+    [ -f "$T/of-second/node_modules/is-number/index.js" ]
+}
+
+@test "pnpm's hooks do not run, and a tarball from elsewhere is refused" {
+    uses_from_npm pnpm-10 pnpm@10
+    lock_with_pnpm
+    echo 'throw new Error("the hook ran")' >.pnpmfile.cjs
+    carrelfs warm .
+    sed -i 's|resolution: {|&tarball: http://elsewhere.invalid/ms.tgz, |' pnpm-lock.yaml
+    run -1 carrelfs warm .
+    [[ $output == *elsewhere.invalid*--allow-source* ]]
+}
+
+@test "yarn 1 installs offline, and fetches a revoked package again" {
+    uses_from_npm yarn-1 yarn@1
+    RUN_OPTIONS+=(--env YARN_REGISTRY)
+    yarn install --cache-folder "$T/resolving"
+    rm -r node_modules
+    installs_offline_after_warm yarn.lock yarn install --frozen-lockfile
+    [ -f "$T/of-fresh/node_modules/ms/index.js" ]
+    base_has_purl pkg:npm/%40types/ms@0.7.34
+
+    revoke_file node_modules/ms/index.js
+    agent_runs later -- yarn install --frozen-lockfile
+    [ -f "$T/of-later/node_modules/ms/index.js" ]
+}
+
+@test "yarn berry installs offline" {
+    uses_from_npm yarn-4 @yarnpkg/cli-dist@4
+    touch yarn.lock
+    YARN_GLOBAL_FOLDER=$T/resolving YARN_ENABLE_IMMUTABLE_INSTALLS=false \
+        env -u YARN_REGISTRY yarn install --mode=update-lockfile
+    rm -rf .yarn
+    installs_offline_after_warm yarn.lock yarn install --immutable
+    agent_runs fresh --no-network -- yarn node -e 'require("ms")'
+    base_has_purl pkg:npm/ms@2.1.3
+}
