@@ -1,0 +1,49 @@
+#!/usr/bin/env bats
+
+load helpers
+
+setup() {
+    common_setup
+    mkdir "$T/it's a view"
+}
+
+teardown() {
+    common_teardown
+}
+
+@test "a shell that reads env points every tool into the folder" {
+    eval "$(carrelfs env "it's a view")"
+    local name
+    for name in npm_config_cache npm_config_store_dir pnpm_config_store_dir YARN_CACHE_FOLDER \
+        YARN_GLOBAL_FOLDER PIP_CACHE_DIR UV_CACHE_DIR GOMODCACHE CARGO_HOME MAVEN_OPTS \
+        CONDA_PKGS_DIRS APT_CONFIG CCACHE_DIR; do
+        [[ $(printenv "$name") == *"$T/it's a view/"* ]]
+    done
+    grep -F "\"$T/it's a view/apt/\"" "$APT_CONFIG"
+}
+
+@test "--at gives the paths in a container, as an env file or as JSON" {
+    carrelfs env "it's a view" --at /cache/ --format docker >env-file
+    grep -x npm_config_cache=/cache/npm env-file
+    carrelfs env "it's a view" --at /cache --json | jq -r 'to_entries[] | "\(.key)=\(.value)"' | diff - env-file
+    grep -F '"/cache/apt/"' "it's a view/.carrelfs/apt.conf"
+}
+
+@test "env writes through no symlink that an agent left" {
+    mkdir elsewhere
+    ln -s "$T/elsewhere" "it's a view/.carrelfs"
+    run -0 carrelfs env "it's a view"
+    [[ $output == *"will not use the view"* ]]
+    rm "it's a view/.carrelfs"
+    mkdir "it's a view/.carrelfs"
+    ln -s "$T/elsewhere/file" "it's a view/.carrelfs/apt.conf"
+    carrelfs env "it's a view"
+    [ -z "$(ls -A elsewhere)" ]
+}
+
+@test "env names what is wrong" {
+    run -1 carrelfs env absent --at /cache
+    [[ $output == *absent* ]]
+    run -2 carrelfs env . --at cache
+    run -2 carrelfs env . --format xml
+}

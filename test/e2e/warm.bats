@@ -1,0 +1,240 @@
+#!/usr/bin/env bats
+# What warm does around the package manager: hostile projects, credentials, failures.
+# shellcheck disable=SC2016
+
+load helpers
+load servers
+load tools
+
+setup() {
+    tools_setup
+    own_home
+}
+
+teardown() {
+    tools_teardown
+}
+
+# A project of made-up packages in the working directory, and an empty log at their registry.
+made_up() {
+    needs_program npm
+    start_made_up_npm
+    made_up_project . "$@"
+    : >"$T/npm-registry/log"
+}
+
+# edit_json FILE FILTER
+edit_json() {
+    jq "$2" "$1" >"$T/edited"
+    mv "$T/edited" "$1"
+}
+
+no_scratch_is_left() {
+    [ -z "$(find "$CARRELFS_STORE/views" "$CARRELFS_STORE/tmp" -mindepth 1)" ]
+}
+
+@test "a command's files become the current base, less what a profile leaves out" {
+    run -0 --separate-stderr carrelfs warm -- sh -ec 'cd "$CARRELFS_CACHE"; echo chatter
+        mkdir -p cargo npm/_logs tool/empty; echo 1 >cargo/credentials.toml; echo 2 >npm/_logs/a
+        head -c 9000000 /dev/urandom | tee "$OLDPWD/large" >tool/large; ln -s /cache/tool/large tool/link'
+    [ "$output" = "$(current_base)" ]
+    [ "$(base_files)" = tool/large ]
+    cmp large "$T/base/tool/link"
+    [ -d "$T/base/tool/empty" ]
+    [ "$(provenance origin "$T/base/tool/large")" = base ]
+    carrelfs verify "$T/base"
+}
+
+@test "a warm that adds nothing keeps the base, and existing views keep theirs" {
+    carrelfs warm -- sh -c 'echo 1 >/cache/one'
+    local first
+    first=$(current_base)
+    carrelfs run old -- true
+    run -0 --separate-stderr carrelfs warm --json -- sh -c 'echo 1 >/cache/one'
+    jq -e --arg base "$first" '.base == $base and .changed == false' <<<"$output"
+    carrelfs warm -- sh -c 'echo 2 >/cache/two'
+    [ "$(carrelfs run old -- ls /cache)" = one ]
+    [ "$(carrelfs run new -- ls /cache | xargs)" = "one two" ]
+}
+
+@test "a failed or interrupted warm leaves the base as it was" {
+    carrelfs warm -- sh -c 'echo 1 >/cache/one'
+    local before status signal
+    before=$(current_base)
+    run -1 carrelfs warm -- sh -c 'echo 2 >/cache/two; exit 3'
+    [[ $output == *"exit status 3"* ]]
+    no_scratch_is_left
+    for signal in TERM KILL; do
+        carrelfs warm -- sh -c "trap 'exit 0' TERM; echo 2 >/cache/two; touch $signal
+            while :; do sleep 0.1; done" 3>&- &
+        eventually test -e "$signal"
+        kill "-$signal" $!
+        status=0
+        wait $! || status=$?
+        [ "$status" != 0 ]
+        [ "$(current_base)" = "$before" ]
+        [ "$signal" = KILL ] || no_scratch_is_left
+    done
+    carrelfs warm -- sh -c 'echo 3 >/cache/three'
+    [ "$(base_files | sort | xargs)" = "one three" ]
+}
+
+@test "warms at once lose nothing, even of a file that each adds to" {
+    local pids=() name
+    for name in a b c; do
+        carrelfs warm -- sh -c "echo $name >>/cache/index; sleep 0.2" 3>&- &
+        pids+=($!)
+    done
+    for name in "${pids[@]}"; do
+        wait "$name"
+    done
+    [ "$(carrelfs run reader -- sort /cache/index | xargs)" = "a b c" ]
+}
+
+@test "a file or a name that holds one of the operator's credentials is left out" {
+    printf '//registry.test/:_authToken=${MY_KEY}\n//other.test/:_password=in-the-file\n' >"$HOME/.npmrc"
+    MY_KEY=in-a-variable UNRELATED=x run -0 carrelfs warm -- sh -ec 'cd /cache; echo fine >fine
+        test -z "${UNRELATED:-}"; cp ~/.npmrc copy; echo "x${MY_KEY}x" >echoed; touch "$MY_KEY"'
+    [[ $output == *"left out copy: holds a credential"* && $output != *in-a-variable* ]]
+    [ "$(base_files)" = fine ]
+}
+
+@test "a promoted file that the tool touches stays promoted" {
+    carrelfs run writer -- sh -c 'mkdir /cache/apt; echo 1 >/cache/apt/one_1_all.deb'
+    carrelfs promote writer apt --approve "$(carrelfs promote writer apt --json | jq -r .approval)"
+    carrelfs warm -- sh -c 'touch /cache/apt/one_1_all.deb; echo 2 >/cache/two'
+    base_files
+    [ "$(provenance origin "$T/base/apt/one_1_all.deb")" = promoted ]
+}
+
+@test "an unknown file, a missing tool and wrong usage are named" {
+    touch notes.txt
+    run -1 carrelfs warm notes.txt
+    [[ $output == *"notes.txt is not a lockfile"* ]]
+    run -1 carrelfs warm .
+    [[ $output == *"has no lockfile"* ]]
+    run -1 carrelfs warm absent.lock
+    [[ $output == *absent.lock*"No such file"* ]]
+    run -1 carrelfs warm -- absent-command
+    [[ $output == *"absent-command failed"*"not found"* ]]
+    echo '{"lockfileVersion": 3,' >package-lock.json
+    run -1 carrelfs warm .
+    [[ $output == *"package-lock.json: line 2"* ]]
+    ln -sf "$T/config.json" package-lock.json
+    run -1 carrelfs warm .
+    [[ $output == *"package-lock.json: it is a symlink"* ]]
+    run -2 carrelfs warm
+    run -2 carrelfs warm . -- true
+    run -2 carrelfs warm . --allow notes.txt
+}
+
+@test "a thirteenth tool is a JSON file, and its program may be anywhere on PATH" {
+    mkdir -p "$T/profiles" "$T/opt/bin" "$T/opt/share"
+    echo "{\"profiles\": \"$T/profiles\"}" >"$CARRELFS_CONFIG"
+    cat >"$T/profiles/gems.json" <<'END'
+{
+  "folder": "gems", "purl_type": "gem", "env": {"GEMS": "{cache}"},
+  "leave_out": ["log"], "packages": ["(?<name>\\w+)-(?<version>[\\d.]+)\\.gem"],
+  "warm": {"lockfiles": ["gems\\.lock"], "tools": ["gems"], "run": ["gems <\"$LOCKFILE\""]}
+}
+END
+    echo rake-1.2 >gems.lock
+    run -1 carrelfs warm gems.lock
+    [[ $output == *"gems.lock needs gems, which is not on PATH"* ]]
+
+    echo content >"$T/opt/share/gem"
+    printf '#!/bin/sh\nmkdir $GEMS; touch $GEMS/log; cp %s $GEMS/$(cat).gem\n' "$T/opt/share/gem" >"$T/opt/bin/gems"
+    chmod +x "$T/opt/bin/gems"
+    PATH=$T/opt/bin:$PATH carrelfs warm gems.lock
+    [ "$(carrelfs run agent -- sh -c 'ls $GEMS')" = rake-1.2.gem ]
+    base_has_purl pkg:gem/rake@1.2
+}
+
+# bats test_tags=slow
+@test "a project's scripts and settings have no say" {
+    made_up left@1.0.0
+    edit_json package.json '.scripts = {preinstall: "touch /cache/ran", prepare: "touch /cache/ran"}'
+    printf 'registry=http://elsewhere.invalid/\nignore-scripts=false\ncache=/cache/moved\n' >.npmrc
+    mkdir example
+    echo '{"dependencies": {"a": "someone/repository"}}' >example/package.json
+    run -0 carrelfs warm .
+    [[ $output == *"ignoring ./example/package.json"* ]]
+    base_files >"$T/files"
+    grep content-v2 "$T/files"
+    run -1 grep -v ^npm/_cacache/ "$T/files"
+    [ ! -e node_modules ]
+}
+
+# bats test_tags=slow
+@test "a source outside the operator's registry is refused, however it is spelled" {
+    made_up left@1.0.0
+    cp package-lock.json "$T/good"
+    local change entry='.packages["node_modules/left"]'
+    for change in '.resolved = "http://elsewhere.invalid/left.tgz"' \
+        ".resolved = \"http://$ADDRESS@elsewhere.invalid/left.tgz\"" \
+        '.resolved += "?a-message"' '.resolved = "someone/repository"' \
+        '.resolved = "file:/etc/left.tgz"' '.resolved = "git+ssh://git@elsewhere.invalid/left"' \
+        'del(.resolved) | .version = "https://elsewhere.invalid/left.tgz"' \
+        'del(.resolved) | .name = "left@someone/repository#"' \
+        '.dependencies = {more: "github:someone/repository"}'; do
+        jq "$entry |= ($change)" "$T/good" | sed 's/"resolved"/"\\u0072esolved"/' >package-lock.json
+        run -1 carrelfs warm package-lock.json
+        [[ $output == 'carrelfs: ./package-lock.json: "'* ]]
+    done
+    [ ! -s "$T/npm-registry/log" ]
+}
+
+# bats test_tags=slow
+@test "--allow-source admits a second registry" {
+    made_up left@1.0.0
+    local second=$npm_config_registry
+    export npm_config_registry=http://registry.invalid/
+    run -1 carrelfs warm .
+    carrelfs warm . --allow-source "$second"
+    base_has_purl pkg:npm/left@1.0.0
+}
+
+# bats test_tags=slow
+@test "a BOM, CRLF, workspaces, an alias and no resolved are all accepted" {
+    made_up left@1.0.0
+    mkdir -p packages/inner
+    echo '{"name": "inner", "version": "1.0.0", "dependencies": {"other": "npm:@scope/right@2.0.0"}}' \
+        >packages/inner/package.json
+    edit_json package.json '.workspaces = ["packages/*"]'
+    npm install --package-lock-only --omit-lockfile-registry-resolved --cache "$T/resolving"
+    sed -i 's/$/\r/; 1s/^/\xef\xbb\xbf/' package.json package-lock.json
+    echo "registry=$npm_config_registry" >"$HOME/.npmrc"
+    unset npm_config_registry
+    carrelfs warm package-lock.json
+    : >"$T/npm-registry/log"
+    agent_runs fresh -- npm ci --no-audit
+    [ -f "$T/of-fresh/node_modules/other/data" ]
+    [ ! -s "$T/npm-registry/log" ]
+    carrelfs warm package-lock.json --json | jq -e '.changed == false'
+}
+
+# bats test_tags=slow
+@test "a lockfile alone is enough, and a login in the registry's URL stays out of the base" {
+    made_up left@1.0.0
+    edit_json package-lock.json 'del(.packages[].resolved)'
+    mkdir "$T/alone"
+    cp package-lock.json "$T/alone"
+    npm_config_registry=http://operator:pw@$ADDRESS/ carrelfs warm "$T/alone"
+    base_files >"$T/files"
+    grep content-v2 "$T/files"
+    run -1 grep -r operator:pw "$T/base"
+}
+
+# bats test_tags=slow
+@test "a revoked package is left out, and that is said" {
+    made_up left@1.0.0 right@1.0.0
+    carrelfs warm .
+    base_files
+    carrelfs revoke "$(provenance sha256 "$T/base/npm/$(grep -rl left-1.0.0 "$T/base/npm" |
+        xargs cut -sf2 | jq -r '.integrity[7:]' | base64 -d | od -An -v -tx1 | tr -d ' \n' |
+        sed -E 's|(..)(..)|_cacache/content-v2/sha512/\1/\2/|')")"
+    run -0 --separate-stderr carrelfs warm . --json
+    jq -e '.left_out == ["pkg:npm/left@1.0.0: revoked"]' <<<"$output"
+    base_has_purl pkg:npm/right@1.0.0
+    run -1 grep left "$T/statements"
+}

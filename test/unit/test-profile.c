@@ -1,0 +1,195 @@
+/* Profiles: their errors, their path rules, and the packages that paths make up. */
+#include "support.h"
+#include "warm/internal.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define HEX20 "0123456789abcdef0123"
+#define HEX60 HEX20 HEX20 HEX20
+#define NPM_INDEX "npm/_cacache/index-v5/00/11/" HEX60
+
+static struct cfs_profiles *shipped(void)
+{
+    struct cfs_profiles *profiles = NULL;
+    ck_ok(cfs_profiles_load(NULL, &profiles));
+    return profiles;
+}
+
+static int load_with(const char *name, const char *text, struct cfs_profiles **out)
+{
+    cfs_autofree char *folder = cfs_strdup(test_folder());
+    cfs_autoclose int fd = cfs_open_dir(AT_FDCWD, folder);
+    ck_ok(cfs_replace_file(fd, name, text, strlen(text)));
+    return cfs_profiles_load(&(struct cfs_config){.profiles = folder}, out);
+}
+
+START_TEST(a_broken_profile_names_the_file_the_line_and_the_key)
+{
+    static const char *const CASES[][2] = {
+        {"{\n\"folder\": \"a\",\n\"env\": {},\n\"pahts\": []}", "line 4, key \"pahts\""},
+        {"{\"folder\": \"a\", \"env\": {},\n\"paths\": [\"\\\"\",\n\"(\"]}",
+         "line 3, key \"paths\""},
+        {"\xef\xbb\xbf{\r\n\"folder\": \"../a\"}", "line 2, key \"folder\""},
+        {"{\"folder\": \"a\", \"env\": {\n\"A B\": \"\"}}", "line 2, key \"A B\""},
+        {"{\"folder\": \"a\", \"env\": {\n\"A\": 1}}", "line 2, key \"A\": must be a string"},
+        {"\n{\"folder\": \"a\"}", "line 2, key \"env\": is missing"},
+        {"{\"folder\": \"a\", \"env\": {},\n\"warm\": {\"lockfiles\": [\"a\"]}}",
+         "line 2, key \"run\""},
+        {"{\"folder\": \"a\",\n\"env\" {}}", "line 2"},
+        {"[]", "line 1"},
+        {"{\"folder\": \"npm\", \"env\": {}}", "the same \"folder\""},
+    };
+    for (size_t i = 0; i < CFS_COUNT(CASES); i++) {
+        cfs_auto(cfs_profiles) profiles = NULL;
+        ck_assert_int_lt(load_with("tool.json", CASES[i][0], &profiles), 0);
+        ck_assert_msg(strstr(cfs_error(), "tool.json") && strstr(cfs_error(), CASES[i][1]), "%s",
+                      cfs_error());
+    }
+}
+END_TEST
+
+START_TEST(the_operators_profile_replaces_one_of_the_same_name)
+{
+    cfs_auto(cfs_profiles) profiles = NULL;
+    ck_ok(
+        load_with("npm.json", "{\"folder\": \"n\", \"env\": {\"N\": \"{cache}/{x}\"}}", &profiles));
+    ck_assert_uint_eq(profiles->count, 12);
+    cfs_autostrings struct cfs_strings variables = {0};
+    cfs_profiles_env(profiles, "/c", "/f", &variables);
+    ck_assert(cfs_strings_has(&variables, "N=/c/n/{x}"));
+    ck_assert(!cfs_strings_has(&variables, "npm_config_cache=/c/npm"));
+}
+END_TEST
+
+START_TEST(path_rules_admit_no_free_text_where_names_are_digests)
+{
+    static const char *const FIT[] = {
+        NPM_INDEX,
+        "npm/_cacache/content-v2/sha512/00/11/" HEX60 HEX60 "abcd",
+        "pnpm/store/v11/files/00/" HEX60 HEX60 "abcdef-exec",
+        "go/cache/download/example.test/!a/@v/v1.0.0.zip",
+        "maven/org/a/b/1.0/b-1.0.jar",
+        "apt/hello_2.10-3_amd64.deb",
+    };
+    static const char *const UNFIT[] = {
+        "npm",
+        "notes.txt",
+        NPM_INDEX "\n",
+        NPM_INDEX "/more",
+        "npm/_cacache/index-v5/00/11/read-me",
+        "pip/http-v2/read-me",
+        "cargo/credentials.toml",
+        "cargo/bin/cargo",
+        "go/cache/download/a/../@v/v1.0.0.zip",
+        "maven/org/a/b/1.0/other-1.0.jar",
+    };
+    cfs_auto(cfs_profiles) profiles = shipped();
+    for (size_t i = 0; i < CFS_COUNT(FIT); i++)
+        ck_ok(cfs_profiles_check_path(profiles, FIT[i]));
+    for (size_t i = 0; i < CFS_COUNT(UNFIT); i++)
+        ck_assert_msg(cfs_profiles_check_path(profiles, UNFIT[i]) == -EINVAL, "%s", UNFIT[i]);
+}
+END_TEST
+
+START_TEST(a_path_tells_its_purl)
+{
+    static const char *const CASES[][2] = {
+        {"go/example.test/!big/v2@v2.0.1/a.go", "pkg:golang/example.test/Big/v2@v2.0.1"},
+        {"cargo/registry/cache/x-0/md-5-0.10.6.crate", "pkg:cargo/md-5@0.10.6"},
+        {"maven/org/slf4j/slf4j-api/2.0.9/slf4j-api-2.0.9.jar",
+         "pkg:maven/org.slf4j/slf4j-api@2.0.9"},
+        {"conda/ca-certificates-2024.2.2-h0_0/info/a", "pkg:conda/ca-certificates@2024.2.2"},
+        {"apt/g++_4%3a12.2.0-3_amd64.deb", "pkg:deb/g%2B%2B@4:12.2.0-3"},
+        {"uv/wheels-v5/pypi/six/1.16.0-py3-none-any.http", "pkg:pypi/six@1.16.0"},
+        {"pnpm/store/v10/index/00/ab-@types+ms@0.7.34.json", "pkg:npm/%40types/ms@0.7.34"},
+        {"yarn/v6/npm-a-b-1.0.0-rc.1-" HEX20 HEX20 "-integrity/node_modules/a-b/x",
+         "pkg:npm/a-b@1.0.0-rc.1"},
+        {"apt/--option_1_all.deb", NULL},
+        {NPM_INDEX, NULL},
+    };
+    cfs_auto(cfs_profiles) profiles = shipped();
+    for (size_t i = 0; i < CFS_COUNT(CASES); i++) {
+        cfs_autofree char *purl = cfs_profiles_purl(profiles, CASES[i][0]);
+        ck_assert_pstr_eq(purl, CASES[i][1]);
+    }
+}
+END_TEST
+
+START_TEST(a_purl_can_be_no_option_url_or_path)
+{
+    static const char *const BAD[] = {
+        "pkg:npm/-g@1.0.0", "pkg:npm/a/b@1.0.0", "pkg:npm/a@latest",
+        "pkg:npm/a@1.tgz",  "pkg:npm/a@1?x=y",   "pkg:golang/a/../b@v1",
+        "pkg:pypi/a%20b@1", "pkg:pypi/a%00b@1",  "pkg:pypi/a@http%3A%2F%2Fb",
+        "pkg:npm/a",        "npm/a@1",           "",
+    };
+    struct cfs_purl purl;
+    for (size_t i = 0; i < CFS_COUNT(BAD); i++)
+        ck_assert_msg(cfs_purl_parse(BAD[i], &purl) == -EINVAL, "%s", BAD[i]);
+    ck_ok(cfs_purl_parse("pkg:npm/@types/ms@1.0.0%2Bb", &purl));
+    ck_assert_str_eq(purl.name, "@types/ms");
+    ck_assert_str_eq(purl.version, "1.0.0+b");
+}
+END_TEST
+
+START_TEST(a_package_is_its_tree_and_what_points_to_it)
+{
+    static const char INDEX[] =
+        "junk\n0\t{\"key\": \"make-fetch-happen:request-cache:http://r.test/"
+        "@s/a/-/a-1.0.0.tgz\", \"integrity\": \"sha512-AAECAw==\"}";
+    static const char CONTENT[] = "npm/_cacache/content-v2/sha512/00/01/0203";
+    cfs_auto(cfs_profiles) profiles = shipped();
+    cfs_auto(cfs_packages) packages = cfs_packages_new(profiles);
+    cfs_packages_add(packages, CONTENT, NULL, NULL, 0);
+    cfs_packages_add(packages, NPM_INDEX, NULL, INDEX, strlen(INDEX));
+    cfs_packages_add(packages, "uv/archive-v0/one", NULL, NULL, 0);
+    cfs_packages_add(packages, "uv/archive-v0/two", NULL, NULL, 0);
+    cfs_packages_add(packages, "uv/wheels-v5/pypi/a/1-any", "../../../archive-v0/one", NULL, 0);
+    cfs_packages_add(packages, "uv/wheels-v5/pypi/a/1-any.http", NULL, NULL, 0);
+
+    const struct cfs_package *package = cfs_packages_find(packages, CONTENT);
+    ck_assert_str_eq(package->purl, "pkg:npm/%40s/a@1.0.0");
+    ck_assert(cfs_strings_has(&package->paths, NPM_INDEX));
+    package = cfs_packages_find(packages, "uv/archive-v0/one/a/b.py");
+    ck_assert_str_eq(package->purl, "pkg:pypi/a@1");
+    ck_assert_uint_eq(package->paths.count, 3);
+    ck_assert_uint_eq(cfs_packages_find(packages, "uv/archive-v0/two/c")->paths.count, 1);
+    ck_assert_ptr_null(cfs_packages_find(packages, "uv/CACHEDIR.TAG"));
+}
+END_TEST
+
+START_TEST(a_sandbox_inherits_the_registry_without_its_login)
+{
+    setenv("HOME", test_folder(), 1);
+    setenv("PIP_INDEX_URL", "https://me:p@ss@r.test/@x/simple", 1);
+    setenv("npm_config__authToken", "secret", 1);
+    cfs_auto(cfs_profiles) profiles = shipped();
+    cfs_autostrings struct cfs_strings variables = {0};
+    cfs_profiles_inherit(profiles, &variables);
+    ck_assert(cfs_strings_has(&variables, "PIP_INDEX_URL=https://r.test/@x/simple"));
+    ck_assert(!cfs_strings_has(&variables, "npm_config__authToken=secret"));
+}
+END_TEST
+
+START_TEST(a_source_must_lie_under_the_registry)
+{
+    static const char REGISTRY[] = "https://me:pw@r.test/npm/";
+    static const char *const OUTSIDE[] = {
+        "https://r.test/npm-other/a", "https://r.test/npm/../a",   "https://r.test/npm/%2E%2e/a",
+        "https://r.test/npm/a?text",  "https://r.test/npm/a#text", "https://r.test/npm/.\t./a",
+        "https://x@r.test/npm/a",     "git+https://r.test/npm/a",  "https://r.test.x.test/npm/a",
+    };
+    for (size_t i = 0; i < CFS_COUNT(OUTSIDE); i++)
+        ck_assert_msg(!cfs_source_is_under(OUTSIDE[i], REGISTRY, false), "%s", OUTSIDE[i]);
+    ck_assert(cfs_source_is_under("https://r.test/npm/a/-/a-1.tgz#0af", REGISTRY, false));
+    ck_assert(!cfs_source_is_under("https://r.test@x.test/a", "https://r.test", true));
+}
+END_TEST
+
+TEST_MAIN("profile", a_broken_profile_names_the_file_the_line_and_the_key,
+          the_operators_profile_replaces_one_of_the_same_name,
+          path_rules_admit_no_free_text_where_names_are_digests, a_path_tells_its_purl,
+          a_purl_can_be_no_option_url_or_path, a_package_is_its_tree_and_what_points_to_it,
+          a_sandbox_inherits_the_registry_without_its_login, a_source_must_lie_under_the_registry)
