@@ -68,7 +68,7 @@ END
 @test "Maven downloads no artifact after a warm, under another mirror id too" {
     uses_debian mvn
     local plugin=/usr/share/maven-repo/org/apache/maven/plugins/maven-dependency-plugin
-    MAVEN_DEPENDENCY_PLUGIN_VERSION=$(find "$plugin" -name '[0-9]*.*.*' -type d -printf '%f\n')
+    MAVEN_DEPENDENCY_PLUGIN_VERSION=$(find "$plugin" -name '3.*' -type d -printf '%f\n')
     export MAVEN_DEPENDENCY_PLUGIN_VERSION
     mkdir "$HOME/.m2"
     echo "<settings><mirrors><mirror><id>operators</id><mirrorOf>*</mirrorOf>
