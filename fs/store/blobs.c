@@ -11,17 +11,12 @@
 #define BATCH 128 /* descriptors that are open at once */
 #define RACE_TRIES 8
 
-struct fresh_file {
-    int fd;
-    uint64_t size;
-};
-
 struct batch {
     const struct cfs_store *store;
     int refs_fd, scratch_fd;
     struct cfs_offer *offers;
     size_t count;
-    struct fresh_file files[BATCH];
+    int fds[BATCH];
     struct cfs_content places[BATCH];
 };
 
@@ -32,50 +27,33 @@ static struct cfs_text scratch_name(const char *kind, size_t index)
     return name;
 }
 
-static int append(void *context, const void *data, size_t size)
-{
-    struct fresh_file *file = context;
-    if (cfs_write_sparse(file->fd, data, size, file->size) < 0)
-        return cfs_fail_errno("cannot write a blob");
-    file->size += size;
-    return 0;
-}
-
 static int write_fresh(struct batch *batch, size_t index)
 {
     const struct cfs_offer *offer = &batch->offers[index];
-    struct fresh_file *file = &batch->files[index];
-    file->fd = openat(batch->scratch_fd, scratch_name("fresh", index).text,
-                      O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (file->fd < 0)
+    int fd = batch->fds[index] = openat(batch->scratch_fd, scratch_name("fresh", index).text,
+                                        O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
         return cfs_fail_errno("cannot make a blob");
     struct cfs_content *found = &batch->places[index];
-    CFS_TRY(cfs_object_copy(&offer->source, append, file, found));
+    CFS_TRY(cfs_object_write(&offer->source, fd, 0, found));
     if (found->size != offer->content.size ||
         !cfs_digest_equal(&found->digest, &offer->content.digest) ||
         !cfs_digest_equal(&found->chunks, &offer->content.chunks))
         return cfs_fail(-EBADMSG, "the bytes offered are not %s",
                         cfs_hex(&offer->content.digest).text);
-    if (ftruncate(file->fd, (off_t)file->size) < 0)
+    if (ftruncate(fd, (off_t)(found->size + cfs_list_size(found->size))) < 0)
         return cfs_fail_errno("cannot write a blob");
     /* Only a start: fsync waits for it and reports its failures. */
-    (void)sync_file_range(file->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+    (void)sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
     return 0;
 }
 
-static int sync_fresh(const struct fresh_file *file)
+static int sync_fresh(int fd)
 {
-    if (fsync(file->fd) < 0)
+    if (fsync(fd) < 0)
         return cfs_fail_errno("cannot sync a blob");
-    (void)posix_fadvise(file->fd, 0, 0, POSIX_FADV_DONTNEED);
+    (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
     return 0;
-}
-
-static bool pack_reads_back(const struct cfs_store *store, struct cfs_content place)
-{
-    cfs_autoclose int fd =
-        cfs_object_open(store, store->fd, cfs_name_of("packs/", &place.pack).text);
-    return fd >= 0 && cfs_object_check(fd, &place) == 0;
 }
 
 /* Links a file of the scratch folder into refs/, if it reads back right. */
@@ -110,10 +88,10 @@ static int pin_blob(const struct batch *batch, const char *fresh, const char *he
     return -EAGAIN;
 }
 
-static int publish(const struct batch *batch, size_t index)
+static int publish(struct batch *batch, size_t index)
 {
-    const struct cfs_content *place = &batch->places[index];
-    if (!cfs_digest_is_zero(&place->pack) && pack_reads_back(batch->store, *place) &&
+    struct cfs_content *place = &batch->places[index];
+    if (!cfs_digest_is_zero(&place->pack) && cfs_packed_check(batch->store, place) == 0 &&
         cfs_refs_point(batch->store, batch->refs_fd, place) == 0)
         return 0;
     struct cfs_text fresh = scratch_name("fresh", index), held = scratch_name("held", index);
@@ -136,8 +114,8 @@ static void adopt_batch(struct batch *batch)
         offers[i].result = write_fresh(batch, i);
     for (size_t i = 0; i < batch->count; i++) {
         if (offers[i].result == 0)
-            offers[i].result = sync_fresh(&batch->files[i]);
-        cfs_closep(&batch->files[i].fd);
+            offers[i].result = sync_fresh(batch->fds[i]);
+        cfs_closep(&batch->fds[i]);
     }
     cfs_packs_find(batch->store, batch->places, batch->count);
     for (size_t i = 0; i < batch->count; i++)

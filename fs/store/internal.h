@@ -26,9 +26,17 @@ static inline uint64_t cfs_list_size(uint64_t size)
     return size > CFS_CHUNK ? (size + CFS_CHUNK - 1) / CFS_CHUNK * CFS_DIGEST_SIZE : 0;
 }
 
+/* The size of the content in a blob of this size. */
+static inline uint64_t cfs_blob_size(uint64_t stored)
+{
+    uint64_t unit = CFS_CHUNK + CFS_DIGEST_SIZE;
+    return stored > CFS_CHUNK ? stored - (stored + unit - 1) / unit * CFS_DIGEST_SIZE : stored;
+}
+
 /* ---- Names ---- */
 
 #define CFS_PACK_LINK_PREFIX "pack-"
+#define CFS_REFS_STAGED ".staged" /* a reference on its way to replacing another */
 
 struct cfs_name {
     char text[96];
@@ -39,6 +47,8 @@ struct cfs_name cfs_blob_name(const struct cfs_digest *digest); /* blobs/aa/<dig
 bool cfs_name_parse(const char *name, const char *prefix, struct cfs_digest *out);
 /* The digests that name files in a folder, sorted. The caller frees the array. */
 int cfs_list_digests(int dirfd, const char *folder, struct cfs_digest **out, size_t *count);
+/* For qsort() and bsearch() over items that start with a digest. */
+int cfs_compare_digests(const void *a, const void *b);
 int cfs_sync_dir(int dirfd, const char *name);
 /* flock(), through signals. */
 int cfs_flock(int fd, int operation);
@@ -67,10 +77,19 @@ int cfs_object_check(int fd, struct cfs_content *content);
 int cfs_blob_check(const struct cfs_store *store, int dirfd, const char *name,
                    struct cfs_content *content);
 
+/* Checks that a whole file has the SHA-256 `id`. -EIO if not. Sets no message. */
+int cfs_pack_check(const struct cfs_store *store, int dirfd, const char *name,
+                   const struct cfs_digest *id);
+/* cfs_object_check() for content in packs/. */
+int cfs_packed_check(const struct cfs_store *store, struct cfs_content *content);
+
 /* Measures `source` while handing its bytes, and then its chunk list, to `sink`. */
-typedef int cfs_sink(void *context, const void *data, size_t size);
-int cfs_object_copy(const struct cfs_source *source, cfs_sink *sink, void *context,
+typedef int cfs_object_sink(void *context, const void *data, size_t size);
+int cfs_object_copy(const struct cfs_source *source, cfs_object_sink *sink, void *context,
                     struct cfs_content *out);
+/* Stores an object at `offset` of a file that has only zeros from there on. */
+int cfs_object_write(const struct cfs_source *source, int fd, uint64_t offset,
+                     struct cfs_content *out);
 /* Writes past the end of a file, skipping whole blocks of zeros. Truncate to the full size last. */
 int cfs_write_sparse(int fd, const void *data, size_t size, uint64_t offset);
 /* Copies checked content to the start of an empty file. */
@@ -114,13 +133,17 @@ int cfs_pack_footer_parse(const void *footer, uint64_t pack_size, struct cfs_pac
 int cfs_pack_row_parse(const struct cfs_pack_index *index, const void *row,
                        struct cfs_content *out);
 /* Every object that a pack's index names, without `chunks`. The caller frees the array. */
-int cfs_pack_objects(const struct cfs_store *store, const struct cfs_digest *id,
+int cfs_pack_objects(int dirfd, const char *prefix, const struct cfs_digest *id,
                      struct cfs_content **out, size_t *count);
-/* Fills in `pack` and `offset` of each item whose `pack` is zero and that some index names. */
+/* Fills in `pack` and `offset` of each item whose `pack` is zero and that the index names. */
+void cfs_pack_find(const struct cfs_store *store, const struct cfs_digest *id,
+                   struct cfs_content *items, size_t count);
+/* The same over every pack that is not set aside. */
 void cfs_packs_find(const struct cfs_store *store, struct cfs_content *items, size_t count);
 /* Whether fsck set a pack aside. Bases may still read its good objects; nothing new may use it. */
 bool cfs_pack_is_set_aside(const struct cfs_store *store, const struct cfs_digest *id);
-#define CFS_SET_ASIDE_PREFIX "damaged/pack-"
+#define CFS_DAMAGED "damaged"
+#define CFS_SET_ASIDE_PREFIX CFS_DAMAGED "/" CFS_PACK_LINK_PREFIX
 
 /* ---- Directory objects ---- */
 

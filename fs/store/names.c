@@ -37,3 +37,8 @@ int cfs_list_digests(int dirfd, const char *folder, struct cfs_digest **out, siz
         *count += cfs_name_parse(names.items[i], "", &(*out)[*count]);
     return 0;
 }
+
+int cfs_compare_digests(const void *a, const void *b)
+{
+    return memcmp(a, b, CFS_DIGEST_SIZE);
+}

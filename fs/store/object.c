@@ -106,15 +106,43 @@ int cfs_blob_check(const struct cfs_store *store, int dirfd, const char *name,
     if (fstat(fd, &file) < 0)
         return cfs_errno();
     uint64_t stored = (uint64_t)file.st_size;
-    uint64_t unit = CFS_CHUNK + CFS_DIGEST_SIZE;
-    uint64_t list = stored > CFS_CHUNK ? (stored + unit - 1) / unit * CFS_DIGEST_SIZE : 0;
-    content->size = stored - list;
+    content->size = cfs_blob_size(stored);
     content->offset = 0;
-    return cfs_list_size(content->size) == list ? cfs_object_check(fd, content) : -EIO;
+    return content->size + cfs_list_size(content->size) == stored ? cfs_object_check(fd, content)
+                                                                  : -EIO;
 }
 
-static int copy_bytes(const struct cfs_source *source, struct cfs_measure *measure, cfs_sink *sink,
-                      void *context)
+int cfs_packed_check(const struct cfs_store *store, struct cfs_content *content)
+{
+    cfs_autoclose int fd =
+        cfs_object_open(store, store->fd, cfs_name_of("packs/", &content->pack).text);
+    return fd < 0 ? fd : cfs_object_check(fd, content);
+}
+
+int cfs_pack_check(const struct cfs_store *store, int dirfd, const char *name,
+                   const struct cfs_digest *id)
+{
+    cfs_autoclose int fd = cfs_object_open(store, dirfd, name);
+    CFS_TRY(fd);
+    struct stat file;
+    if (fstat(fd, &file) < 0)
+        return cfs_errno();
+    uint8_t *buffer = cfs_map(CHECK_STEP);
+    int rc = buffer ? 0 : -ENOMEM;
+    struct cfs_hasher hasher;
+    cfs_hasher_init(&hasher);
+    for (uint64_t at = 0; rc == 0 && at < (uint64_t)file.st_size; at += CHECK_STEP) {
+        size_t step = CFS_MIN(CHECK_STEP, (uint64_t)file.st_size - at);
+        rc = cfs_read_aligned(fd, buffer, step, at);
+        cfs_hasher_add(&hasher, buffer, step);
+    }
+    cfs_unmap(buffer, CHECK_STEP);
+    struct cfs_digest found = cfs_hasher_end(&hasher);
+    return rc < 0 ? rc : cfs_digest_equal(&found, id) ? 0 : -EIO;
+}
+
+static int copy_bytes(const struct cfs_source *source, struct cfs_measure *measure,
+                      cfs_object_sink *sink, void *context)
 {
     cfs_autofree uint8_t *buffer =
         source->data ? NULL : cfs_resize(NULL, CFS_MIN(source->size, CFS_CHUNK), 1);
@@ -134,7 +162,7 @@ static int copy_bytes(const struct cfs_source *source, struct cfs_measure *measu
     return 0;
 }
 
-int cfs_object_copy(const struct cfs_source *source, cfs_sink *sink, void *context,
+int cfs_object_copy(const struct cfs_source *source, cfs_object_sink *sink, void *context,
                     struct cfs_content *out)
 {
     struct cfs_measure measure;
@@ -160,4 +188,24 @@ int cfs_write_sparse(int fd, const void *data, size_t size, uint64_t offset)
         at += step;
     }
     return size ? cfs_pwrite_all(fd, bytes + pending, size - pending, offset + pending) : 0;
+}
+
+struct file_sink {
+    int fd;
+    uint64_t offset;
+};
+
+static int write_on(void *context, const void *data, size_t size)
+{
+    struct file_sink *sink = context;
+    if (cfs_write_sparse(sink->fd, data, size, sink->offset) < 0)
+        return cfs_fail_errno("cannot store content");
+    sink->offset += size;
+    return 0;
+}
+
+int cfs_object_write(const struct cfs_source *source, int fd, uint64_t offset,
+                     struct cfs_content *out)
+{
+    return cfs_object_copy(source, write_on, &(struct file_sink){fd, offset}, out);
 }

@@ -51,10 +51,9 @@ static int read_exactly(int fd, void *data, size_t size, uint64_t offset)
     return count < 0 ? (int)count : (size_t)count == size ? 0 : -EIO;
 }
 
-static int open_index(const struct cfs_store *store, const struct cfs_digest *id,
-                      struct cfs_pack_index *index)
+static int open_index(int dirfd, const char *name, struct cfs_pack_index *index)
 {
-    cfs_autoclose int fd = openat(store->fd, cfs_name_of("packs/", id).text, O_RDONLY | O_CLOEXEC);
+    cfs_autoclose int fd = openat(dirfd, name, O_RDONLY | O_CLOEXEC);
     struct stat file;
     if (fd < 0 || fstat(fd, &file) < 0)
         return cfs_errno();
@@ -77,12 +76,12 @@ static int read_rows(int fd, const struct cfs_pack_index *index, size_t first, s
                         index->start + first * CFS_PACK_ROW_SIZE);
 }
 
-int cfs_pack_objects(const struct cfs_store *store, const struct cfs_digest *id,
+int cfs_pack_objects(int dirfd, const char *prefix, const struct cfs_digest *id,
                      struct cfs_content **out, size_t *count)
 {
     struct cfs_pack_index index = {0};
     cfs_autobuf struct cfs_buf rows = {0};
-    cfs_autoclose int fd = open_index(store, id, &index);
+    cfs_autoclose int fd = open_index(dirfd, cfs_name_of(prefix, id).text, &index);
     int rc = fd < 0 ? fd : read_rows(fd, &index, 0, index.ends[CFS_PACK_BUCKETS - 1], &rows);
     if (rc < 0)
         return cfs_fail(rc, "cannot read the index of packs/%s: %s", cfs_hex(id).text,
@@ -95,12 +94,12 @@ int cfs_pack_objects(const struct cfs_store *store, const struct cfs_digest *id,
     return 0;
 }
 
-static void find_in_pack(const struct cfs_store *store, const struct cfs_digest *id,
-                         struct cfs_content *items, size_t count)
+void cfs_pack_find(const struct cfs_store *store, const struct cfs_digest *id,
+                   struct cfs_content *items, size_t count)
 {
     struct cfs_pack_index index = {0};
     cfs_autobuf struct cfs_buf rows = {0};
-    cfs_autoclose int fd = open_index(store, id, &index);
+    cfs_autoclose int fd = open_index(store->fd, cfs_name_of("packs/", id).text, &index);
     for (struct cfs_content *item = items; fd >= 0 && item < items + count; item++) {
         uint8_t bucket = item->digest.bytes[0];
         if (!cfs_digest_is_zero(&item->pack) ||
@@ -125,7 +124,7 @@ void cfs_packs_find(const struct cfs_store *store, struct cfs_content *items, si
         return;
     for (size_t i = 0; i < pack_count; i++)
         if (!cfs_pack_is_set_aside(store, &ids[i]))
-            find_in_pack(store, &ids[i], items, count);
+            cfs_pack_find(store, &ids[i], items, count);
 }
 
 bool cfs_pack_is_set_aside(const struct cfs_store *store, const struct cfs_digest *id)

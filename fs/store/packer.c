@@ -154,16 +154,11 @@ void cfs_packer_drop(struct cfs_packer *packer)
     packer->pending.size = size - packer->written;
 }
 
-static int compare_rows(const void *a, const void *b)
-{
-    return memcmp(a, b, CFS_DIGEST_SIZE);
-}
-
 static int finish(struct cfs_packer *packer)
 {
     struct cfs_content *rows = (struct cfs_content *)packer->rows.data;
     size_t count = packer->rows.size / sizeof *rows;
-    qsort(rows, count, sizeof *rows, compare_rows);
+    qsort(rows, count, sizeof *rows, cfs_compare_digests);
     struct cfs_buf *out = &packer->pending;
     for (size_t i = 0; i < count; i++) {
         cfs_buf_add(out, &rows[i].digest, sizeof rows[i].digest);
@@ -250,7 +245,7 @@ static int read_indexes(struct cfs_packer *packer)
         cfs_autofree struct cfs_content *objects = NULL;
         size_t object_count = 0;
         if (cfs_pack_is_set_aside(packer->store, &ids[i]) ||
-            cfs_pack_objects(packer->store, &ids[i], &objects, &object_count) < 0)
+            cfs_pack_objects(packer->store->fd, "packs/", &ids[i], &objects, &object_count) < 0)
             continue;
         for (size_t j = 0; j < object_count; j++)
             (void)remember(packer, &objects[j]);

@@ -14,7 +14,6 @@
 #define BASE64 sodium_base64_VARIANT_URLSAFE_NO_PADDING
 #define PACK_DIGITS 43
 #define TEXT_MAX 59 /* ext4 keeps this much of a symlink in its inode */
-#define STAGED ".staged"
 
 int cfs_refs_lock(int refs_fd)
 {
@@ -55,12 +54,12 @@ int cfs_refs_link(int from_fd, const char *from, int refs_fd, const char *name)
         return 0;
     if (errno != EEXIST)
         return cfs_errno();
-    (void)unlinkat(refs_fd, STAGED, 0);
-    if (linkat(from_fd, from, refs_fd, STAGED, 0) < 0)
+    (void)unlinkat(refs_fd, CFS_REFS_STAGED, 0);
+    if (linkat(from_fd, from, refs_fd, CFS_REFS_STAGED, 0) < 0)
         return cfs_errno();
-    int rc = renameat(refs_fd, STAGED, refs_fd, name) < 0 ? cfs_errno() : 0;
+    int rc = renameat(refs_fd, CFS_REFS_STAGED, refs_fd, name) < 0 ? cfs_errno() : 0;
     /* Renaming one link of an inode over another leaves both. */
-    (void)unlinkat(refs_fd, STAGED, 0);
+    (void)unlinkat(refs_fd, CFS_REFS_STAGED, 0);
     return rc;
 }
 
@@ -91,9 +90,9 @@ int cfs_refs_point(const struct cfs_store *store, int refs_fd, const struct cfs_
     if (symlinkat(text, refs_fd, name.text) == 0)
         return 0;
     if (errno == EEXIST) {
-        (void)unlinkat(refs_fd, STAGED, 0);
-        if (symlinkat(text, refs_fd, STAGED) == 0 &&
-            renameat(refs_fd, STAGED, refs_fd, name.text) == 0)
+        (void)unlinkat(refs_fd, CFS_REFS_STAGED, 0);
+        if (symlinkat(text, refs_fd, CFS_REFS_STAGED) == 0 &&
+            renameat(refs_fd, CFS_REFS_STAGED, refs_fd, name.text) == 0)
             return 0;
     }
     return cfs_fail_errno("cannot make refs/%s", name.text);

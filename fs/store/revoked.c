@@ -20,11 +20,6 @@ static struct cfs_name ranges_name(const struct cfs_digest *base, enum cfs_hide_
     return cfs_name_of(reason == CFS_HIDE_REVOKED ? "revoked/revoked-" : "revoked/damaged-", base);
 }
 
-static int compare_digests(const void *a, const void *b)
-{
-    return memcmp(a, b, CFS_DIGEST_SIZE);
-}
-
 static int compare_ranges(const void *a, const void *b)
 {
     const struct cfs_range *left = a, *right = b;
@@ -42,10 +37,10 @@ int cfs_revoked_parse_digests(const void *data, size_t size, struct cfs_revoked 
         cfs_take_into(&cursor, &all[i].digest, sizeof all[i].digest);
         all[i].promoted_only = cfs_take_u8(&cursor) != 0;
     }
-    qsort(all, count, sizeof *all, compare_digests);
+    qsort(all, count, sizeof *all, cfs_compare_digests);
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {
-        if (kept && compare_digests(&all[kept - 1], &all[i]) == 0)
+        if (kept && cfs_compare_digests(&all[kept - 1], &all[i]) == 0)
             all[kept - 1].promoted_only &= all[i].promoted_only;
         else
             all[kept++] = all[i];
@@ -136,8 +131,8 @@ bool cfs_revoked_content(const struct cfs_revoked *revoked, const struct cfs_dig
 {
     if (!revoked->digest_count)
         return false;
-    const struct cfs_revoked_digest *found =
-        bsearch(digest, revoked->digests, revoked->digest_count, sizeof *found, compare_digests);
+    const struct cfs_revoked_digest *found = bsearch(
+        digest, revoked->digests, revoked->digest_count, sizeof *found, cfs_compare_digests);
     return found && (!found->promoted_only || origin == CFS_ORIGIN_PROMOTED);
 }
 

@@ -42,7 +42,7 @@ inject_sweep() {
 
     for call in $calls; do
         # Calls that do not touch the store, such as the loader's, are no steps.
-        count=$(grep "^$call(" "$T/inject.steps" | grep -nF "$CARRELFS_STORE" | cut -d: -f1)
+        count=$(grep "^$call(" "$T/inject.steps" | grep -nF "$CARRELFS_STORE" | cut -d: -f1) || true
         for step in $count; do
             restore_store
             inject_status=0
