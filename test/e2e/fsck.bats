@@ -95,6 +95,7 @@ repair() {
 }
 
 @test "repair hides the whole package that a damaged file belongs to" {
+    mkdir cache
     folder=$(carrelfs env "$T/cache" | sed -n "s/.*GOMODCACHE='\{0,1\}\([^']*\).*/\1/p")
     module=${folder#"$T/"}/example.com/m@v1.0.0
     mkdir -p "$module" "${module/m@/other@}"

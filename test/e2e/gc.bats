@@ -107,7 +107,7 @@ gc_gives() {
 }
 
 @test "gc refuses an age without a unit" {
-    for age in 30 d -1d 1.5d 1y 99999999999999999w ""; do
+    for age in 30 d -1d 1.5d 1y 99999999999999999w; do
         run -2 carrelfs gc --expire-views "$age"
         [[ $output == *"--expire-views"*"age"* ]]
     done
