@@ -4,6 +4,7 @@
 #include "build-info.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -135,6 +136,8 @@ int main(int argc, char **argv)
 {
     if (argc < 1 || !occupy_standard_streams())
         return CLI_FAILED;
+    /* A parent that ignores it would pass that on, and no child could be waited for. */
+    (void)signal(SIGCHLD, SIG_DFL);
     if (cli_is_mount_helper(argc, argv))
         return cli_mount_helper(argc, argv);
     return cli_main(argc, argv);

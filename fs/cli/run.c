@@ -81,6 +81,10 @@ static int run(struct cli *cli)
 {
     if (!cli->command)
         return cli_usage(cli, "run needs a command after --");
+    const struct cfs_strings *settings = cli_values(cli, "env");
+    for (size_t i = 0; i < settings->count; i++)
+        if (settings->items[i][0] == '=')
+            return cli_usage(cli, "--env takes NAME or NAME=VALUE, not %s", settings->items[i]);
     struct cfs_mount_options mount;
     struct cfs_digest base;
     int status = cli_mount_options(cli, &mount, &base);

@@ -52,7 +52,6 @@ struct cfs_relay {
     int terminal;
     bool lent;
     sigset_t old_mask;
-    struct sigaction old_child_action;
     pid_t group;    /* bubblewrap, which leads it */
     int command_fd; /* a pidfd, once the command may start */
     int status;     /* negative until bubblewrap has ended */

@@ -35,7 +35,6 @@ int cfs_relay_begin(struct cfs_relay *relay, bool use_terminal)
     /* Taking the terminal back from the background would otherwise stop this process. */
     sigaddset(&handled, SIGTTOU);
     sigprocmask(SIG_BLOCK, &handled, &relay->old_mask);
-    sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &relay->old_child_action);
     for (int fd = STDERR_FILENO; use_terminal && fd >= 0; fd--)
         if (tcgetpgrp(fd) >= 0)
             relay->terminal = fd;
@@ -161,6 +160,5 @@ void cfs_relay_end(struct cfs_relay *relay)
     reclaim_terminal(relay);
     cfs_closep(&relay->command_fd);
     cfs_closep(&relay->fd);
-    sigaction(SIGCHLD, &relay->old_child_action, NULL);
     sigprocmask(SIG_SETMASK, &relay->old_mask, NULL);
 }

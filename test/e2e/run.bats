@@ -64,7 +64,9 @@ finish() {
     run -137 carrelfs run alice -- sh -c 'kill -9 $$'
     run -127 carrelfs run alice -- no-such-tool
     [[ $output == *no-such-tool* ]]
+    run -0 env --ignore-signal=CHLD carrelfs run alice -- true
     run -2 carrelfs run alice
+    run -2 carrelfs run alice --env =x -- true
 }
 
 @test "each profile's variables are set, and the operator's credentials are not" {

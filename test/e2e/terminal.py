@@ -4,6 +4,9 @@ import os
 import pty
 import select
 import sys
+import time
+from contextlib import suppress
+from pathlib import Path
 
 INSIDE = """
 import errno, fcntl, termios
@@ -28,6 +31,19 @@ def expect(terminal: int, typed: str, wanted: str) -> None:
         seen += os.read(terminal, 1)
 
 
+def await_stop() -> None:
+    """The prompt can come first, and until the command has stopped it could read what is typed."""
+    for _ in range(600):
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(OSError):
+                if "(python3) T" in (process / "stat").read_text() and (process / "cwd").samefile(
+                    "."
+                ):
+                    return
+        time.sleep(0.1)
+    sys.exit("Ctrl-Z did not stop the command")
+
+
 def main() -> None:
     with open("inside.py", "w") as file:
         file.write(INSIDE)
@@ -41,6 +57,7 @@ def main() -> None:
         expect(terminal, command, "typing:EPERM")
         expect(terminal, "one\n", "got:one\r\nask:")
         expect(terminal, "\x1a", "prompt>")
+        await_stop()
         expect(terminal, "fg\n", "inside.py")
         expect(terminal, "two\n", "got:two\r\nask:")
         expect(terminal, "\x03", "prompt>")
