@@ -8,8 +8,7 @@ load servers
 setup() {
     common_setup
     servers_setup
-    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 \
-        -subj /CN=registry -addext subjectAltName=IP:127.0.0.1 -keyout tls.key -out ca.crt 2>/dev/null
+    make_certificate
     htpasswd -Bbn -C 4 ann secret >passwords
     cat >registry.yml <<EOF
 version: 0.1
@@ -17,7 +16,7 @@ storage: {filesystem: {rootdirectory: $T/registry}}
 http: {addr: "127.0.0.1:0", tls: {certificate: $T/tls.crt, key: $T/tls.key}}
 auth: {htpasswd: {realm: test, path: $T/passwords}}
 EOF
-    cp ca.crt tls.crt
+    cp tls.crt ca.crt
     env -u REGISTRY_AUTH_FILE docker-registry serve registry.yml >registry.log 2>&1 3>&- &
     SERVERS+=($!)
     eventually grep -q 'listening on' registry.log

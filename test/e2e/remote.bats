@@ -128,7 +128,7 @@ requests() {
     start_registry
     pull
     [ "$(current_base)" = "$last" ]
-    [ "$(requests true)" -le $((3 + packs - had - 2 + 1)) ]
+    [ "$(requests true)" = $((3 + packs - had - 2)) ] # a manifest, two signed objects, the rest
     carrelfs fsck
 }
 
@@ -179,12 +179,23 @@ requests() {
     [ "$(requests '.second and .login')" = 0 ]
 }
 
-@test "plain HTTP is used only when asked for" {
+@test "plain HTTP is used only when asked for, even if the registry points to it" {
     one_behind
     : >registry/log
     run -1 carrelfs base pull "$REF"
     [[ $output == *--plain-http* ]]
     [ ! -s registry/log ]
+
+    make_certificate
+    cat tls.key tls.crt >registry/tls.pem
+    start_registry
+    log_in "$ADDRESS" ann:secret
+    for habit in redirect bearer; do
+        echo 100 >"registry/do/$habit"
+        run -1 carrelfs base pull "$REF" --ca-file tls.crt
+        [[ $output == *"which has no TLS"* ]]
+    done
+    [ "$(requests '.second or .login')" = 0 ]
 }
 
 @test "a tag that has gone back is refused unless that is allowed, and a digest always pulls" {

@@ -50,6 +50,12 @@ agent_installs() (
     npm ci --cache "$T/$1/npm" >/dev/null
 )
 
+# Writes tls.key, and tls.crt, which is its own authority.
+make_certificate() {
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2 \
+        -subj /CN=registry -addext subjectAltName=IP:127.0.0.1 -keyout tls.key -out tls.crt 2>/dev/null
+}
+
 # log_in HOST USER:PASSWORD
 log_in() {
     jq -n --arg host "$1" --arg login "$2" '{auths: {($host): {auth: ($login | @base64)}}}' \

@@ -1,10 +1,11 @@
-/* The parsers that face a registry, and the unpacker. */
+/* The parsers that face a registry, the unpacker, and the check of a pulled tree. */
 #include "remote/transfer.h"
 #include "support.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <zstd.h>
 
 #define HEX "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
@@ -201,9 +202,40 @@ START_TEST(a_layer_unpacks_from_pieces_of_any_size_and_after_a_false_start)
 }
 END_TEST
 
-TEST_MAIN("remote", references_are_made_canonical, a_reference_cannot_bend_the_url,
-          challenges_give_their_bearer_realm, a_token_cannot_add_a_header,
-          the_closest_login_wins_and_no_other_host_gets_it,
+START_TEST(a_tree_must_be_what_its_manifest_says)
+{
+    cfs_auto(cfs_store) store = NULL;
+    cfs_auto(cfs_builder) builder = NULL;
+    cfs_auto(cfs_base) base = NULL;
+    cfs_autokeyring struct cfs_keyring ring = {0};
+    struct cfs_addition file = {.path = "a/b",
+                                .mode = S_IFREG | 0644,
+                                .origin = CFS_ORIGIN_BASE,
+                                .source = {.data = "bytes", .size = 5}};
+    struct cfs_digest id;
+    ck_ok(cfs_store_open(test_folder(), false, &store));
+    ck_ok(cfs_builder_new(store, &builder));
+    ck_ok(cfs_builder_add(builder, &file));
+    ck_ok(cfs_builder_commit(builder, &id));
+    ck_ok(cfs_base_open(store, &id, &base));
+
+    uint64_t untrusted = 0;
+    ck_ok(cfs_pulled_tree_check(store, base, &ring, &untrusted));
+    ck_assert_uint_eq(untrusted, 1);
+    ck_ok(cfs_store_keyring(store, &ring));
+    ck_ok(cfs_pulled_tree_check(store, base, &ring, &untrusted));
+    ck_assert_uint_eq(untrusted, 0);
+    base->files++;
+    ck_assert_int_eq(cfs_pulled_tree_check(store, base, &ring, &untrusted), -EBADMSG);
+    base->files--;
+    base->packs[0].size = 1;
+    ck_assert_int_eq(cfs_pulled_tree_check(store, base, &ring, &untrusted), -EBADMSG);
+}
+END_TEST
+
+TEST_MAIN("remote", a_tree_must_be_what_its_manifest_says, references_are_made_canonical,
+          a_reference_cannot_bend_the_url, challenges_give_their_bearer_realm,
+          a_token_cannot_add_a_header, the_closest_login_wins_and_no_other_host_gets_it,
           a_credential_helper_is_a_word_and_not_a_path, an_artifact_reads_back,
           a_malformed_artifact_is_refused,
           a_layer_unpacks_from_pieces_of_any_size_and_after_a_false_start)
