@@ -90,8 +90,10 @@ int server_session_start(struct server *server)
 int server_session_run(struct server *server)
 {
     struct cfs_server_memory *memory = server->setup->memory;
-    struct fuse_in_header *request =
-        mmap(NULL, REQUEST_MAX, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    /* Populated: if a kill came while the kernel was faulting a page in, it would fail the request
+     * instead of keeping it for the next server. */
+    struct fuse_in_header *request = mmap(NULL, REQUEST_MAX, PROT_READ | PROT_WRITE,
+                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     if (request == MAP_FAILED)
         return cfs_fail_errno("cannot make room for requests");
     ssize_t size = 0;

@@ -16,6 +16,8 @@
 
 /* A new empty folder on a disk filesystem. All of them go when the program ends. */
 const char *test_folder(void);
+/* The same, in memory if a store can be there: for tests that sync many thousands of times. */
+const char *test_quick_folder(void);
 
 /* Runs the tests as one suite, and gives the program's exit status. */
 int test_main(const char *name, const TTest *const *tests, size_t count);
