@@ -49,7 +49,7 @@ fails_with() {
 @test "a file past 16 GiB gets EFBIG, and a tree past 256 levels ENAMETOOLONG" {
     mount_view a
     fails_with "File too large" truncate -s 17G a/huge
-    fails_with "File too large" dd if=/dev/zero of=a/huge bs=1 count=1 seek=16G
+    fails_with "File too large" dd if=/dev/zero of=a/huge bs=1 count=1 seek=16G conv=notrunc
     mkdir -p "a/$(printf 'd/%.0s' {1..256})"
     fails_with "name too long" mkdir "a/$(printf 'd/%.0s' {1..257})"
 }
