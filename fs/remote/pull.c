@@ -1,6 +1,7 @@
 /* Takes a base from a registry. */
 #include "carrelfs/audit.h"
 #include "remote/transfer.h"
+#include "store/internal.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -82,7 +83,8 @@ static bool has_pack(const struct cfs_store *store, const struct cfs_pack_info *
 {
     cfs_autofree char *path = cfs_format("packs/%s", cfs_hex(&pack->id).text);
     struct stat file;
-    return fstatat(store->fd, path, &file, 0) == 0 && (uint64_t)file.st_size == pack->size;
+    return fstatat(store->fd, path, &file, 0) == 0 && (uint64_t)file.st_size == pack->size &&
+           !cfs_pack_is_set_aside(store, &pack->id);
 }
 
 static int64_t pull_pack(void *context, struct cfs_http *http, size_t index)

@@ -3,6 +3,7 @@
 
 load helpers
 load servers
+load store
 
 setup() {
     common_setup
@@ -102,7 +103,7 @@ requests() {
 @test "a pack that unpacks to far more than it declared is stopped at its signed size" {
     one_behind
     index=$(largest)
-    yes | head -c 300M | zstd -q >bomb
+    yes | head -c 100M | zstd -q >bomb
     replace_layer "$index" bomb
     # A write past 1 MiB would end the pull with a signal.
     (ulimit -f 1024 && pull_fails "unpacks to more than")
@@ -340,4 +341,18 @@ requests() {
     ldd "$(command -v carrelfs)" >libraries
     grep -q libzstd libraries
     run ! grep libcurl libraries
+}
+
+@test "a pull mends a pack that fsck found damaged" {
+    mkdir tree
+    echo precious-bytes >tree/file
+    publisher base import tree
+    push
+    pull
+    damage_packed precious-bytes
+    run carrelfs fsck --repair
+    [ "$(pull --json | jq .moved_packs)" = 1 ]
+    carrelfs fsck --repair
+    mount_view agent
+    cmp agent/file tree/file
 }
