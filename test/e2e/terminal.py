@@ -9,14 +9,18 @@ from contextlib import suppress
 from pathlib import Path
 
 INSIDE = """
-import errno, fcntl, termios
+import errno, fcntl, select, termios
 try:
     fcntl.ioctl(0, termios.TIOCSTI, b" ")
 except OSError as error:
     print("typing:" + errno.errorcode[error.errno])
 try:
     while True:
-        print("got:" + input("ask:"))
+        print("ask:", end="")
+        # Python does not notice a signal that comes just before a call that blocks.
+        while not select.select([0], [], [], 0.1)[0]:
+            pass
+        print("got:" + input())
 except KeyboardInterrupt:
     raise SystemExit(42)
 """
