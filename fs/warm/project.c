@@ -3,6 +3,7 @@
 #include "warm/internal.h"
 
 #include <fcntl.h>
+#include <iconv.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,7 +15,23 @@
 #define PROJECT_DEPTH_MAX 12
 #define BOM "\xef\xbb\xbf"
 
-/* Gives the text without a BOM. Every fault of the file's own is -EPERM. */
+/* PowerShell writes `pip freeze >requirements.txt` as UTF-16, and pip reads that. */
+static int from_utf16(char **text, ssize_t *size)
+{
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1)
+        return cfs_fail(-EPERM, "it is UTF-16: save it as UTF-8");
+    size_t left = (size_t)*size, room = 2 * left;
+    char *from = *text, *converted = cfs_alloc(room + 1), *to = converted;
+    iconv(converter, &from, &left, &to, &room);
+    iconv_close(converter);
+    free(*text);
+    *text = converted;
+    *size = to - converted;
+    return left ? cfs_fail(-EPERM, "it starts as UTF-16, and is not") : 0;
+}
+
+/* Gives the text as UTF-8, without a BOM. Every fault of the file's own is -EPERM. */
 static int read_text(int dirfd, const char *name, struct cfs_buf *out)
 {
     cfs_autoclose int fd = openat(dirfd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -29,8 +46,10 @@ static int read_text(int dirfd, const char *name, struct cfs_buf *out)
     ssize_t size = cfs_read_all(fd, text, (size_t)info.st_size);
     if (size < 0)
         return cfs_fail(-EPERM, "%s", strerror((int)-size));
+    if (cfs_has_prefix(text, "\xff\xfe") || cfs_has_prefix(text, "\xfe\xff"))
+        CFS_TRY(from_utf16(&text, &size));
     if (strlen(text) != (size_t)size)
-        return cfs_fail(-EPERM, "it is not UTF-8 text: if it is UTF-16, save it as UTF-8");
+        return cfs_fail(-EPERM, "it is not text");
     cfs_buf_printf(out, "%s", text + (cfs_has_prefix(text, BOM) ? strlen(BOM) : 0));
     return 0;
 }

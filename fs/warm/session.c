@@ -18,6 +18,14 @@
 #define FILES_FOLDER "files"
 #define OUTPUT_MAX CFS_MIB
 
+/* Some tools say nothing until they are done. The view's own use is what has been fetched. */
+static const char PROGRESS_SCRIPT[] =
+    "while sleep 3; do\n"
+    "    read -r used < <(df -h --output=used " CFS_SANDBOX_CACHE " | tail -n 1)\n"
+    "    [ \"$used\" = \"${shown:-0}\" ] || echo \"fetched so far: $used\" >&2\n"
+    "    shown=$used\n"
+    "done &\n";
+
 void cfs_session_note(const struct cfs_session *session, const char *format, ...)
 {
     cfs_autofree char *line = NULL;
@@ -91,6 +99,8 @@ int cfs_session_script(struct cfs_session *session, const struct cfs_script *scr
     cfs_kit_fill(&kit, session->store, &(struct cfs_profiles){&only, 1}, &session->secrets);
     if (script->lockfile)
         cfs_strings_addf(&kit.variables, "LOCKFILE=%s", script->lockfile);
+    if (!script->output)
+        cfs_buf_printf(&kit.prelude, "%s", PROGRESS_SCRIPT);
     /* However a project words it, no repository is cloned unless the operator allowed a source. */
     if (!session->options->allowed_sources || !session->options->allowed_sources->count)
         cfs_strings_add(&kit.variables, "GIT_ALLOW_PROTOCOL=none");

@@ -15,6 +15,11 @@ teardown() {
     tools_teardown
 }
 
+debian_plugin_version() {
+    find "/usr/share/maven-repo/org/apache/maven/plugins/maven-$1-plugin" -name '*.jar' -printf '%h\n' |
+        sed 's|.*/||' | sort -V | tail -n 1
+}
+
 @test "Go downloads no module after a warm, and fetches a revoked one again" {
     uses_debian go
     export GOPROXY=$REGISTRY/go GOSUMDB=off
@@ -67,14 +72,15 @@ END
 
 @test "Maven downloads no artifact after a warm, under another mirror id too" {
     uses_debian mvn
-    local plugin=/usr/share/maven-repo/org/apache/maven/plugins/maven-dependency-plugin
-    MAVEN_DEPENDENCY_PLUGIN_VERSION=$(find "$plugin" -name '3.*' -type d -printf '%f\n')
+    local site_version
+    site_version=$(debian_plugin_version site)
+    MAVEN_DEPENDENCY_PLUGIN_VERSION=$(debian_plugin_version dependency)
     export MAVEN_DEPENDENCY_PLUGIN_VERSION
     mkdir "$HOME/.m2"
     echo "<settings><mirrors><mirror><id>operators</id><mirrorOf>*</mirrorOf>
         <url>$REGISTRY/maven</url></mirror></mirrors></settings>" >"$HOME/.m2/settings.xml"
     sed s/operators/agents/ "$HOME/.m2/settings.xml" >settings.xml
-    cat >pom.xml <<'END'
+    cat >pom.xml <<END
 <project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>test.example</groupId><artifactId>project</artifactId><version>1</version>
@@ -85,6 +91,9 @@ END
       <groupId>test.example</groupId><artifactId>alpha</artifactId><version>1.0.0</version>
     </dependency>
   </dependencies>
+  <build><plugins>
+    <plugin><artifactId>maven-site-plugin</artifactId><version>$site_version</version></plugin>
+  </plugins></build>
 </project>
 END
     downloads_only_when_cold pom.xml -- mvn -B -q -s settings.xml \

@@ -72,6 +72,7 @@ lock_with_pnpm() {
     uses_from_npm pnpm-10 pnpm@10
     lock_with_pnpm
     echo 'throw new Error("the hook ran")' >.pnpmfile.cjs
+    sed -i 's|^    resolution: .*|&\n    deprecated: See https://example.test/why|' pnpm-lock.yaml
     carrelfs warm .
     sed -i 's|resolution: {|&tarball: http://elsewhere.invalid/ms.tgz, |' pnpm-lock.yaml
     run -1 carrelfs warm .

@@ -30,7 +30,7 @@ uv_project() {
     uses_debian pip
     printf 'alpha==1.0.0  # see https://example.test/why\r\n-r more/requirements.txt\r\n' >requirements.txt
     mkdir more
-    echo beta==1.0.0 >more/requirements.txt
+    echo beta==1.0.0 | iconv -t UTF-16 >more/requirements.txt
     downloads_only_when_cold requirements.txt -- pip install --target site -r requirements.txt
     [ -f "$T/of-fresh/site/beta/__init__.py" ]
 }
