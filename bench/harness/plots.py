@@ -136,7 +136,7 @@ def _speed(figures: dict[str, Figure]) -> Any:
         f"{figure.value:.2f}x, target {limit:g}x{'' if figure.met else ': missed'}"
         for figure, limit in zip(figures.values(), limits, strict=True)
     ]
-    axes.bar_label(bars, labels, padding=3, backgroundcolor="white")
+    axes.bar_label(bars, labels, padding=7, backgroundcolor="white")
     axes.axvline(1, color=GREY, linestyle="--")
     axes.set(xlabel="measured ratio over its target", xlim=(0, 1.5 * max(1, *shares)))
     axes.set_ylim(len(figures) - 0.5, -0.5)
