@@ -16,6 +16,9 @@ struct batch {
     int refs_fd, scratch_fd;
     struct cfs_offer *offers;
     size_t count;
+    bool replace; /* also references that are sound */
+    struct cfs_reader *reader;
+    size_t first[BATCH]; /* the first good offer of the same content */
     int fds[BATCH];
     struct cfs_content places[BATCH];
 };
@@ -27,6 +30,15 @@ static struct cfs_text scratch_name(const char *kind, size_t index)
     return name;
 }
 
+static int check_offer(const struct cfs_offer *offer, const struct cfs_content *found)
+{
+    if (found->size == offer->content.size &&
+        cfs_digest_equal(&found->digest, &offer->content.digest) &&
+        cfs_digest_equal(&found->chunks, &offer->content.chunks))
+        return 0;
+    return cfs_fail(-EBADMSG, "the bytes offered are not %s", cfs_hex(&offer->content.digest).text);
+}
+
 static int write_fresh(struct batch *batch, size_t index)
 {
     const struct cfs_offer *offer = &batch->offers[index];
@@ -36,16 +48,45 @@ static int write_fresh(struct batch *batch, size_t index)
         return cfs_fail_errno("cannot make a blob");
     struct cfs_content *found = &batch->places[index];
     CFS_TRY(cfs_object_write(&offer->source, fd, 0, found));
-    if (found->size != offer->content.size ||
-        !cfs_digest_equal(&found->digest, &offer->content.digest) ||
-        !cfs_digest_equal(&found->chunks, &offer->content.chunks))
-        return cfs_fail(-EBADMSG, "the bytes offered are not %s",
-                        cfs_hex(&offer->content.digest).text);
+    CFS_TRY(check_offer(offer, found));
     if (ftruncate(fd, (off_t)(found->size + cfs_list_size(found->size))) < 0)
         return cfs_fail_errno("cannot write a blob");
     /* Only a start: fsync waits for it and reports its failures. */
     (void)sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
     return 0;
+}
+
+static int ignore(void *context, const void *data, size_t size)
+{
+    (void)context, (void)data, (void)size;
+    return 0;
+}
+
+/* Whether the view's own reference reads back right, which says nothing of other views. */
+static bool holds(const struct batch *batch, const struct cfs_content *content)
+{
+    struct cfs_content held = {content->digest, content->chunks, content->size};
+    struct stat file;
+    return fstatat(batch->refs_fd, cfs_hex(&held.digest).text, &file, AT_SYMLINK_NOFOLLOW) == 0 &&
+           cfs_reader_check(batch->reader, &held) == 0;
+}
+
+/* What the view holds, or offered earlier in the batch, is only hashed. */
+static int receive(struct batch *batch, size_t index)
+{
+    const struct cfs_offer *offers = batch->offers, *offer = &offers[index];
+    batch->fds[index] = -1;
+    size_t first = 0;
+    while (first < index &&
+           (offers[first].result < 0 ||
+            !cfs_digest_equal(&offers[first].content.digest, &offer->content.digest)))
+        first++;
+    batch->first[index] = first;
+    if (first == index && (batch->replace || !holds(batch, &offer->content)))
+        return write_fresh(batch, index);
+    struct cfs_content found;
+    CFS_TRY(cfs_object_copy(&offer->source, ignore, NULL, &found));
+    return check_offer(offer, &found);
 }
 
 static int sync_fresh(int fd)
@@ -110,17 +151,19 @@ static int publish(struct batch *batch, size_t index)
 static void adopt_batch(struct batch *batch)
 {
     struct cfs_offer *offers = batch->offers;
+    bool fresh[BATCH];
     for (size_t i = 0; i < batch->count; i++)
-        offers[i].result = write_fresh(batch, i);
+        offers[i].result = receive(batch, i);
     for (size_t i = 0; i < batch->count; i++) {
-        if (offers[i].result == 0)
+        fresh[i] = offers[i].result == 0 && batch->fds[i] >= 0;
+        if (fresh[i])
             offers[i].result = sync_fresh(batch->fds[i]);
         cfs_closep(&batch->fds[i]);
     }
     cfs_packs_find(batch->store, batch->places, batch->count);
     for (size_t i = 0; i < batch->count; i++)
         if (offers[i].result == 0)
-            offers[i].result = publish(batch, i);
+            offers[i].result = fresh[i] ? publish(batch, i) : offers[batch->first[i]].result;
 }
 
 static void fail_offers(struct cfs_offer *offers, size_t count, int rc)
@@ -129,12 +172,15 @@ static void fail_offers(struct cfs_offer *offers, size_t count, int rc)
         offers[i].result = rc;
 }
 
-void cfs_blobs_adopt_locked(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
-                            size_t count)
+static void adopt(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
+                  size_t count, bool replace)
 {
     for (size_t done = 0; done < count; done += BATCH) {
         cfs_auto(cfs_scratch) scratch = NULL;
+        cfs_auto(cfs_reader) reader = NULL;
         int rc = cfs_scratch_new(store, &scratch);
+        if (rc == 0)
+            rc = cfs_reader_new(store, refs_fd, &reader);
         if (rc < 0) {
             fail_offers(offers + done, count - done, rc);
             break;
@@ -142,6 +188,8 @@ void cfs_blobs_adopt_locked(const struct cfs_store *store, int refs_fd, struct c
         struct batch batch = {.store = store,
                               .refs_fd = refs_fd,
                               .scratch_fd = scratch->fd,
+                              .replace = replace,
+                              .reader = reader,
                               .offers = offers + done,
                               .count = CFS_MIN(count - done, BATCH)};
         adopt_batch(&batch);
@@ -157,5 +205,11 @@ void cfs_blobs_adopt(const struct cfs_store *store, int refs_fd, struct cfs_offe
     if (lock < 0)
         fail_offers(offers, count, lock);
     else
-        cfs_blobs_adopt_locked(store, refs_fd, offers, count);
+        adopt(store, refs_fd, offers, count, false);
+}
+
+void cfs_blobs_replace(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
+                       size_t count)
+{
+    adopt(store, refs_fd, offers, count, true);
 }

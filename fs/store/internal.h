@@ -110,9 +110,9 @@ int cfs_ref_read(int refs_fd, struct cfs_content *content);
 int cfs_refs_point(const struct cfs_store *store, int refs_fd, const struct cfs_content *content);
 /* Makes `name` in refs/ a hard link to a file, in one step. Gives a bare negative errno. */
 int cfs_refs_link(int from_fd, const char *from, int refs_fd, const char *name);
-/* cfs_blobs_adopt(), for a caller that has the lock. */
-void cfs_blobs_adopt_locked(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
-                            size_t count);
+/* cfs_blobs_adopt(), even of content that the view already holds. */
+void cfs_blobs_replace(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
+                       size_t count);
 /* Removes a blob from blobs/ if no view holds it. */
 void cfs_blob_drop_unused(const struct cfs_store *store, const struct cfs_digest *digest);
 

@@ -102,7 +102,7 @@ void cfs_pack_find(const struct cfs_store *store, const struct cfs_digest *id,
     cfs_autoclose int fd = open_index(store->fd, cfs_name_of("packs/", id).text, &index);
     for (struct cfs_content *item = items; fd >= 0 && item < items + count; item++) {
         uint8_t bucket = item->digest.bytes[0];
-        if (!cfs_digest_is_zero(&item->pack) ||
+        if (!item->size || !cfs_digest_is_zero(&item->pack) ||
             read_rows(fd, &index, bucket ? index.ends[bucket - 1] : 0, index.ends[bucket], &rows))
             continue;
         for (size_t at = 0; at < rows.size; at += CFS_PACK_ROW_SIZE) {

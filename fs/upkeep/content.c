@@ -38,6 +38,6 @@ int upkeep_adopt(const struct cfs_store *store, int refs_fd, const struct cfs_co
                  int fd)
 {
     struct cfs_offer offer = {.content = *content, .source = {.fd = fd, .size = content->size}};
-    cfs_blobs_adopt_locked(store, refs_fd, &offer, 1);
+    cfs_blobs_replace(store, refs_fd, &offer, 1);
     return offer.result;
 }

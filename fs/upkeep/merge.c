@@ -139,7 +139,7 @@ static int unpack_batch(struct tidy *tidy, const struct cfs_content *items, size
         }
         offers[made] = (struct cfs_offer){.content = held, .source = {.fd = fd, .size = held.size}};
     }
-    cfs_blobs_adopt_locked(tidy->store, tidy->refs_fd, offers, made);
+    cfs_blobs_replace(tidy->store, tidy->refs_fd, offers, made);
     for (size_t i = 0; i < made; i++) {
         rc = CFS_MIN(rc, offers[i].result);
         cfs_closep(&offers[i].source.fd);

@@ -25,7 +25,7 @@ check_import() {
     *) false ;;
     esac
     carrelfs gc --expire-bases 0s
-    [ -z "$(find "$CARRELFS_STORE" -path '*/tmp/*' -o -name '.tmp-*' ! -path '*/audit/*')" ]
+    [ -z "$(cd "$CARRELFS_STORE" && find . -path './tmp/*' -o -name '.tmp-*' ! -path './audit/*')" ]
 }
 
 sweep_import() {
