@@ -1,0 +1,161 @@
+/* Profiles, and what they are applied to: agents' paths and index files, and projects' lockfiles.
+ */
+#include "fuzz.h"
+
+#include "carrelfs/suggest.h"
+#include "profile/rules.h"
+#include "warm/internal.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define REGISTRY "https://registry.example"
+#define INDEX_PATH                                                                                 \
+    "npm/_cacache/index-v5/aa/bb/000000000000000000000000000000000000000000000000000000000000"
+
+static struct cfs_profiles *shipped;
+
+static void profile_start(void)
+{
+    FUZZ_OK(cfs_profiles_load(NULL, &shipped));
+    for (size_t i = 0; i < shipped->count; i++) {
+        cfs_autobuf struct cfs_buf file = {0};
+        FUZZ_OK(cfs_read_file(AT_FDCWD, shipped->items[i].file, CFS_MIB, &file));
+        fuzz_seed(file.data, file.size);
+    }
+}
+
+FUZZ_RUN(profile)
+{
+    struct cfs_profile profile = {0};
+    bool good = cfs_profile_read(fuzz_file(data, size), "name", &profile) == 0;
+    FUZZ_CHECK(!good || (!strchr(profile.folder, '/') && strcmp(profile.folder, "..") != 0));
+    cfs_profile_clear(&profile);
+    return good;
+}
+FUZZ_TARGET(profile, 2000)
+
+/* A purl's fields become a package manager's arguments. */
+static bool check_purl(const char *text)
+{
+    struct cfs_purl purl, again;
+    if (cfs_purl_parse(text, &purl) < 0)
+        return false;
+    FUZZ_CHECK(!strchr("-./", *purl.name) && !strchr("-./", *purl.version));
+    FUZZ_CHECK(!strstr(purl.name, "/../") && !strpbrk(purl.name, " \n;$`'\"\\"));
+    FUZZ_CHECK(!strpbrk(purl.version, " \n;$`'\"\\/"));
+    cfs_autofree char *canonical = cfs_purl_format(purl.type, purl.name, purl.version);
+    FUZZ_CHECK(!canonical || cfs_purl_parse(canonical, &again) == 0);
+    return true;
+}
+
+static void purl_start(void)
+{
+    fuzz_seed_text("pkg:npm/%40types/node@20.1.0");
+    fuzz_seed_text("pkg:golang/golang.org/x/text@v0.14.0");
+}
+
+FUZZ_RUN(purl)
+{
+    (void)cfs_suggest_is_release(text);
+    return check_purl(text);
+}
+FUZZ_TARGET(purl, 20000)
+
+static void allow_list_start(void)
+{
+    fuzz_seed_text("# a remark\r\npkg:npm/ms@2.1.3\r\npkg:npm/@types/*\npkg:npm/debug\n");
+}
+
+FUZZ_RUN(allow_list)
+{
+    cfs_auto(cfs_allow_list) list = NULL;
+    if (cfs_allow_list_parse(text, size, &list) < 0)
+        return false;
+    const struct cfs_strings *pinned = cfs_allow_list_pinned(list);
+    for (size_t i = 0; pinned && i < pinned->count; i++)
+        FUZZ_CHECK(cfs_allow_list_admits(list, pinned->items[i]));
+    return true;
+}
+FUZZ_TARGET(allow_list, 10000)
+
+static void cache_path_start(void)
+{
+    FUZZ_OK(cfs_profiles_load(NULL, &shipped));
+    fuzz_seed_text(INDEX_PATH);
+    fuzz_seed_text("go/cache/download/golang.org/x/!text/@v/v0.14.0.zip");
+    fuzz_seed_text("cargo/registry/cache/index-0123456789abcdef/itoa-1.0.9.crate");
+    fuzz_seed_text("maven/org/slf4j/slf4j-api/2.0.9/slf4j-api-2.0.9.jar");
+}
+
+FUZZ_RUN(cache_path)
+{
+    cfs_autofree char *purl = cfs_profiles_purl(shipped, text);
+    FUZZ_CHECK(!purl || check_purl(purl));
+    bool fits = cfs_profiles_check_path(shipped, text) == 0;
+    FUZZ_CHECK(!fits || !cfs_profiles_leave_out(shipped, text));
+    cfs_auto(cfs_packages) packages = cfs_packages_new(shipped);
+    (void)cfs_packages_add(packages, text, NULL, NULL, 0);
+    return cfs_packages_find(packages, text) || fits || purl;
+}
+FUZZ_TARGET(cache_path, 10000)
+
+static void npm_index_start(void)
+{
+    FUZZ_OK(cfs_profiles_load(NULL, &shipped));
+    fuzz_seed_text("\n0\t{\"key\":\"make-fetch-happen:request-cache:" REGISTRY
+                   "/@a/b/-/b-1.0.0.tgz\",\"integrity\":\"sha512-AAAAAAAA\",\"size\":9}");
+}
+
+static void check_entry(void *context, const struct cfs_index_entry *entry)
+{
+    *(bool *)context = true;
+    FUZZ_CHECK(cfs_has_prefix(entry->path, "npm/_cacache/content-v2/") &&
+               !strstr(entry->path, ".."));
+    FUZZ_CHECK(!entry->purl || check_purl(entry->purl));
+}
+
+FUZZ_RUN(npm_index)
+{
+    bool any = false;
+    cfs_profiles_read_index(shipped, INDEX_PATH, data, size, check_entry, &any);
+    return any;
+}
+FUZZ_TARGET(npm_index, 10000)
+
+/* An input is a file's name, a newline, and its text. */
+static void lockfile_start(void)
+{
+    FUZZ_OK(cfs_profiles_load(NULL, &shipped));
+    fuzz_seed_text(
+        "package-lock.json\n{\"packages\": {\"node_modules/a\": {\"version\": \"1.0.0\", "
+        "\"resolved\": \"" REGISTRY "/a/-/a-1.0.0.tgz\"}}}");
+    fuzz_seed_text("yarn.lock\na@^1:\n  resolved \"" REGISTRY "/a/-/a-1.0.0.tgz#0a\"\n");
+    fuzz_seed_text("requirements.txt\nidna==3.7 # password = \"in-a-remark\"\n");
+}
+
+FUZZ_RUN(lockfile)
+{
+    cfs_autostrings struct cfs_strings secrets = {0};
+    cfs_secrets_find(text, &secrets);
+
+    size_t name_size = strcspn(text, "\n");
+    cfs_autofree char *name = cfs_memdup(text, name_size);
+    cfs_autobuf struct cfs_buf body = {0};
+    cfs_buf_add(&body, text + name_size, size - name_size);
+    json_auto_t *json = json_loads((const char *)body.data, 0, NULL);
+    struct cfs_session session = {.options = &(struct cfs_warm_options){0}};
+    bool allowed = false;
+    for (size_t i = 0; i < shipped->count; i++) {
+        /* `asked`, so that no tool is run to name its registries. */
+        struct cfs_sources sources = {&session, &shipped->items[i], .asked = true};
+        const struct cfs_recipe *recipe = sources.profile->recipe;
+        cfs_strings_add(&sources.registries, REGISTRY);
+        if (recipe && cfs_sources_check(&sources, name, &body, json) == 0)
+            allowed |= cfs_patterns_match(&recipe->lockfiles, name) != NULL;
+        cfs_strings_clear(&sources.registries);
+    }
+    return allowed;
+}
+FUZZ_TARGET(lockfile, 3000)

@@ -1,0 +1,151 @@
+/* What a registry sends, and the operator's references and logins. */
+#include "fuzz.h"
+
+#include "remote/transfer.h"
+#include "trace/rules.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <zstd.h>
+
+#define DIGEST "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+
+static void reference_start(void)
+{
+    fuzz_seed_text("registry.example:5000/team/cache:v1");
+    fuzz_seed_text("[::1]:5000/cache@sha256:" DIGEST);
+}
+
+FUZZ_RUN(reference)
+{
+    struct cfs_reference first, second;
+    if (cfs_reference_parse(text, &first) < 0)
+        return false;
+    cfs_autofree char *printed = cfs_reference_text(&first);
+    FUZZ_CHECK(!strpbrk(printed, " \r\n?#") && !strstr(printed, "/../"));
+    FUZZ_OK(cfs_reference_parse(printed, &second));
+    cfs_autofree char *again = cfs_reference_text(&second);
+    FUZZ_CHECK(strcmp(printed, again) == 0);
+    return true;
+}
+FUZZ_TARGET(reference, 20000)
+
+static void challenge_start(void)
+{
+    fuzz_seed_text("Basic realm=\"a\", Bearer realm=\"https://auth.example/t\",service=\"s\\\"\"");
+}
+
+FUZZ_RUN(challenge)
+{
+    struct cfs_challenge challenge = {0};
+    bool good = cfs_challenge_parse(text, &challenge) == 0;
+    FUZZ_CHECK(!good || !challenge.bearer || challenge.realm);
+    cfs_challenge_clear(&challenge);
+    return good;
+}
+FUZZ_TARGET(challenge, 20000)
+
+static void login_start(void)
+{
+    fuzz_seed_text("{\"token\": \"a.b\", \"access_token\": \"c\"}");
+    fuzz_seed_text("{\"Username\": \"user\", \"Secret\": \"word\"}");
+    fuzz_seed_text(
+        "{\"auths\": {\"https://registry.example/v1/\": {\"auth\": \"YTpi\"}, "
+        "\"registry.example/team\": {\"identitytoken\": \"t\"}}, \"credsStore\": \"s\"}");
+    fuzz_seed_text("{\"credHelpers\": {\"registry.example\": \"pass\"}}");
+}
+
+/* Nothing that goes into a header may end it, and a helper's name is not a path. */
+static void check_login(const struct cfs_login *login)
+{
+    FUZZ_CHECK(!login->basic || !strpbrk(login->basic, "\r\n"));
+    FUZZ_CHECK(!login->helper || !strchr(login->helper, '/'));
+}
+
+FUZZ_RUN(login)
+{
+    cfs_autofree char *token = NULL;
+    bool good = cfs_token_parse(data, size, &token) == 0;
+    FUZZ_CHECK(!good || !strpbrk(token, "\r\n"));
+
+    __attribute__((cleanup(cfs_login_clear))) struct cfs_login helped = {0}, found = {0};
+    if (cfs_login_parse_helper(data, size, &helped) >= 0) {
+        check_login(&helped);
+        good = true;
+    }
+    const struct cfs_reference reference = {"registry.example", "team/cache", "v1"};
+    json_auto_t *file = json_loads(text, 0, NULL);
+    if (file && cfs_login_find(file, &reference, &found) > 0) {
+        check_login(&found);
+        good = true;
+    }
+    return good;
+}
+FUZZ_TARGET(login, 10000)
+
+static void artifact_start(void)
+{
+    struct cfs_layer layer = {cfs_sha256("a", 1), 9, cfs_sha256("b", 1)};
+    cfs_autofree char *text = cfs_artifact_text(&(struct cfs_artifact){layer, layer, &layer, 1});
+    fuzz_seed_text(text);
+}
+
+FUZZ_RUN(artifact)
+{
+    struct cfs_artifact artifact;
+    if (cfs_artifact_parse(data, size, &artifact) < 0)
+        return false;
+    FUZZ_CHECK(artifact.base.size <= CFS_SIGNED_MAX && artifact.revocations.size <= CFS_SIGNED_MAX);
+    for (size_t i = 0; i < artifact.pack_count; i++)
+        FUZZ_CHECK(cfs_artifact_find(&artifact, &artifact.packs[i].pack));
+    cfs_artifact_clear(&artifact);
+    return true;
+}
+FUZZ_TARGET(artifact, 10000)
+
+static const uint8_t PACK[3 * 4096] = "a pack that is mostly zeros";
+
+static void layer_start(void)
+{
+    uint8_t seed[ZSTD_COMPRESSBOUND(sizeof PACK)];
+    fuzz_seed(seed, ZSTD_compress(seed, sizeof seed, PACK, sizeof PACK, 1));
+}
+
+FUZZ_RUN(layer)
+{
+    const struct cfs_pack_info pack = {cfs_sha256(PACK, sizeof PACK), sizeof PACK};
+    const struct cfs_layer layer = {cfs_sha256(data, size), size, pack.id};
+    cfs_autoclose int fd = memfd_create("pack", MFD_CLOEXEC);
+    cfs_auto(cfs_unpacker) unpacker = NULL;
+    if (cfs_unpacker_new(&pack, &layer, fd, &unpacker) < 0)
+        return false;
+    struct cfs_sink sink = cfs_unpacker_sink(unpacker);
+    bool good = sink.start(sink.context) >= 0 && sink.write(sink.context, data, size / 2) >= 0 &&
+                sink.write(sink.context, data + size / 2, size - size / 2) >= 0 &&
+                cfs_unpacker_finish(unpacker) >= 0;
+    uint8_t written[sizeof PACK + 1];
+    ssize_t count = cfs_pread_all(fd, written, sizeof written, 0);
+    FUZZ_CHECK(count <= (ssize_t)sizeof PACK);
+    FUZZ_CHECK(!good || (count == sizeof PACK && memcmp(written, PACK, sizeof PACK) == 0));
+    return good;
+}
+FUZZ_TARGET(layer, 2000)
+
+static void revocations_start(void)
+{
+    fuzz_seed_text("[{\"sha256\": \"" DIGEST "\", \"promoted_only\": true}]");
+}
+
+FUZZ_RUN(revocations)
+{
+    json_auto_t *list = json_loads(text, 0, NULL);
+    cfs_autodigests struct cfs_digest_set set = {0};
+    if (!list || cfs_digest_set_add(&set, list) < 0)
+        return false;
+    for (size_t i = 0; i < set.count; i++)
+        FUZZ_CHECK(cfs_digest_set_covers(&set, &set.items[i].digest, CFS_ORIGIN_PROMOTED));
+    return true;
+}
+FUZZ_TARGET(revocations, 10000)
