@@ -213,3 +213,36 @@ void cfs_blobs_replace(const struct cfs_store *store, int refs_fd, struct cfs_of
 {
     adopt(store, refs_fd, offers, count, true);
 }
+
+int cfs_blobs_replace_one(const struct cfs_store *store, int refs_fd,
+                          const struct cfs_content *content, int fd)
+{
+    struct cfs_offer offer = {.content = *content, .source = {.fd = fd, .size = content->size}};
+    cfs_blobs_replace(store, refs_fd, &offer, 1);
+    return offer.result;
+}
+
+int cfs_content_export(const struct cfs_store *store, int refs_fd,
+                       const struct cfs_content *content)
+{
+    cfs_autoclose int fd = openat(store->fd, "tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return cfs_fail_errno("cannot make a file in %s/tmp", store->path);
+    cfs_auto(cfs_reader) reader = NULL;
+    CFS_TRY(cfs_reader_new(store, refs_fd, &reader));
+    CFS_TRY(cfs_reader_export(reader, content, fd));
+    return cfs_steal_fd(&fd);
+}
+
+int cfs_blobs_refer(const struct cfs_store *store, int refs_fd, const struct cfs_content *content)
+{
+    if (content->size == 0)
+        return 0;
+    cfs_autoclose int lock = cfs_refs_lock(refs_fd);
+    CFS_TRY(lock);
+    if (cfs_refs_point(store, refs_fd, content) == 0)
+        return 0;
+    /* The pack may be damaged elsewhere, or have all the links it can. */
+    cfs_autoclose int fd = cfs_content_export(store, -1, content);
+    return fd < 0 ? fd : cfs_blobs_replace_one(store, refs_fd, content, fd);
+}

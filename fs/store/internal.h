@@ -94,6 +94,9 @@ int cfs_object_write(const struct cfs_source *source, int fd, uint64_t offset,
 int cfs_write_sparse(int fd, const void *data, size_t size, uint64_t offset);
 /* Copies checked content to the start of an empty file. */
 int cfs_reader_export(struct cfs_reader *reader, const struct cfs_content *content, int fd);
+/* The same into a new, unnamed file. */
+int cfs_content_export(const struct cfs_store *store, int refs_fd,
+                       const struct cfs_content *content);
 /* Reads all of it, and keeps nothing. */
 int cfs_reader_check(struct cfs_reader *reader, const struct cfs_content *content);
 
@@ -113,6 +116,9 @@ int cfs_refs_link(int from_fd, const char *from, int refs_fd, const char *name);
 /* cfs_blobs_adopt(), even of content that the view already holds. */
 void cfs_blobs_replace(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
                        size_t count);
+/* The same for one file's bytes. */
+int cfs_blobs_replace_one(const struct cfs_store *store, int refs_fd,
+                          const struct cfs_content *content, int fd);
 /* Removes a blob from blobs/ if no view holds it. */
 void cfs_blob_drop_unused(const struct cfs_store *store, const struct cfs_digest *digest);
 

@@ -63,16 +63,19 @@ int cfs_refs_link(int from_fd, const char *from, int refs_fd, const char *name)
     return rc;
 }
 
-/* The link is durable before a symlink depends on it. One to an older inode is brought up to date,
- * since it is the file in packs/ that the caller checked. */
+/* The link is durable before a symlink depends on it. Other references may depend on a link to an
+ * older inode, so that gives way only to a pack that is sound throughout. */
 static int hold_pack(const struct cfs_store *store, int refs_fd, const struct cfs_digest *id)
 {
     struct cfs_name pack = cfs_name_of("packs/", id), link = cfs_name_of(CFS_PACK_LINK_PREFIX, id);
     struct stat wanted, held;
     if (fstatat(store->fd, pack.text, &wanted, 0) < 0)
         return cfs_fail_errno("cannot find %s", pack.text);
-    if (fstatat(refs_fd, link.text, &held, 0) == 0 && held.st_ino == wanted.st_ino)
+    bool has_link = fstatat(refs_fd, link.text, &held, 0) == 0;
+    if (has_link && held.st_ino == wanted.st_ino)
         return 0;
+    if (has_link && cfs_pack_check(store, store->fd, pack.text, id) < 0)
+        return cfs_fail(-EIO, "%s is damaged; run carrelfs fsck --repair", pack.text);
     int rc = cfs_refs_link(store->fd, pack.text, refs_fd, link.text);
     if (rc == 0 && fsync(refs_fd) < 0)
         rc = cfs_errno();
@@ -96,15 +99,6 @@ int cfs_refs_point(const struct cfs_store *store, int refs_fd, const struct cfs_
             return 0;
     }
     return cfs_fail_errno("cannot make refs/%s", name.text);
-}
-
-int cfs_blobs_refer(const struct cfs_store *store, int refs_fd, const struct cfs_content *content)
-{
-    if (content->size == 0)
-        return 0;
-    cfs_autoclose int lock = cfs_refs_lock(refs_fd);
-    CFS_TRY(lock);
-    return cfs_refs_point(store, refs_fd, content);
 }
 
 /* Another view may link it between the two calls. That view keeps its content, since its link is

@@ -89,6 +89,8 @@ int fsck_check_view(struct fsck *fsck, const char *name)
         .refs_fd = -1,
         .suspects = UPKEEP_TABLE(struct cfs_content, struct cfs_content)};
     int rc = check_snapshot(&check);
+    if (rc < 0) /* it may have been reset or rebased just then */
+        rc = check_snapshot(&check);
     /* A mounted view may just have deleted the file. */
     check.confirming = true;
     if (rc == 0 && check.suspects.rows)

@@ -5,6 +5,7 @@
 #include "carrelfs/audit.h"
 
 #include <sys/file.h>
+#include <sys/statfs.h>
 
 #define TEMPORARY_PREFIX ".tmp-" /* cfs_replace_file()'s */
 
@@ -23,12 +24,13 @@ static void clear_dead_mounts(const struct cfs_store *store, int fd, const char 
     cfs_autostrings struct cfs_strings names = {0};
     (void)cfs_list_dir(fd, ".", &names);
     for (size_t i = 0; i < names.count; i++) {
-        cfs_autoclose int child =
-            openat(fd, names.items[i], O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        if (child < 0 && errno == ENOTCONN) {
-            cfs_autofree char *path = cfs_format("%s/%s/%s", store->path, folder, names.items[i]);
+        cfs_autofree char *path = cfs_format("%s/%s/%s", store->path, folder, names.items[i]);
+        cfs_autoclose int child = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        struct statfs filesystem;
+        bool dead = (child < 0 || fstatfs(child, &filesystem) < 0) && errno == ENOTCONN;
+        cfs_closep(&child);
+        if (dead)
             (void)cfs_unmount(path);
-        }
     }
 }
 

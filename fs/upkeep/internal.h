@@ -31,11 +31,6 @@ void upkeep_table_clear(struct upkeep_table *table);
 int upkeep_open_refs(const struct cfs_store *store, const char *view);
 /* The digests of all that is in blobs/. */
 int upkeep_list_blobs(const struct cfs_store *store, struct cfs_buf *out);
-/* A private copy of checked content, in an unnamed file. */
-int upkeep_export(const struct cfs_store *store, int refs_fd, const struct cfs_content *content);
-/* Gives a view the content that `fd` holds. The caller has the lock on refs/. */
-int upkeep_adopt(const struct cfs_store *store, int refs_fd, const struct cfs_content *content,
-                 int fd);
 
 /* ---- gc ---- */
 

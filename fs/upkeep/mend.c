@@ -10,7 +10,7 @@ static int copy_from_blob(const struct cfs_store *store, const struct cfs_conten
     struct cfs_name folder = cfs_blob_name(&content->digest);
     *strrchr(folder.text, '/') = '\0';
     cfs_autoclose int fd = cfs_open_dir(store->fd, folder.text);
-    return fd < 0 ? -EIO : upkeep_export(store, fd, content);
+    return fd < 0 ? -EIO : cfs_content_export(store, fd, content);
 }
 
 static int copy_from_packs(const struct cfs_store *store, const struct cfs_content *content)
@@ -23,7 +23,7 @@ static int copy_from_packs(const struct cfs_store *store, const struct cfs_conte
         struct cfs_content place = *content;
         cfs_pack_find(store, &ids[i], &place, 1);
         if (!cfs_digest_is_zero(&place.pack))
-            fd = upkeep_export(store, -1, &place);
+            fd = cfs_content_export(store, -1, &place);
     }
     return fd;
 }
@@ -38,7 +38,7 @@ static int copy_from_views(const struct cfs_store *store, const struct cfs_conte
         struct stat file;
         if (refs >= 0 &&
             fstatat(refs, cfs_hex(&content->digest).text, &file, AT_SYMLINK_NOFOLLOW) == 0)
-            fd = upkeep_export(store, refs, content);
+            fd = cfs_content_export(store, refs, content);
     }
     return fd;
 }

@@ -89,12 +89,11 @@ static int merge_blobs(struct tidy *tidy)
         struct stat own;
         if (fstatat(tidy->refs_fd, cfs_hex(&blob->digest).text, &own, AT_SYMLINK_NOFOLLOW) < 0)
             return cfs_fail_errno("cannot read refs/%s", cfs_hex(&blob->digest).text);
-        if (cfs_digest_is_zero(&blob->pack) || cfs_packed_check(tidy->store, blob) < 0) {
+        if (cfs_digest_is_zero(&blob->pack) || cfs_packed_check(tidy->store, blob) < 0 ||
+            (!gc->options->dry_run && cfs_refs_point(tidy->store, tidy->refs_fd, blob) < 0)) {
             CFS_TRY(share_blob(tidy, &blob->digest, &own));
             continue;
         }
-        if (!gc->options->dry_run)
-            CFS_TRY(cfs_refs_point(tidy->store, tidy->refs_fd, blob));
         cfs_buf_add(&tidy->packed, blob, sizeof *blob);
         gc->report->merged++;
         gc_count_ref(gc, &own, &blob->digest);
@@ -132,7 +131,7 @@ static int unpack_batch(struct tidy *tidy, const struct cfs_content *items, size
     for (; made < count; made++) {
         struct cfs_content held = items[made];
         held.pack = (struct cfs_digest){0};
-        int fd = upkeep_export(tidy->store, tidy->refs_fd, &held);
+        int fd = cfs_content_export(tidy->store, tidy->refs_fd, &held);
         if (fd < 0) {
             rc = fd;
             break;

@@ -92,7 +92,7 @@ static int mend_ref(struct fsck *fsck, const struct fsck_ref *ref)
     CFS_TRY(lock);
     cfs_autoclose int good = fsck_find_copy(store, &ref->content);
     if (good != -ENOENT) {
-        CFS_TRY(good < 0 ? good : upkeep_adopt(store, refs, &ref->content, good));
+        CFS_TRY(good < 0 ? good : cfs_blobs_replace_one(store, refs, &ref->content, good));
         cfs_strings_addf(&fsck->report->repairs, "view %s: mended content %s from a good copy",
                          ref->view, name.text);
         return 0;

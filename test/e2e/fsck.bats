@@ -126,7 +126,8 @@ repair() {
     rm "$CARRELFS_STORE"/packs/*
     repair "is missing"
     mount_view a
-    [ -z "$(ls a)" ]
+    run -0 ls a
+    [ -z "$output" ]
     mkdir a/dir
     echo more >tree/more
     carrelfs base import tree
@@ -141,6 +142,19 @@ repair() {
     repair "is missing"
     mount_view b
     diff -r tree b
+}
+
+@test "a view's link to a good pack is not given up for a damaged one" {
+    carrelfs base import tree
+    give_view a tree/dir/victim
+    pack=$(echo "$CARRELFS_STORE"/packs/*)
+    cp -p "$pack" copy
+    mv copy "$pack"
+    damage_packed "of a victim"
+    give_view a tree/bystander
+    carrelfs gc
+    mount_view a
+    cmp tree/dir/victim a/victim
 }
 
 @test "a damaged blob gives EIO and a log line, and repair removes its files from every view" {
@@ -203,4 +217,7 @@ repair() {
         cp "sound/$file" "$CARRELFS_STORE/$file"
         carrelfs fsck
     done
+    rm "$CARRELFS_STORE/revoked/digests"
+    carrelfs revoke "$(digest_of tree/bystander)"
+    cmp sound/revoked/digests "$CARRELFS_STORE/revoked/digests"
 }

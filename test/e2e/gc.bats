@@ -129,6 +129,20 @@ gc_gives() {
     gc_gives '.views == ["+0123"]'
 }
 
+@test "gc clears a dead mount out of a dead command's folder" {
+    needs_fuse
+    carrelfs gc
+    mkdir -p "$CARRELFS_STORE/tmp/dead/view"
+    carrelfs mount a "$CARRELFS_STORE/tmp/dead/view"
+    server=$(view_field a server_pid)
+    kill -9 "$(awk '/^PPid/ { print $2 }' "/proc/$server/status")"
+    kill -9 "$server" 2>/dev/null || true
+    is_dead() { ! stat -f "$CARRELFS_STORE/tmp/dead/view"; }
+    eventually is_dead
+    carrelfs gc
+    [ -z "$(ls "$CARRELFS_STORE/tmp")" ]
+}
+
 @test "gc keeps every pack while a base cannot be read" {
     id=$(carrelfs base import tree)
     carrelfs base use none
