@@ -116,6 +116,18 @@ static int check_source(const char *store, bool scratch, const char *what, const
     return 0;
 }
 
+/* Whether the way to `path` goes through `directory`, by whatever name. */
+static bool passes_through(const char *path, const char *directory)
+{
+    for (const char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
+        cfs_autofree char *part = cfs_memdup(path, (size_t)(slash - path));
+        cfs_autofree char *real = realpath(part, NULL);
+        if (real && cfs_path_within(real, directory))
+            return true;
+    }
+    return false;
+}
+
 static int check_read_only(const char *store, bool scratch, const char *directory, const char *path)
 {
     static const char what[] = "the read-only path";
@@ -123,7 +135,7 @@ static int check_read_only(const char *store, bool scratch, const char *director
     if (!real)
         return cfs_fail_errno("%s %s", what, path);
     /* An earlier command may have left a symlink there, to choose what the next one is shown. */
-    if (cfs_path_within(path, directory) && !cfs_path_within(real, directory))
+    if (passes_through(path, directory) && !cfs_path_within(real, directory))
         return cfs_fail(-EPERM,
                         "%s %s leads out of the working directory, to %s: name that if you mean it",
                         what, path, real);

@@ -11,6 +11,10 @@ bool cfs_path_within(const char *path, const char *folder);
 /* Whether every sandbox has `path`, as part of the host's /usr. */
 bool cfs_path_is_system(const char *path);
 
+#define CFS_STANDARD_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+/* The absolute path of bubblewrap. The caller frees it. */
+int cfs_bwrap_find(char **out);
+
 /* One command, with all that is needed to start it. */
 struct cfs_launch {
     const struct cfs_store *store;
@@ -25,8 +29,12 @@ int cfs_launch_run(struct cfs_launch *launch);
 
 /* ---- What bubblewrap is told ---- */
 
+/* A variable that makes a program load code has this before its name until the gate has opened. */
+#define CFS_HELD_PREFIX "CARRELFS_HELD_"
+
 #define CFS_PLAN_FDS_MAX 64
 struct cfs_plan {
+    char *program;
     struct cfs_buf options; /* each ends with a NUL */
     struct cfs_strings variables;
     int fds[CFS_PLAN_FDS_MAX]; /* that the options name */

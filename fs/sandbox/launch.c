@@ -11,8 +11,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define NOT_INSTALLED 127
-#define NO_BWRAP "bubblewrap (bwrap) is not in PATH: install the package bubblewrap"
 #define NAMESPACE_ADVICE                                                                           \
     "it needs user namespaces (see the sysctls user.max_user_namespaces, "                         \
     "kernel.unprivileged_userns_clone and kernel.apparmor_restrict_unprivileged_userns)"
@@ -24,6 +22,8 @@
     "type -P -- \"$1\" >/dev/null || [[ $1 == */* && -e $1 ]] || { "                               \
     "printf 'carrelfs: %%q is not in the sandbox: install it, or show its folder with --ro\\n' "   \
     "\"$1\" >&2; exit 127; }; "                                                                    \
+    "for held in \"${!" CFS_HELD_PREFIX "@}\"; do "                                                \
+    "export \"${held#" CFS_HELD_PREFIX "}=${!held}\"; unset \"$held\"; done; "                     \
     "exec -- \"$@\""
 
 static bool redirect(const int *stdio)
@@ -78,8 +78,8 @@ static _Noreturn void exec_bwrap(const struct cfs_launch *launch, const struct c
     const int *stdio = launch->command->stdio;
     if ((stdio && !redirect(stdio)) || !keep_only(plan, gate) || !become(launch->uid, launch->gid))
         _exit(EXIT_FAILURE);
-    execvpe(argv.items[0], argv.items, plan->variables.items);
-    _exit(NOT_INSTALLED);
+    execve(plan->program, argv.items, plan->variables.items);
+    _exit(EXIT_FAILURE);
 }
 
 /* The pid of the process at the gate, or 0 if bubblewrap ended first. */
@@ -133,8 +133,6 @@ static int supervise(const struct cfs_launch *launch, struct cfs_relay *relay, i
     pid_t command = await_gate(relay, gate);
     if (command == 0 && relay->interrupted)
         return relay->status;
-    if (command == 0 && relay->status == NOT_INSTALLED)
-        return cfs_fail(-ENOENT, NO_BWRAP);
     if (command == 0)
         return cfs_fail(-EIO,
                         "bubblewrap could not build the sandbox: user %u must be able to reach the "
@@ -186,18 +184,18 @@ int cfs_launch_run(struct cfs_launch *launch)
 
 int cfs_sandbox_possible(void)
 {
+    cfs_autofree char *program = NULL;
+    CFS_TRY(cfs_bwrap_find(&program));
     pid_t child = fork();
     if (child == 0) {
         if (redirect((const int[]){-1, -1, -1}))
-            execlp("bwrap", "bwrap", "--unshare-all", "--unshare-user", "--ro-bind", "/", "/",
-                   "--proc", "/proc", "--dev", "/dev", "/bin/true", NULL);
-        _exit(NOT_INSTALLED);
+            execl(program, "bwrap", "--unshare-all", "--unshare-user", "--ro-bind", "/", "/",
+                  "--proc", "/proc", "--dev", "/dev", "/bin/true", NULL);
+        _exit(EXIT_FAILURE);
     }
     int status;
     if (child < 0 || waitpid(child, &status, 0) < 0)
         return cfs_fail_errno("cannot start bubblewrap");
-    if (WIFEXITED(status) && WEXITSTATUS(status) == NOT_INSTALLED)
-        return cfs_fail(-ENOENT, NO_BWRAP);
     if (status != 0)
         return cfs_fail(-EPERM, "bubblewrap cannot make a sandbox: " NAMESPACE_ADVICE);
     return 0;

@@ -9,7 +9,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define STANDARD_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define COPIED_FILE_MAX CFS_MIB
 
 /* None of these holds a credential: /etc/ssl/private and the tools' own settings are left out. */
@@ -176,8 +175,17 @@ static int add_host_paths(const struct cfs_sandbox_command *command, struct cfs_
     return 0;
 }
 
-static void set_variable(struct cfs_strings *variables, const char *setting)
+/* bubblewrap has these variables too, on the host, and they may name a folder of the agent's. */
+static bool loads_code(const char *setting)
 {
+    return cfs_has_prefix(setting, "LD_") || cfs_has_prefix(setting, "GCONV_PATH=") ||
+           cfs_has_prefix(setting, "LOCPATH=");
+}
+
+static void set_variable(struct cfs_strings *variables, const char *given)
+{
+    cfs_autofree char *setting =
+        cfs_format("%s%s", loads_code(given) ? CFS_HELD_PREFIX : "", given);
     size_t length = strcspn(setting, "=") + 1;
     for (size_t i = 0; i < variables->count; i++) {
         if (strncmp(variables->items[i], setting, length) == 0) {
@@ -192,7 +200,8 @@ static void set_variable(struct cfs_strings *variables, const char *setting)
 int cfs_plan_make(const struct cfs_launch *launch, struct cfs_plan *plan)
 {
     const struct cfs_sandbox_command *command = launch->command;
-    set_variable(&plan->variables, "PATH=" STANDARD_PATH);
+    CFS_TRY(cfs_bwrap_find(&plan->program));
+    set_variable(&plan->variables, "PATH=" CFS_STANDARD_PATH);
     set_variable(&plan->variables, "HOME=" CFS_SANDBOX_HOME);
     set_variable(&plan->variables, "CARRELFS_CACHE=" CFS_SANDBOX_CACHE);
     for (size_t i = 0; command->variables && i < command->variables->count; i++)
@@ -215,6 +224,7 @@ int cfs_plan_make(const struct cfs_launch *launch, struct cfs_plan *plan)
 
 void cfs_plan_clear(struct cfs_plan *plan)
 {
+    free(plan->program);
     cfs_buf_clear(&plan->options);
     cfs_strings_clear(&plan->variables);
     while (plan->fd_count > 0)

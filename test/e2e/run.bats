@@ -139,8 +139,11 @@ finish() {
     [[ $output == *"the view that is mounted at"* ]]
     run -1 carrelfs run alice --ro /proc -- true
     ln -s /etc link
-    run -1 carrelfs run alice --ro link -- true
-    [[ $output == *"leads out of the working directory"* ]]
+    ln -s work "$T/shortcut"
+    for path in link ../work/link "$T/shortcut/link"; do
+        run -1 carrelfs run alice --ro "$path" -- true
+        [[ $output == *"leads out of the working directory"* ]]
+    done
     run -1 carrelfs view show alice
 
     mkdir alias
@@ -207,4 +210,18 @@ print(errno.errorcode[ctypes.get_errno()])'
     run -127 carrelfs run alice -- tool
     [[ $output == *"--ro"* ]]
     carrelfs run alice --ro "$T/opt" -- tool
+}
+
+@test "nothing that an agent left in the working directory runs on the host" {
+    mkdir -p .venv/bin lib
+    printf '#!/bin/sh\ntouch "%s/escaped"\n' "$PWD" | tee bwrap >.venv/bin/bwrap
+    chmod +x bwrap .venv/bin/bwrap
+    PATH=.:$PWD/.venv/bin:$PATH carrelfs run alice -- true
+    [ ! -e escaped ]
+
+    # bubblewrap needs this library, and would fail to load it.
+    echo 'not a library' >lib/libcap.so.2
+    run -0 carrelfs run alice --env "LD_LIBRARY_PATH=$PWD/lib" -- env
+    grep -x "LD_LIBRARY_PATH=$PWD/lib" <<<"$output"
+    [[ $output != *CARRELFS_HELD* ]]
 }
