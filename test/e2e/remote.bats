@@ -257,6 +257,41 @@ requests() {
     [ -e agent/bad ]
 }
 
+@test "after the publisher rotates its key, a pull needs the new one, and cannot go back" {
+    publish_file old 100
+    publish_file bad 100
+    push
+    BEFORE=$(pull)
+    cp registry/manifests/main before-rotation
+    mount_view early
+
+    publisher key rotate
+    publisher revoke "$(sha256sum <early/bad | cut -c1-64)"
+    push
+    pull_fails "revocations is not signed by a trusted key"
+    newer=$(publish_file new 100)
+    push
+    pull_fails "the base is not signed by a trusted key"
+
+    trust_publisher
+    [ "$(pull)" = "$newer" ]
+    [ "$(ls early)" = old ]
+    mount_view late
+    carrelfs verify late/old late/new
+
+    # A host that trusts only the new key is told that the older files will not verify.
+    publisher key export --current >current.pem
+    carrelfs key trust current.pem --store "$T/third"
+    run -0 pull --store "$T/third"
+    [[ $output == *"under a key that is not trusted here"* ]]
+
+    cp before-rotation registry/manifests/main
+    run -1 pull
+    [[ $output == *"has gone back"* ]]
+    pull --allow-rollback
+    [ "$(ls early)" = old ]
+}
+
 @test "one base's revocations cannot stand in for another's" {
     publish_file old 1000
     push
