@@ -25,7 +25,9 @@ setup_file() {
         unset CC CFLAGS LDFLAGS
         DEB_BUILD_OPTIONS="noopt nostrip parallel=$(nproc)" DEB_CFLAGS_SET=-O0 \
             dpkg-buildpackage -b --no-sign || exit
-        DESTDIR=$SHARED/installed meson install --no-rebuild -C obj-*
+        DESTDIR=$SHARED/installed meson install --no-rebuild -C obj-* || exit
+        # Another prefix changes one header, so little is compiled again.
+        meson configure obj-* --prefix "$SHARED/prefix" && meson install -C obj-*
     )
     dpkg-deb -x carrelfs_*.deb unpacked
     rm -rf origin clone
@@ -44,30 +46,35 @@ teardown() {
 two_commands_work_from() {
     cp -r "$SHARED/project" project
     cd project || return
-    "$1/usr/bin/carrelfs" warm package-lock.json
-    "$1/usr/bin/carrelfs" run agent-7 --no-network -- npm ci --no-audit --fetch-retries=0
+    "$1/bin/carrelfs" warm package-lock.json
+    "$1/bin/carrelfs" run agent-7 --no-network -- npm ci --no-audit --fetch-retries=0
     [ -f node_modules/ms/index.js ]
 }
 
 has_all_the_parts() {
-    diff -r "$REPO/conf/profiles" "$1/usr/share/carrelfs/profiles"
-    [ "$1/usr/sbin/mount.fuse.carrelfs" -ef "$1/usr/bin/carrelfs" ]
-    [ -s "$1/usr/share/bash-completion/completions/carrelfs" ]
-    man -M "$1/usr/share/man" 1 carrelfs | grep 'base import'
-    man -M "$1/usr/share/man" 8 mount.fuse.carrelfs | grep fstab
+    diff -r "$REPO/conf/profiles" "$1/share/carrelfs/profiles"
+    [ "$1/sbin/mount.fuse.carrelfs" -ef "$1/bin/carrelfs" ]
+    [ -s "$1/share/bash-completion/completions/carrelfs" ]
+    man -M "$1/share/man" 1 carrelfs | grep 'base import'
+    man -M "$1/share/man" 8 mount.fuse.carrelfs | grep fstab
 }
 
 @test "meson install gives all the parts, and the two commands work" {
-    has_all_the_parts "$SHARED/installed"
+    has_all_the_parts "$SHARED/installed/usr"
     diff -r "$REPO/conf/systemd" "$SHARED/installed/usr/lib/systemd/system"
-    two_commands_work_from "$SHARED/installed"
+    two_commands_work_from "$SHARED/installed/usr"
+}
+
+@test "so does meson install under another prefix" {
+    has_all_the_parts "$SHARED/prefix"
+    two_commands_work_from "$SHARED/prefix"
 }
 
 @test "the Debian package has all the parts, and the two commands work" {
-    has_all_the_parts "$SHARED/unpacked"
+    has_all_the_parts "$SHARED/unpacked/usr"
     diff -r "$REPO/conf/systemd" "$SHARED/unpacked/lib/systemd/system"
     run -0 dpkg-deb -f "$SHARED"/carrelfs_*.deb Depends
     [[ $output == *bubblewrap* && $output == *libcurl4* && $output == *" fuse3"* ]]
     export CARRELFS_CONFIG=$SHARED/unpacked/etc/carrelfs/config.json
-    two_commands_work_from "$SHARED/unpacked"
+    two_commands_work_from "$SHARED/unpacked/usr"
 }
