@@ -26,7 +26,7 @@ static void add_public(struct cfs_strings *out, const char *name, const char *va
         host += strlen("://");
         const char *sign = memrchr(host, '@', strcspn(host, "/"));
         if (sign)
-            memmove(host, sign + 1, strlen(sign));
+            memmove(host, sign + 1, strlen(sign + 1) + 1);
     }
     cfs_strings_addf(out, "%s=%s", name, copy);
 }

@@ -221,6 +221,9 @@ static int add(void *context, const char *path, const struct cfs_view_file *file
 static int collect(struct collector *c)
 {
     const struct cfs_store *store = c->session->store;
+    /* So that gc does not take the view for abandoned. */
+    cfs_autoclose int lock = cfs_views_lock(store, c->session->view.text, false);
+    CFS_TRY(lock);
     CFS_TRY(cfs_view_snapshot(store, c->session->view.text, &c->view));
     CFS_TRY(cfs_builder_new(store, &c->builder));
     CFS_TRY(cfs_reader_new(store, -1, &c->reader));

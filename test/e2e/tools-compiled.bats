@@ -28,6 +28,7 @@ debian_plugin_version() {
     GOMODCACHE=$T/resolving go mod tidy
     downloads_only_when_cold go.sum -- go build ./...
     base_has_purl pkg:golang/example.test/Alpha@v1.0.0 alpha.go
+    fits_path_rules '\.(zip|mod)$'
 
     revoke_file alpha.go
     agent_runs later -- go build ./...
@@ -60,8 +61,8 @@ END
     agent_runs offline --no-network -- cargo fetch --locked
     base_has_purl pkg:cargo/alpha@1.0.0 crate
     run -1 grep -v ^cargo/registry/ "$T/files"
+    fits_path_rules 'registry/(cache|index)/'
 
-    mkdir -p "$HOME/.cargo"
     printf '[source.crates-io]\nreplace-with = "small"\n' >"$HOME/.cargo/config.toml"
     fetch_by_name cargo pkg:cargo/alpha
 
@@ -80,6 +81,8 @@ END
     echo "<settings><mirrors><mirror><id>operators</id><mirrorOf>*</mirrorOf>
         <url>$REGISTRY/maven</url></mirror></mirrors></settings>" >"$HOME/.m2/settings.xml"
     sed s/operators/agents/ "$HOME/.m2/settings.xml" >settings.xml
+    mkdir .mvn
+    echo -XX:TieredStopAtLevel=1 >.mvn/jvm.config
     cat >pom.xml <<END
 <project>
   <modelVersion>4.0.0</modelVersion>
@@ -101,6 +104,7 @@ END
     [ -f "$T/of-fresh/target/dependency/alpha-1.0.0.jar" ]
     base_has_purl pkg:maven/test.example/alpha@1.0.0 example/alpha
     run ! grep _remote.repositories "$T/files"
+    fits_path_rules 'example/alpha.*(jar|pom)$'
     fetch_by_name maven pkg:maven/test.example/alpha
 
     sed -i 's|</project>|<repositories><repository><id>r</id><url>http://elsewhere.invalid/r</url></repository></repositories>&|' pom.xml
@@ -119,4 +123,5 @@ END
     run -0 agent_runs fresh --no-network -- sh -c "$compile"
     [[ $output == *$'\ndirect_cache_hit\t1'* && $output == *$'\ncache_miss\t0'* ]]
     [ -f "$T/of-fresh/answer.o" ]
+    fits_path_rules '[MR]$'
 }

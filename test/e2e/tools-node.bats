@@ -37,6 +37,7 @@ lock_with_pnpm() {
     installs_offline_after_warm package-lock.json npm ci --no-audit
     [ -f "$T/of-fresh/node_modules/ms/index.js" ]
     base_has_purl pkg:npm/%40types/ms@0.7.34 content-v2
+    fits_path_rules _cacache
     run ! grep _logs "$T/files"
 }
 
@@ -45,6 +46,7 @@ lock_with_pnpm() {
     lock_with_pnpm
     installs_offline_after_warm pnpm-lock.yaml pnpm install --frozen-lockfile
     [ -f "$T/of-fresh/node_modules/ms/index.js" ]
+    fits_path_rules '/(files|index)/'
     fetch_by_name pnpm pkg:npm/ms
     base_has_purl pkg:npm/ms@2.1.3 index
 }
@@ -87,10 +89,12 @@ lock_with_pnpm() {
     installs_offline_after_warm yarn.lock yarn install --frozen-lockfile
     [ -f "$T/of-fresh/node_modules/ms/index.js" ]
     base_has_purl pkg:npm/%40types/ms@0.7.34
+    fits_path_rules node_modules
 
     revoke_file node_modules/ms/index.js
     agent_runs later -- yarn install --frozen-lockfile
     [ -f "$T/of-later/node_modules/ms/index.js" ]
+    fetch_by_name yarn pkg:npm/@types/ms
 }
 
 @test "yarn berry installs offline" {
@@ -102,4 +106,6 @@ lock_with_pnpm() {
     installs_offline_after_warm yarn.lock yarn install --immutable
     agent_runs fresh --no-network -- yarn node -e 'require("ms")'
     base_has_purl pkg:npm/ms@2.1.3
+    fits_path_rules zip$
+    fetch_by_name yarn-berry pkg:npm/ms
 }

@@ -33,6 +33,7 @@ uv_project() {
     echo beta==1.0.0 | iconv -t UTF-16 >more/requirements.txt
     downloads_only_when_cold requirements.txt -- pip install --target site -r requirements.txt
     [ -f "$T/of-fresh/site/beta/__init__.py" ]
+    fits_path_rules pip/http
 }
 
 @test "pip builds no sdist, and takes no option or source from the project" {
@@ -54,6 +55,7 @@ uv_project() {
     downloads_only_when_cold uv.lock -- uv sync --frozen
     agent_runs offline --no-network -- uv run --frozen python -c 'import alpha, beta'
     base_has_purl pkg:pypi/alpha@1.0.0 alpha/__init__.py
+    fits_path_rules 'archive-v0|http$'
 
     revoke_file alpha/__init__.py
     agent_runs later -- uv run --frozen python -c 'import alpha, beta'

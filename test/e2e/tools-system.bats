@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # conda (micromamba) and apt, on real packages. After a warm, the network is cut.
+# shellcheck disable=SC2030,SC2031
 # bats file_tags=slow
 
 load helpers
@@ -27,6 +28,7 @@ teardown() {
     agent_runs fresh --no-network -- "${install[@]}"
     [ -f "$T/of-fresh/env/share/zoneinfo/UTC" ]
     base_has_purl "pkg:conda/tzdata@$(jq -r '.actions.LINK[0].version' "$T/solved")" zoneinfo/UTC
+    fits_path_rules '\.conda$'
 
     revoke_file zoneinfo/zone.tab
     agent_runs later -- "${install[@]}"
@@ -56,6 +58,7 @@ teardown() {
     run -0 in_container 0 "$T/contained" "$T/of-fresh" sh -c "$apt install hello && hello"
     [[ $output == *"Hello, world!"* ]]
     [ "$(view_field contained hit_files)" -gt 0 ]
+    fits_path_rules deb$
     fetch_by_name apt pkg:deb/hello
 
     echo '-o APT::Update::Pre-Invoke::=false' >apt-packages.txt

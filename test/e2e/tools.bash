@@ -68,7 +68,7 @@ own_home() {
 start_small_registries() {
     own_home
     start_fixture small_registries "$T/registry"
-    REGISTRY=http://$ADDRESS
+    export REGISTRY=http://$ADDRESS
 }
 
 # agent_runs PRINCIPAL [OPTION]... -- COMMAND...: as a user other than root, in a copy of the project.
@@ -112,7 +112,7 @@ base_files() {
     find "$T/base" -type f -printf '%P\n'
 }
 
-# base_has_purl PURL
+# base_has_purl PURL [PATTERN]: among the files whose paths fit. Leaves $T/files and $T/statements.
 base_has_purl() {
     local file
     base_files >"$T/files"
@@ -120,6 +120,14 @@ base_has_purl() {
         provenance provenance "$T/base/$file" | jq -r '.payload | @base64d'
     done < <(grep -E "${2:-.}" "$T/files") >"$T/statements"
     grep -qF "\"$1\"" "$T/statements"
+}
+
+# fits_path_rules PATTERN: `promote` would take the files of the cold install whose paths fit.
+fits_path_rules() {
+    local paths
+    mapfile -t paths < <(carrelfs run cold -- find /cache -type f -printf '%P\n' | grep -E "$1")
+    [ "${#paths[@]}" -gt 0 ]
+    carrelfs promote cold "${paths[@]}" --json | jq -e .approval
 }
 
 # revoke_file PATTERN: revokes the first file of the current base whose path fits.

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # What warm does around the package manager: hostile projects, credentials, failures.
-# shellcheck disable=SC2016
+# shellcheck disable=SC2016,SC2030,SC2031
 
 load helpers
 load servers
