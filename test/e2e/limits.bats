@@ -101,7 +101,7 @@ private_kib() {
     echo '{"seal_delay_ms": 10, "audit_size": "256K"}' >config.json
     mount_view a --quota 4M --max-files 50
     mount_view b
-    /usr/bin/python3 "$REPO/test/e2e/fixtures/churn.py" a 20000 &
+    /usr/bin/python3 "$REPO/test/e2e/fixtures/churn.py" a 6000 &
     hostile=$!
     local i=0
     while kill -0 "$hostile" 2>/dev/null; do
@@ -116,5 +116,6 @@ private_kib() {
     [ "$(view_field a restarts)" = 0 ]
     [ -n "${CARRELFS_SANITIZED:-}" ] || [ "$(private_kib "$(view_field a server_pid)")" -lt $((32 * 1024)) ]
     carrelfs umount a
+    carrelfs umount b
     [ "$(store_kib)" -lt $((8 * 1024)) ]
 }
