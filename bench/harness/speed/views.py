@@ -6,10 +6,10 @@ import time
 from functools import partial
 from pathlib import Path
 
-from ..context import Context, Files, fingerprint
+from ..context import Context, Files
 from ..product import Store
 from ..stats import Figure, interleave, ratio_of_medians, row
-from ..system import KIB, MIB, REPO, Json, flush, scratch, timed
+from ..system import KIB, MIB, Json, flush, scratch, timed
 from ..usage import context_switches, peak_bytes, private_bytes
 
 TINY = 64
@@ -27,9 +27,7 @@ def _large_base(context: Context, count: int) -> Store:
                 context.probe("make", tree, Files(count // SLICES, TINY, seed=index))
                 store.run("base", "import", tree, "--at", f"slice-{index}")
 
-    sources = sorted((REPO / "fs" / "store").glob("*.[ch]"))
-    version = fingerprint(*(source.read_bytes() for source in sources))
-    return Store(context.program, context.fixture(f"base-{count}-{version}", make))
+    return Store(context.program, context.fixture(f"base-{count}", make))
 
 
 def mount(context: Context, folder: Path) -> Json:
