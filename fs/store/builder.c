@@ -249,7 +249,7 @@ static bool merge(struct cfs_draft *node, const struct cfs_entry *entry)
         merged.content = entry->content;
         if (entry->origin == old->origin)
             merged.mtime = entry->mtime;
-    } else if (S_ISLNK(old->mode) && S_ISLNK(entry->mode) && old->origin == entry->origin &&
+    } else if (old->target && entry->target && old->origin == entry->origin &&
                strcmp(old->target, entry->target) == 0) {
         merged.mtime = entry->mtime;
     } else {

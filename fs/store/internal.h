@@ -42,6 +42,7 @@ struct cfs_name {
     char text[96];
 };
 struct cfs_name cfs_name_of(const char *prefix, const struct cfs_digest *digest);
+struct cfs_text cfs_blob_folder(const struct cfs_digest *digest);
 struct cfs_name cfs_blob_name(const struct cfs_digest *digest); /* blobs/aa/<digest> */
 /* True if `name` is `prefix` and a digest in lower-case hex. */
 bool cfs_name_parse(const char *name, const char *prefix, struct cfs_digest *out);

@@ -11,11 +11,16 @@ struct cfs_name cfs_name_of(const char *prefix, const struct cfs_digest *digest)
     return name;
 }
 
+struct cfs_text cfs_blob_folder(const struct cfs_digest *digest)
+{
+    struct cfs_text folder;
+    (void)snprintf(folder.text, sizeof folder.text, "blobs/%02x/", digest->bytes[0]);
+    return folder;
+}
+
 struct cfs_name cfs_blob_name(const struct cfs_digest *digest)
 {
-    char folder[sizeof "blobs/aa/"];
-    (void)snprintf(folder, sizeof folder, "blobs/%02x/", digest->bytes[0]);
-    return cfs_name_of(folder, digest);
+    return cfs_name_of(cfs_blob_folder(digest).text, digest);
 }
 
 bool cfs_name_parse(const char *name, const char *prefix, struct cfs_digest *out)

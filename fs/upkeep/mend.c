@@ -7,10 +7,8 @@
 /* -EIO, like a damaged copy, where there is none. */
 static int copy_from_blob(const struct cfs_store *store, const struct cfs_content *content)
 {
-    struct cfs_name folder = cfs_blob_name(&content->digest);
-    *strrchr(folder.text, '/') = '\0';
-    cfs_autoclose int fd = cfs_open_dir(store->fd, folder.text);
-    return fd < 0 ? -EIO : cfs_content_export(store, fd, content);
+    cfs_autoclose int fd = cfs_open_dir(store->fd, cfs_blob_folder(&content->digest).text);
+    return fd == -ENOENT ? -EIO : fd < 0 ? fd : cfs_content_export(store, fd, content);
 }
 
 static int copy_from_packs(const struct cfs_store *store, const struct cfs_content *content)

@@ -72,6 +72,7 @@ static int share_blob(struct tidy *tidy, const struct cfs_digest *digest, const 
             return cfs_fail(rc, "cannot link %s: %s", blob.text, strerror(-rc));
     } else if (!tidy->gc->options->dry_run &&
                cfs_blob_check(store, tidy->refs_fd, name.text, &content) == 0) {
+        (void)mkdirat(store->fd, cfs_blob_folder(digest).text, 0700);
         (void)unlinkat(store->fd, blob.text, 0);
         (void)linkat(tidy->refs_fd, name.text, store->fd, blob.text, 0);
     }

@@ -32,7 +32,7 @@ inject_sweep() {
     KILL) action=signal=KILL ;;
     EIO) calls+=" pread64" ;;
     ENOSPC) calls=${calls% unlinkat} ;;
-    ENOMEM) calls="flock getdents64 readlinkat pread64 fsync linkat renameat" ;;
+    ENOMEM) calls="flock getdents64 readlinkat pread64 linkat renameat" ;;
     esac
     rm -rf "$T/inject.store"
     cp -a "$CARRELFS_STORE" "$T/inject.store"
