@@ -1,7 +1,6 @@
 /* Takes a base from a registry. */
 #include "carrelfs/audit.h"
 #include "remote/transfer.h"
-#include "store/internal.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -147,8 +147,6 @@ void cfs_pack_find(const struct cfs_store *store, const struct cfs_digest *id,
                    struct cfs_content *items, size_t count);
 /* The same over every pack that is not set aside. */
 void cfs_packs_find(const struct cfs_store *store, struct cfs_content *items, size_t count);
-/* Whether fsck set a pack aside. Bases may still read its good objects; nothing new may use it. */
-bool cfs_pack_is_set_aside(const struct cfs_store *store, const struct cfs_digest *id);
 #define CFS_DAMAGED "damaged"
 #define CFS_SET_ASIDE_PREFIX CFS_DAMAGED "/" CFS_PACK_LINK_PREFIX
 

@@ -66,6 +66,8 @@ int cfs_base_resolve(const struct cfs_store *store, const char *text, struct cfs
 int cfs_base_current(const struct cfs_store *store, struct cfs_digest *out);
 /* An id as reports give it: null for no base. */
 json_t *cfs_base_json(const struct cfs_digest *id);
+/* Whether fsck set a pack aside. Bases may still read its good objects; nothing new may use it. */
+bool cfs_pack_is_set_aside(const struct cfs_store *store, const struct cfs_digest *id);
 
 /* The rest of this group need CFS_LOCK_BUILD. */
 
