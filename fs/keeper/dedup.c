@@ -44,7 +44,7 @@ static bool has_bytes(const struct delivery *delivery, const struct cfs_link_ite
 }
 
 static void adopt(const struct cfs_store *store, int refs_fd, const struct delivery *delivery,
-                  int32_t *results)
+                  bool paced, int32_t *results)
 {
     cfs_autofree struct cfs_offer *offers = cfs_alloc(CFS_LINK_ITEMS * sizeof *offers);
     size_t count = 0;
@@ -56,31 +56,32 @@ static void adopt(const struct cfs_store *store, int refs_fd, const struct deliv
                 .content = {item->digest, item->chunks, item->size},
                 .source = {NULL, delivery->fds[item->file], item->offset, item->size}};
     }
-    cfs_blobs_adopt(store, refs_fd, offers, count);
+    cfs_blobs_adopt_paced(store, refs_fd, offers, count, paced);
     for (size_t i = 0, offer = 0; i < delivery->message.count; i++)
         if (results[i] == 0)
             results[i] = offers[offer++].result;
 }
 
 static int release(const struct cfs_store *store, int refs_fd,
-                   const struct cfs_link_message *message)
+                   const struct cfs_link_message *message, bool paced)
 {
+    struct cfs_digest digests[CFS_LINK_ITEMS];
     for (size_t i = 0; i < message->count; i++)
-        CFS_TRY(cfs_blobs_release(store, refs_fd, &message->items[i].digest));
-    return 0;
+        digests[i] = message->items[i].digest;
+    return cfs_blobs_release_paced(store, refs_fd, digests, message->count, paced);
 }
 
-int keeper_answer(const struct cfs_store *store, int refs_fd, int server_fd)
+int keeper_answer(const struct cfs_store *store, int refs_fd, int server_fd, bool paced)
 {
     cfs_autofree struct delivery *delivery = cfs_alloc(sizeof *delivery);
     int kind = receive(server_fd, delivery) ? (int)delivery->message.kind : 0;
     int32_t results[CFS_LINK_ITEMS];
     size_t count = 0;
     if (kind == CFS_LINK_ADOPT) {
-        adopt(store, refs_fd, delivery, results);
+        adopt(store, refs_fd, delivery, paced, results);
         count = delivery->message.count;
     } else if (kind == CFS_LINK_RELEASE) {
-        results[count++] = release(store, refs_fd, &delivery->message);
+        results[count++] = release(store, refs_fd, &delivery->message, paced);
     }
     for (size_t i = 0; i < delivery->fd_count; i++)
         cfs_closep(&delivery->fds[i]);

@@ -60,8 +60,8 @@ int keeper_main(const struct cfs_store *store, const struct cfs_mount_options *o
 /* ---- dedup.c ---- */
 
 /* Takes one message from a server, which is not trusted, and does what it asks. Gives its kind, or
- * 0 if there will be no more. */
-int keeper_answer(const struct cfs_store *store, int refs_fd, int server_fd);
+ * 0 if there will be no more. It is `paced` while an agent could be timing it. */
+int keeper_answer(const struct cfs_store *store, int refs_fd, int server_fd, bool paced);
 
 /* ---- packs.c, control.c ---- */
 

@@ -138,7 +138,8 @@ static int server_ended(struct keeper *keeper, int status)
 
 static void hear_server(struct keeper *keeper)
 {
-    int kind = keeper_answer(keeper->setup.store, keeper->refs_fd, keeper->server_fd);
+    int kind = keeper_answer(keeper->setup.store, keeper->refs_fd, keeper->server_fd,
+                             keeper->record.phase != PHASE_SAVING);
     if (kind == CFS_LINK_READY) {
         report(keeper, 0);
     } else if (kind == CFS_LINK_SAVING) {

@@ -19,6 +19,7 @@ struct batch {
     bool replace; /* also references that are sound */
     struct cfs_reader *reader;
     size_t first[BATCH]; /* the first good offer of the same content */
+    int64_t written;     /* when the fresh files were on disk */
     int fds[BATCH];
     struct cfs_content places[BATCH];
 };
@@ -160,6 +161,7 @@ static void adopt_batch(struct batch *batch)
             offers[i].result = sync_fresh(batch->fds[i]);
         cfs_closep(&batch->fds[i]);
     }
+    batch->written = cfs_monotonic();
     cfs_packs_find(batch->store, batch->places, batch->count);
     for (size_t i = 0; i < batch->count; i++)
         if (offers[i].result == 0)
@@ -172,10 +174,12 @@ static void fail_offers(struct cfs_offer *offers, size_t count, int rc)
         offers[i].result = rc;
 }
 
-static void adopt(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
-                  size_t count, bool replace)
+static int64_t adopt(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
+                     size_t count, bool replace)
 {
+    int64_t writing = 0;
     for (size_t done = 0; done < count; done += BATCH) {
+        int64_t start = cfs_monotonic();
         cfs_auto(cfs_scratch) scratch = NULL;
         cfs_auto(cfs_reader) reader = NULL;
         int rc = cfs_scratch_new(store, &scratch);
@@ -193,19 +197,21 @@ static void adopt(const struct cfs_store *store, int refs_fd, struct cfs_offer *
                               .offers = offers + done,
                               .count = CFS_MIN(count - done, BATCH)};
         adopt_batch(&batch);
+        writing += batch.written - start;
     }
     if (count && fsync(refs_fd) < 0)
         fail_offers(offers, count, cfs_fail_errno("cannot sync refs"));
+    return writing;
 }
 
-void cfs_blobs_adopt(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
-                     size_t count)
+int64_t cfs_blobs_adopt(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
+                        size_t count)
 {
     cfs_autoclose int lock = cfs_refs_lock(refs_fd);
-    if (lock < 0)
-        fail_offers(offers, count, lock);
-    else
-        adopt(store, refs_fd, offers, count, false);
+    if (lock >= 0)
+        return adopt(store, refs_fd, offers, count, false);
+    fail_offers(offers, count, lock);
+    return 0;
 }
 
 void cfs_blobs_replace(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,

@@ -117,12 +117,19 @@ struct cfs_offer {
     int result; /* out: 0 if refs/ now holds it durably; -EBADMSG if the bytes are not `content` */
 };
 /* Hashes each offer again into a fresh inode, keeps that or an equal copy that the store has and
- * that reads back right, and links it into `refs_fd`. It does the same work whether or not another
- * view holds the bytes, so the time taken does not tell. Runs of zeros become holes. */
-void cfs_blobs_adopt(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
-                     size_t count);
+ * that reads back right, and links it into `refs_fd`. Runs of zeros become holes. Gives the
+ * nanoseconds spent on the fresh inodes, which do not depend on what other views hold. */
+int64_t cfs_blobs_adopt(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
+                        size_t count);
 /* Drops a view's reference, and the blob if that was the last. A missing one is no error. */
 int cfs_blobs_release(const struct cfs_store *store, int refs_fd, const struct cfs_digest *digest);
+/* Freeing a duplicate, or a blob that no one else holds, takes time. So with `paced`, which is for
+ * a view that has an agent, these two return at a time that does not depend on it, unless they run
+ * late. */
+void cfs_blobs_adopt_paced(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
+                           size_t count, bool paced);
+int cfs_blobs_release_paced(const struct cfs_store *store, int refs_fd,
+                            const struct cfs_digest *digests, size_t count, bool paced);
 /* Makes refs/<digest> refer to content that is in a pack. Sync `refs_fd` to make that durable. */
 int cfs_blobs_refer(const struct cfs_store *store, int refs_fd, const struct cfs_content *content);
 

@@ -1,0 +1,84 @@
+/* An agent can see when its files go over to their stored copies, by the speed of its reads. These
+ * waits keep that moment from telling it what other views hold. */
+#include "carrelfs/store.h"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <time.h>
+
+/* In all, adopting takes a little over twice as long as writing the fresh files. Small batches vary
+ * the most. */
+#define ADOPT_FACTOR 4
+#define LONG_ADOPT_FACTOR 3
+#define LONG_ADOPT (100 * CFS_MILLISECOND)
+#define RELEASE_TIME (CFS_MILLISECOND / 2) /* for each reference */
+#define LINGERING_MAX 256                  /* descriptors */
+
+static void wait_until(int64_t moment)
+{
+    for (int64_t left = 0; (left = moment - cfs_monotonic()) > 0;)
+        (void)nanosleep(&(struct timespec){left / CFS_SECOND, left % CFS_SECOND}, NULL);
+}
+
+void cfs_blobs_adopt_paced(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
+                           size_t count, bool paced)
+{
+    int64_t start = cfs_monotonic();
+    int64_t writing = cfs_blobs_adopt(store, refs_fd, offers, count);
+    if (paced)
+        wait_until(start +
+                   CFS_MIN(ADOPT_FACTOR * writing, LONG_ADOPT_FACTOR * writing + LONG_ADOPT));
+}
+
+/* A blob's blocks are freed, which may wait for the disk, only when its last descriptor closes. */
+struct lingering {
+    size_t count;
+    int fds[];
+};
+
+static atomic_size_t lingering_count;
+
+static void *close_all(void *context)
+{
+    struct lingering *blobs = context;
+    size_t count = blobs->count;
+    for (size_t i = 0; i < count; i++)
+        cfs_closep(&blobs->fds[i]);
+    free(blobs);
+    atomic_fetch_sub(&lingering_count, count);
+    return NULL;
+}
+
+static struct lingering *linger(int refs_fd, const struct cfs_digest *digests, size_t count)
+{
+    count = CFS_MIN(count, LINGERING_MAX);
+    while (atomic_load(&lingering_count) + count > LINGERING_MAX)
+        wait_until(cfs_monotonic() + CFS_MILLISECOND);
+    atomic_fetch_add(&lingering_count, count);
+    struct lingering *blobs = cfs_alloc(sizeof *blobs + count * sizeof *blobs->fds);
+    blobs->count = count;
+    for (size_t i = 0; i < count; i++)
+        blobs->fds[i] = openat(refs_fd, cfs_hex(&digests[i]).text, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    return blobs;
+}
+
+int cfs_blobs_release_paced(const struct cfs_store *store, int refs_fd,
+                            const struct cfs_digest *digests, size_t count, bool paced)
+{
+    int64_t start = cfs_monotonic();
+    struct lingering *blobs = paced ? linger(refs_fd, digests, count) : NULL;
+    int rc = 0;
+    for (size_t i = 0; i < count && rc >= 0; i++)
+        rc = cfs_blobs_release(store, refs_fd, &digests[i]);
+    if (!paced)
+        return rc;
+    pthread_t closer;
+    if (pthread_create(&closer, NULL, close_all, blobs) == 0)
+        (void)pthread_detach(closer);
+    else
+        (void)close_all(blobs);
+    wait_until(start + (int64_t)count * RELEASE_TIME);
+    return rc;
+}
