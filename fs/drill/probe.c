@@ -10,13 +10,14 @@
 #include <unistd.h>
 
 static const struct drill_probe *const probes[] = {
-    &drill_content,      &drill_file_names,    &drill_folder_names,   &drill_symlinks,
-    &drill_xattrs,       &drill_modes,         &drill_times,          &drill_deletion,
-    &drill_link_counts,  &drill_inode_numbers, &drill_locks,          &drill_inotify,
-    &drill_statfs,       &drill_quota,         &drill_smaps,          &drill_page_eviction,
-    &drill_first_lookup, &drill_first_read,    &drill_first_open,     &drill_first_read_own,
-    &drill_write_time,   &drill_fsync_time,    &drill_getxattr_time,  &drill_read_back_time,
-    &drill_dedup_time,   &drill_proc_locks,    &drill_rename_cookies, &drill_disk_contention,
+    &drill_content,         &drill_file_names,    &drill_folder_names,  &drill_symlinks,
+    &drill_xattrs,          &drill_modes,         &drill_times,         &drill_deletion,
+    &drill_link_counts,     &drill_inode_numbers, &drill_locks,         &drill_inotify,
+    &drill_statfs,          &drill_quota,         &drill_smaps,         &drill_page_eviction,
+    &drill_first_lookup,    &drill_first_read,    &drill_first_open,    &drill_first_read_own,
+    &drill_write_time,      &drill_fsync_time,    &drill_getxattr_time, &drill_read_back_time,
+    &drill_dedup_time,      &drill_release_time,  &drill_proc_locks,    &drill_rename_cookies,
+    &drill_disk_contention,
 };
 
 const struct cfs_channel *cfs_drill_channel(size_t index)

@@ -18,6 +18,7 @@ struct drill_end {
      */
     int (*settle)(struct drill_end *end);
     void *rig;
+    const struct cfs_store *store; /* with as_keepers, where `dir` is a folder of references */
 
     int fd, watch;  /* a probe's own; closed for it */
     void *map;      /* one page; unmapped for it */
@@ -79,6 +80,7 @@ struct drill_probe {
     const char *views_only; /* why it cannot run on the operator's directories, or NULL */
     bool cold;              /* it has DRILL_CHILL steps */
     bool cold_inodes;       /* and evicting pages is not enough */
+    bool as_keepers;        /* on carrelfs it mounts nothing, and does what two keepers would */
     uint64_t quota;         /* for its views, or 0 for plenty */
 
     int (*stock)(struct drill_stock *stock);
@@ -96,7 +98,7 @@ extern const struct drill_probe drill_locks, drill_inotify, drill_smaps, drill_p
 extern const struct drill_probe drill_first_lookup, drill_first_read, drill_first_open,
     drill_first_read_own;
 extern const struct drill_probe drill_write_time, drill_fsync_time, drill_getxattr_time,
-    drill_read_back_time, drill_dedup_time;
+    drill_read_back_time, drill_dedup_time, drill_release_time;
 extern const struct drill_probe drill_proc_locks, drill_rename_cookies, drill_disk_contention;
 
 /* ---- What probes share ---- */

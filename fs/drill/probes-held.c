@@ -126,24 +126,3 @@ const struct drill_probe drill_read_back_time = {
               {DRILL_RECEIVER, discard},
               {DRILL_IF_SET, discard}},
 };
-
-/* An agent can tell when its file has gone over to the stored copy only by polling reads, after the
- * seal delay. This probe has the operator's exact clock for the same work, so it sees no less. */
-static int time_dedup(struct drill_end *end, struct drill_trial *trial)
-{
-    cfs_autoclose int fd = put(end, trial);
-    CFS_TRY(fd);
-    int64_t start = cfs_monotonic();
-    int rc = end->settle ? end->settle(end) : drill_evict(fd);
-    drill_took(trial, start);
-    return rc;
-}
-
-const struct drill_probe drill_dedup_time = {
-    .channel = {"dedup_time", "hold some bytes; the receiver times its switch to the stored copy",
-                .timing = true},
-    .control = DRILL_SHARED,
-    .views_only = "it needs a store that the drill can ask to deduplicate",
-    .batch = BATCH,
-    .steps = {{DRILL_IF_SET, write_out}, {DRILL_SETTLE_SENDER}, {DRILL_RECEIVER, time_dedup}},
-};

@@ -203,5 +203,9 @@ int drill_rig_views(struct drill_rig *rig, enum drill_setup setup)
     CFS_TRY(stock_base(rig));
     if (rig->probe->cold_inodes)
         CFS_TRY(for_each_pack(views, O_WRONLY, scatter));
+    if (rig->probe->as_keepers) {
+        rig->ends[DRILL_FROM].store = rig->ends[DRILL_TO].store = views->store;
+        return drill_rig_open_dirs(rig);
+    }
     return rig->probe->steps[0].turn == DRILL_CHILL ? 0 : mount_views(rig);
 }
