@@ -1,6 +1,7 @@
 /* Direct reads keep shared content out of the host's caches, but not its inode or its block map. If
  * those were cold, a view's first read would be slower only when no other view had read that pack
- * or blob. So every keeper loads them all before its agent can ask, and holds those of the packs. */
+ * or blob. So every keeper loads them all before its agent can ask, and holds those of the packs.
+ */
 #include "internal.h"
 
 #include <linux/fiemap.h>
