@@ -24,8 +24,9 @@ static void add_variables(const struct cli *cli, const struct cfs_profiles *prof
                           struct cfs_strings *variables, struct cfs_strings *read_only)
 {
     cfs_autostrings struct cfs_strings withheld = {0};
-    cfs_sandbox_inherit(variables, read_only, &withheld);
-    cfs_profiles_inherit(profiles, variables);
+    cfs_autostrings struct cfs_strings settings = {0};
+    cfs_profiles_inherit(profiles, &settings);
+    cfs_sandbox_inherit(&settings, variables, read_only, &withheld);
     cfs_profiles_env(profiles, CFS_SANDBOX_CACHE, CFS_SANDBOX_FILES, variables);
 
     const struct cfs_strings *given = cli_values(cli, "env");
@@ -41,9 +42,10 @@ static void add_variables(const struct cli *cli, const struct cfs_profiles *prof
     }
     for (size_t i = 0; i < withheld.count; i++)
         if (!cfs_strings_has(&named, withheld.items[i]))
-            cli_note("%s is not passed on, as it may hold or lead to a credential: --env %s "
+            cli_note("%s is not passed on, as it may hold or lead to a credential: --env %s%s "
                      "passes it",
-                     withheld.items[i], withheld.items[i]);
+                     withheld.items[i], withheld.items[i],
+                     getenv(withheld.items[i]) ? "" : "=VALUE");
 }
 
 /* Only root can run a command as someone else. */

@@ -223,6 +223,7 @@ static int add_inherited(struct reader *reader, json_t *value, void *out)
 {
     static const struct field FIELDS[] = {
         {"file", read_text, offsetof(struct cfs_inherited, file), true},
+        {"file_variable", read_text, offsetof(struct cfs_inherited, file_variable), false},
         {"match", read_search, offsetof(struct cfs_inherited, match), true},
         {"variable", read_text, offsetof(struct cfs_inherited, variable), true},
         {0},
@@ -351,6 +352,7 @@ void cfs_profile_clear(struct cfs_profile *profile)
         cfs_patterns_clear(&rules->inherit);
         for (size_t i = 0; i < rules->inherit_from_count; i++) {
             free(rules->inherit_from[i].file);
+            free(rules->inherit_from[i].file_variable);
             free(rules->inherit_from[i].variable);
             cfs_pattern_free(rules->inherit_from[i].match);
         }

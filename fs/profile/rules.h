@@ -6,7 +6,7 @@
 #include "carrelfs/recipe.h"
 
 struct cfs_inherited {
-    char *file, *variable;
+    char *file, *file_variable, *variable;
     struct cfs_pattern *match;
 };
 

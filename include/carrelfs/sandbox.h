@@ -60,10 +60,11 @@ CFS_DEFINE_AUTO(cfs_sandbox, cfs_sandbox_free)
 int cfs_sandbox_run(const struct cfs_store *store, const struct cfs_mount_options *mount,
                     const struct cfs_sandbox_command *command);
 
-/* Appends the caller's PATH, terminal, locale, proxy and certificate variables, and the certificate
- * files that they name. The names of those that could give away a credential go to `withheld`. */
-void cfs_sandbox_inherit(struct cfs_strings *variables, struct cfs_strings *read_only,
-                         struct cfs_strings *withheld);
+/* Appends the caller's PATH, terminal, locale, proxy and certificate variables, then `settings`
+ * ("NAME=value"), and the certificate files that they name. The names of those that could give away
+ * a credential go to `withheld`. */
+void cfs_sandbox_inherit(const struct cfs_strings *settings, struct cfs_strings *variables,
+                         struct cfs_strings *read_only, struct cfs_strings *withheld);
 
 /* 0 if bubblewrap is installed and can make a sandbox for this user; else a message that says
  * what to change. */

@@ -206,10 +206,9 @@ print(errno.errorcode[ctypes.get_errno()])'
 @test "a tool outside /usr is not there until --ro names it" {
     mkdir "$T/opt"
     install /usr/bin/true "$T/opt/tool"
-    PATH=$T/opt:$PATH
-    run -127 carrelfs run alice -- tool
+    run -127 env "PATH=$T/opt:$PATH" carrelfs run alice -- tool
     [[ $output == *"--ro"* ]]
-    carrelfs run alice --ro "$T/opt" -- tool
+    env "PATH=$T/opt:$PATH" carrelfs run alice --ro "$T/opt" -- tool
 }
 
 @test "nothing that an agent left in the working directory runs on the host" {
