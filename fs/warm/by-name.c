@@ -63,7 +63,7 @@ static int fetch_all(struct fetch *fetch, const struct cfs_strings *purls)
     size_t count = fetch->purls.count;
     if (!count)
         return 0;
-    const char *tool = cfs_missing_tool(profile);
+    const char *tool = cfs_missing_tool(&fetch->session->search_path, profile);
     if (tool) {
         cfs_session_note(fetch->session, "%s is not on PATH, so its packages are left out", tool);
         for (size_t i = 0; i < count; i++)

@@ -6,16 +6,20 @@
 #include "carrelfs/sandbox.h"
 #include "carrelfs/warm.h"
 
-/* ---- operator.c: what a tool is given of the operator's own set-up. Valid when zeroed. ---- */
+/* ---- operator.c: what a tool is given of the operator's own set-up. ---- */
 
+struct cfs_projects;
 struct cfs_kit {
+    const struct cfs_strings *search_path; /* borrowed; the rest starts zeroed */
     struct cfs_strings variables, read_only;
     struct cfs_buf prelude; /* shell lines that link the operator's settings into HOME */
 };
-/* The path of a program on PATH, or NULL. The caller frees it. */
-char *cfs_find_tool(const char *name);
+/* The folders on PATH, less those that an agent may have filled: relative ones, and those in one
+ * of `projects` (which may be NULL), such as an activated .venv. */
+void cfs_search_path(const struct cfs_projects *projects, struct cfs_strings *out);
 /* The first of a profile's tools that is not on PATH, or NULL. */
-const char *cfs_missing_tool(const struct cfs_profile *profile);
+const char *cfs_missing_tool(const struct cfs_strings *search_path,
+                             const struct cfs_profile *profile);
 void cfs_kit_add_tool(struct cfs_kit *kit, const struct cfs_store *store, const char *name);
 /* Adds the profiles' variables, tools and settings, and appends to `secrets` each credential that
  * it sees among them. */
@@ -43,7 +47,7 @@ struct cfs_session {
     struct cfs_text view;
     struct cfs_scratch *scratch;
     struct cfs_sandbox *sandbox;
-    struct cfs_strings secrets;
+    struct cfs_strings search_path, secrets;
     unsigned folders;
 };
 int cfs_session_open(const struct cfs_store *store, const struct cfs_config *config,

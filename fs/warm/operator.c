@@ -10,7 +10,6 @@
 
 #define SETTINGS_FILE_MAX (64 * CFS_KIB)
 #define SETTINGS_DEPTH 2
-#define STANDARD_PATH "/usr/local/bin:/usr/bin:/bin"
 
 static const char *const COMMON_VARIABLES[] = {
     "http_proxy",         "https_proxy",    "no_proxy",       "all_proxy",
@@ -28,22 +27,33 @@ static bool within(const char *path, const char *folder)
     return strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/');
 }
 
-/* A relative entry could name the project, which an agent may have written. */
-static void search_path(struct cfs_strings *out)
+static bool is_in_a_project(const char *entry, const struct cfs_projects *projects)
 {
-    const char *path = getenv("PATH");
-    cfs_autofree char *copy = cfs_format("%s:" STANDARD_PATH, path ? path : "");
-    for (char *rest = copy, *entry; (entry = strsep(&rest, ":"));)
-        if (entry[0] == '/' && !cfs_strings_has(out, entry))
-            cfs_strings_add(out, entry);
+    cfs_autofree char *real = realpath(entry, NULL);
+    for (size_t i = 0; projects && i < projects->count; i++) {
+        cfs_autofree char *dir = realpath(projects->items[i].dir, NULL);
+        if (dir && (within(entry, dir) || (real && within(real, dir))))
+            return true;
+    }
+    return false;
 }
 
-char *cfs_find_tool(const char *name)
+void cfs_search_path(const struct cfs_projects *projects, struct cfs_strings *out)
 {
-    cfs_autostrings struct cfs_strings folders = {0};
-    search_path(&folders);
-    for (size_t i = 0; i < folders.count; i++) {
-        cfs_autofree char *path = cfs_format("%s/%s", folders.items[i], name);
+    static const char *const STANDARD[] = {"/usr/local/bin", "/usr/bin", "/bin"};
+    const char *path = getenv("PATH");
+    cfs_autofree char *copy = cfs_strdup(path ? path : "");
+    for (char *rest = copy, *entry; (entry = strsep(&rest, ":"));)
+        if (entry[0] == '/' && !is_in_a_project(entry, projects))
+            cfs_strings_add(out, entry);
+    for (size_t i = 0; i < CFS_COUNT(STANDARD); i++)
+        cfs_strings_add(out, STANDARD[i]);
+}
+
+static char *find_tool(const struct cfs_strings *folders, const char *name)
+{
+    for (size_t i = 0; i < folders->count; i++) {
+        cfs_autofree char *path = cfs_format("%s/%s", folders->items[i], name);
         struct stat info;
         if (stat(path, &info) == 0 && S_ISREG(info.st_mode) && access(path, X_OK) == 0)
             return cfs_steal(path);
@@ -51,11 +61,12 @@ char *cfs_find_tool(const char *name)
     return NULL;
 }
 
-const char *cfs_missing_tool(const struct cfs_profile *profile)
+const char *cfs_missing_tool(const struct cfs_strings *search_path,
+                             const struct cfs_profile *profile)
 {
     const struct cfs_strings *tools = &profile->recipe->tools;
     for (size_t i = 0; i < tools->count; i++) {
-        cfs_autofree char *path = cfs_find_tool(tools->items[i]);
+        cfs_autofree char *path = find_tool(search_path, tools->items[i]);
         if (!path)
             return tools->items[i];
     }
@@ -95,7 +106,8 @@ static void show_installation(struct cfs_kit *kit, const struct cfs_store *store
 
 void cfs_kit_add_tool(struct cfs_kit *kit, const struct cfs_store *store, const char *name)
 {
-    cfs_autofree char *found = name[0] == '/' ? cfs_strdup(name) : cfs_find_tool(name);
+    cfs_autofree char *found =
+        name[0] == '/' ? cfs_strdup(name) : find_tool(kit->search_path, name);
     cfs_autofree char *real = found ? realpath(found, NULL) : NULL;
     if (real) {
         show_installation(kit, store, found);
@@ -199,11 +211,9 @@ static void add_recipe(struct cfs_kit *kit, const struct cfs_store *store,
 void cfs_kit_fill(struct cfs_kit *kit, const struct cfs_store *store,
                   const struct cfs_profiles *profiles, struct cfs_strings *secrets)
 {
-    cfs_autostrings struct cfs_strings folders = {0};
     cfs_autobuf struct cfs_buf path = {0};
-    search_path(&folders);
-    for (size_t i = 0; i < folders.count; i++)
-        cfs_buf_printf(&path, "%s%s", i ? ":" : "PATH=", folders.items[i]);
+    for (size_t i = 0; i < kit->search_path->count; i++)
+        cfs_buf_printf(&path, "%s%s", i ? ":" : "PATH=", kit->search_path->items[i]);
     cfs_strings_add(&kit->variables, (char *)path.data);
     cfs_autofree char *home = cfs_home_path("~/");
     cfs_strings_addf(&kit->variables, "CARRELFS_OPERATOR_HOME=%s", home);

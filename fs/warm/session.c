@@ -47,6 +47,7 @@ int cfs_session_open(const struct cfs_store *store, const struct cfs_config *con
     *session = (struct cfs_session){.store = store, .profiles = profiles, .options = options};
     session->lock = cfs_store_lock(store, WARM_LOCK, true);
     CFS_TRY(session->lock);
+    cfs_search_path(NULL, &session->search_path);
     CFS_TRY(cfs_scratch_new(store, &session->scratch));
     cfs_autoclose int files = cfs_make_dir(session->scratch->fd, FILES_FOLDER);
     CFS_TRY(files);
@@ -94,7 +95,7 @@ static int run(struct cfs_session *session, struct cfs_kit *kit, const char *tex
 
 int cfs_session_script(struct cfs_session *session, const struct cfs_script *script)
 {
-    cfs_autokit struct cfs_kit kit = {0};
+    cfs_autokit struct cfs_kit kit = {&session->search_path};
     struct cfs_profile only = *script->profile;
     cfs_kit_fill(&kit, session->store, &(struct cfs_profiles){&only, 1}, &session->secrets);
     if (script->lockfile)
@@ -123,7 +124,7 @@ int cfs_session_script(struct cfs_session *session, const struct cfs_script *scr
 
 int cfs_session_command(struct cfs_session *session, char *const *argv)
 {
-    cfs_autokit struct cfs_kit kit = {0};
+    cfs_autokit struct cfs_kit kit = {&session->search_path};
     cfs_kit_fill(&kit, session->store, session->profiles, &session->secrets);
     if (argv[0][0] == '/' || !strchr(argv[0], '/'))
         cfs_kit_add_tool(&kit, session->store, argv[0]);
@@ -159,6 +160,7 @@ void cfs_session_free(struct cfs_session *session)
         cfs_views_remove(session->store, session->view.text);
     if (session->scratch)
         cfs_scratch_free(session->scratch);
+    cfs_strings_clear(&session->search_path);
     cfs_strings_clear(&session->secrets);
     cfs_closep(&session->lock);
     free(session);

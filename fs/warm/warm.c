@@ -48,16 +48,21 @@ int cfs_warm_projects(const struct cfs_store *store, const struct cfs_config *co
     __attribute__((cleanup(cfs_projects_clear))) struct cfs_projects projects = {0};
     for (size_t i = 0; i < paths->count; i++)
         CFS_TRY(cfs_projects_find(profiles, paths->items[i], &projects));
+    cfs_autostrings struct cfs_strings search_path = {0};
+    cfs_search_path(&projects, &search_path);
     for (size_t i = 0; i < projects.count; i++) {
         const struct cfs_project *project = &projects.items[i];
-        const char *tool = cfs_missing_tool(project->profile);
+        const char *tool = cfs_missing_tool(&search_path, project->profile);
         if (tool)
-            return cfs_fail(-ENOENT, "%s/%s needs %s, which is not on PATH: install it",
+            return cfs_fail(-ENOENT,
+                            "%s/%s needs %s, which is not on PATH outside the project: install it",
                             project->dir, project->lockfile, tool);
     }
 
     cfs_auto(cfs_session) session = NULL;
     CFS_TRY(cfs_session_open(store, config, profiles, options, &session));
+    cfs_strings_clear(&session->search_path);
+    cfs_search_path(&projects, &session->search_path);
     CFS_TRY(stage_all(session, &projects));
     json_auto_t *lockfiles = json_array();
     for (size_t i = 0; i < projects.count; i++) {

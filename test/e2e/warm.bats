@@ -128,7 +128,7 @@ no_scratch_is_left() {
     run -2 carrelfs warm . --allow notes.txt
 }
 
-@test "a thirteenth tool is a JSON file, and its program may be anywhere on PATH" {
+@test "a thirteenth tool is a JSON file, and its program may be anywhere on PATH but in the project" {
     mkdir -p "$T/profiles" "$T/opt/bin" "$T/opt/share"
     echo "{\"profiles\": \"$T/profiles\"}" >"$CARRELFS_CONFIG"
     cat >"$T/profiles/gems.json" <<'END'
@@ -139,13 +139,16 @@ no_scratch_is_left() {
 }
 END
     echo rake-1.2 >gems.lock
-    run -1 carrelfs warm gems.lock
+    mkdir -p .venv/bin
+    printf '#!/bin/sh\ntouch /cache/planted\n' >.venv/bin/gems
+    chmod +x .venv/bin/gems
+    PATH=$PWD/.venv/bin:$PATH run -1 carrelfs warm gems.lock
     [[ $output == *"gems.lock needs gems, which is not on PATH"* ]]
 
     echo content >"$T/opt/share/gem"
     printf '#!/bin/sh\nmkdir $GEMS; touch $GEMS/log; cp %s $GEMS/$(cat).gem\n' "$T/opt/share/gem" >"$T/opt/bin/gems"
     chmod +x "$T/opt/bin/gems"
-    PATH=$T/opt/bin:$PATH carrelfs warm gems.lock
+    PATH=$PWD/.venv/bin:$T/opt/bin:$PATH carrelfs warm gems.lock
     [ "$(carrelfs run agent -- sh -c 'ls $GEMS')" = rake-1.2.gem ]
     base_has_purl pkg:gem/rake@1.2
 }
