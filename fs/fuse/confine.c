@@ -84,9 +84,9 @@ static int limit_files(const struct cfs_store *store, const char *name)
 static const char *const ALLOWED[] = {
     /* files */
     "read", "write", "readv", "writev", "pread64", "pwrite64", "preadv", "pwritev", "lseek",
-    "close", "fstat", "newfstatat", "statx", "stat", "lstat", "access", "faccessat", "faccessat2",
-    "readlink", "readlinkat", "getdents64", "fsync", "fdatasync", "ftruncate", "fallocate",
-    "unlink", "unlinkat", "renameat", "renameat2", "memfd_create",
+    "close", "close_range", "fstat", "newfstatat", "statx", "stat", "lstat", "access", "faccessat",
+    "faccessat2", "readlink", "readlinkat", "getdents64", "fsync", "fdatasync", "ftruncate",
+    "fallocate", "unlink", "unlinkat", "renameat", "renameat2", "memfd_create",
     /* the sockets that it was given */
     "accept4", "sendmsg", "sendto", "poll", "ppoll", "eventfd2",
     /* memory */

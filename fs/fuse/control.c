@@ -14,22 +14,12 @@ struct connection {
     int fd;
 };
 
-static void invalidate(void *context, uint64_t dir, const char *name, uint64_t node)
-{
-    struct server *server = context;
-    (void)fuse_lowlevel_notify_inval_inode(server->session, node, 0, 0);
-    if (!dir)
-        return;
-    (void)fuse_lowlevel_notify_inval_entry(server->session, dir, name, strlen(name));
-    (void)fuse_lowlevel_notify_inval_inode(server->session, dir, 0, 0);
-}
-
 /* One at a time, so that none returns while an earlier one is still telling the kernel. */
 static int refresh(struct server *server)
 {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
     (void)pthread_mutex_lock(&turn);
-    int rc = cfs_view_refresh(server->view, invalidate, server);
+    int rc = server_refresh(server);
     (void)pthread_mutex_unlock(&turn);
     return rc;
 }

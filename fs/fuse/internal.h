@@ -38,6 +38,9 @@ int server_session_run(struct server *server);
 struct cfs_dedup server_link(const int *keeper_fd);
 int server_link_say(int keeper_fd, enum cfs_link_kind kind);
 
+/* notify.c: cfs_view_refresh(), and the kernel's caches with it. */
+int server_refresh(struct server *server);
+
 /* control.c: takes a connection, and answers it on a thread of its own. */
 void server_control_accept(struct server *server);
 

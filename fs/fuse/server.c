@@ -112,10 +112,14 @@ int cfs_server_run(const struct cfs_server_setup *setup)
     options.dedup = &dedup;
     CFS_TRY(cfs_drop_capabilities());
     CFS_TRY(cfs_view_open(setup->store, setup->name, &options, &life.server.view));
-    CFS_TRY(start(&life));
-    wait_for_end(&life);
-    stop(&life);
-    (void)server_link_say(setup->keeper_fd, CFS_LINK_SAVING);
+    if (setup->fuse_fd < 0) {
+        CFS_TRY(cfs_confine(setup->store, setup->name));
+    } else {
+        CFS_TRY(start(&life));
+        wait_for_end(&life);
+        stop(&life);
+        (void)server_link_say(setup->keeper_fd, CFS_LINK_SAVING);
+    }
     cfs_view_forget_all(life.server.view);
     int rc = cfs_view_settle(life.server.view);
     cfs_view_free(cfs_steal(life.server.view));

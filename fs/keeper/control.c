@@ -66,13 +66,22 @@ static int take_answer(int fd, int timeout_ms, struct cfs_view_status *status)
     return 0;
 }
 
+/* Its mount is gone then, and its server hears no one. */
+static bool is_saving(const struct cfs_store *store, const char *name)
+{
+    cfs_autoclose int folder = cfs_views_folder(store, name);
+    struct mount_record record;
+    keeper_record_load(folder, &record);
+    return record.phase == PHASE_SAVING;
+}
+
 /* Tries for as long as the view is mounted, and leaves in `info` how it last was. */
 static int ask(const struct cfs_store *store, const char *name, char command, int timeout_ms,
                struct cfs_view_info *info)
 {
     for (int64_t start = cfs_monotonic();; (void)usleep(RETRY_US)) {
         CFS_TRY(cfs_views_info(store, name, info));
-        if (!info->mounted)
+        if (!info->mounted || (command != CFS_CONTROL_SETTLE && is_saving(store, name)))
             return 0;
         cfs_autoclose int fd = send_command(store, name, command);
         int rc = fd < 0 ? fd : take_answer(fd, timeout_ms, &info->status);

@@ -17,6 +17,7 @@
 /* The mount fails after this many deaths in a row, each within CRASH_WINDOW of the last. */
 #define CRASHES_MAX 10
 #define CRASH_WINDOW (10 * CFS_SECOND)
+#define EXIT_WITHIN_MS 1000
 #define RESTART_STEP_US 20000
 /* A server's exit status when it ended in good order but could not save everything. */
 #define EXIT_UNSAVED 3
@@ -70,6 +71,7 @@ static int start_server(struct keeper *keeper)
     keeper->server_fd = pair[0];
     cfs_autoclose int theirs = pair[1];
     keeper->setup.keeper_fd = theirs;
+    keeper->setup.options.mode = keeper->setup.memory->init_size ? CFS_VIEW_RESUME : CFS_VIEW_WRITE;
     keeper->setup.memory->failure[0] = '\0';
     keeper->answered = keeper->setup.memory->answered;
     keeper->started = cfs_monotonic();
@@ -81,8 +83,6 @@ static int start_server(struct keeper *keeper)
     if (keeper->stopping)
         (void)kill(pid, SIGTERM);
     keeper->record.server_pid = pid;
-    keeper->record.phase = PHASE_SERVING;
-    keeper->setup.options.mode = CFS_VIEW_RESUME;
     keeper_record_save(keeper->folder_fd, &keeper->record);
     return 0;
 }
@@ -154,25 +154,33 @@ static void hear_server(struct keeper *keeper)
     (void)malloc_trim(0);
 }
 
+/* Gives whether the server has ended. One of its threads may be stuck in the kernel until the next
+ * server answers; the socket has then closed, and the rest of it is dead. */
+static bool has_ended(struct keeper *keeper, bool timed_out, int *status)
+{
+    for (pid_t pid; (pid = waitpid(-1, status, WNOHANG)) > 0;)
+        if (pid == keeper->record.server_pid)
+            return true;
+    *status = SIGKILL;
+    return timed_out && kill(keeper->record.server_pid, SIGKILL) == 0;
+}
+
 static int supervise(struct keeper *keeper)
 {
-    for (;;) {
+    for (int rc = 1;;) {
         struct pollfd waits[] = {{keeper->server_fd, POLLIN}, {keeper->signal_fd, POLLIN}};
-        if (poll(waits, CFS_COUNT(waits), -1) < 0)
-            continue;
-        if (waits[0].revents)
+        int ready = poll(waits, CFS_COUNT(waits), keeper->server_fd < 0 ? EXIT_WITHIN_MS : -1);
+        if (ready > 0 && waits[0].revents)
             hear_server(keeper);
         struct signalfd_siginfo signal;
-        if (!waits[1].revents || read(keeper->signal_fd, &signal, sizeof signal) < 0)
-            continue;
-        int status = 0;
-        if (signal.ssi_signo != SIGCHLD) {
+        if (ready > 0 && waits[1].revents && read(keeper->signal_fd, &signal, sizeof signal) > 0 &&
+            signal.ssi_signo != SIGCHLD)
             stop(keeper);
-        } else if (waitpid(keeper->record.server_pid, &status, WNOHANG) > 0) {
-            int rc = server_ended(keeper, status);
-            if (rc <= 0)
-                return rc;
-        }
+        int status = 0;
+        if (has_ended(keeper, ready == 0, &status))
+            rc = server_ended(keeper, status);
+        if (rc <= 0)
+            return rc;
     }
 }
 

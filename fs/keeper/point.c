@@ -68,10 +68,15 @@ static bool users_may_share(void)
     return false;
 }
 
-static bool has_helper(void)
+/* Not by PATH, which may lead into a project that an agent writes. */
+static const char *find_helper(void)
 {
-    return access("/usr/bin/" HELPER, X_OK) == 0 || access("/bin/" HELPER, X_OK) == 0 ||
-           access("/usr/local/bin/" HELPER, X_OK) == 0;
+    static const char *const PLACES[] = {"/usr/bin/" HELPER, "/bin/" HELPER,
+                                         "/usr/local/bin/" HELPER};
+    for (size_t i = 0; i < CFS_COUNT(PLACES); i++)
+        if (access(PLACES[i], X_OK) == 0)
+            return PLACES[i];
+    return NULL;
 }
 
 int cfs_mount_possible(void)
@@ -85,7 +90,7 @@ int cfs_mount_possible(void)
                         "cannot open " FUSE_DEVICE " (%s): load the module with 'modprobe "
                         "fuse'; in a container, pass the device in",
                         strerror(errno));
-    if (geteuid() != 0 && !has_helper())
+    if (geteuid() != 0 && !find_helper())
         return cfs_fail(-ENOENT,
                         "only root can mount without " HELPER ": install the fuse3 package");
     return 0;
@@ -134,7 +139,9 @@ static int detach_by_helper(const char *path, bool even_if_busy)
     const char *arguments[] = {HELPER, even_if_busy ? "-uqz" : "-uq", "--", path, NULL};
     pid_t pid = 0;
     int status = 0;
-    if ((errno = posix_spawnp(&pid, HELPER, NULL, NULL, (char **)arguments, environ)) ||
+    const char *helper = find_helper();
+    if ((errno = helper ? 0 : ENOENT) ||
+        (errno = posix_spawn(&pid, helper, NULL, NULL, (char **)arguments, environ)) ||
         TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0)
         return cfs_fail_errno("cannot run " HELPER);
     if (status != 0)

@@ -145,6 +145,7 @@ int cfs_base_remove(const struct cfs_store *store, const struct cfs_digest *id)
         return cfs_fail_errno("cannot remove base %s", cfs_hex(id).text);
     CFS_TRY(cfs_sync_dir(store->fd, "bases"));
     CFS_TRY(cfs_revoked_save_ranges(store, id, CFS_HIDE_REVOKED, NULL, 0));
+    CFS_TRY(cfs_revoked_save_ranges(store, id, CFS_HIDE_EMPTIED, NULL, 0));
     return cfs_revoked_save_ranges(store, id, CFS_HIDE_DAMAGED, NULL, 0);
 }
 

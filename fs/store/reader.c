@@ -9,8 +9,11 @@
 
 #define CELL (256 * CFS_KIB) /* read-ahead takes one cell of a fixed grid over the pack */
 #define WINDOW_ROOM (CELL + CFS_CHUNK)
-#define WINDOWS 16
-#define MISSES 16
+/* Only windows that were read ahead and not yet used up pile up, as when a package manager goes
+ * through a base in an order of its own. */
+#define WINDOWS 320
+#define RECENT 8 /* windows that stay even if they are used up */
+#define MISSES 4096
 #define OPEN_PACKS 32
 #define SWAP_TRIES 4 /* gc may change a reference's kind under a read */
 
@@ -23,20 +26,17 @@ struct open_pack {
 struct window {
     struct cfs_digest file; /* a pack, or a blob */
     uint64_t start, size, used;
+    uint64_t delivered;
     uint8_t *data;
-};
-
-struct miss {
-    struct cfs_digest pack;
-    uint64_t cell;
 };
 
 /* All that resting gives back. */
 struct cache {
     struct open_pack packs[OPEN_PACKS];
     struct window windows[WINDOWS];
-    struct miss misses[MISSES];
-    uint64_t clock, pack_turn, miss_turn;
+    size_t window_count;
+    uint64_t misses[MISSES]; /* cells, each in the place that its number gives */
+    uint64_t clock, pack_turn, last_miss;
     struct cfs_content checked; /* the small content that was last delivered */
     const uint8_t *checked_data;
     struct cfs_streams *streams;
@@ -72,7 +72,7 @@ void cfs_reader_rest(struct cfs_reader *reader)
     cfs_streams_free(cache->streams);
     for (size_t i = 0; i < OPEN_PACKS; i++)
         close_pack(&cache->packs[i]);
-    for (size_t i = 0; i < WINDOWS; i++)
+    for (size_t i = 0; i < cache->window_count; i++)
         cfs_unmap(cache->windows[i].data, WINDOW_ROOM);
     cfs_unmap(cache->joined, cache->joined_size);
     cfs_unmap(cache, sizeof *cache);
@@ -128,38 +128,51 @@ static int get_pack(struct cfs_reader *reader, const struct cfs_digest *id, bool
 static const uint8_t *find_window(struct cache *cache, const struct cfs_digest *file,
                                   uint64_t offset, uint64_t size)
 {
-    for (struct window *at = cache->windows; at < cache->windows + WINDOWS; at++) {
+    for (struct window *at = cache->windows; at < cache->windows + cache->window_count; at++) {
         if (offset >= at->start && offset + size <= at->start + at->size &&
             cfs_digest_equal(&at->file, file)) {
             at->used = ++cache->clock;
+            at->delivered += size;
             return at->data + (offset - at->start);
         }
     }
     return NULL;
 }
 
+static struct window *spare_window(struct cache *cache)
+{
+    struct window *oldest = cache->windows;
+    for (struct window *at = cache->windows; at < cache->windows + cache->window_count; at++) {
+        bool used_up = at->size < CELL / 2 || at->delivered > at->size / 4 * 3;
+        if (used_up && at->used + RECENT < cache->clock)
+            return at;
+        if (at->used < oldest->used)
+            oldest = at;
+    }
+    return cache->window_count < WINDOWS ? &cache->windows[cache->window_count++] : oldest;
+}
+
 static int load_window(struct cache *cache, const struct cfs_digest *file, int fd, uint64_t start,
                        uint64_t end)
 {
-    struct window *oldest = cache->windows;
-    for (struct window *at = cache->windows; at < cache->windows + WINDOWS; at++)
-        if (at->used < oldest->used)
-            oldest = at;
-    *oldest = (struct window){.data = oldest->data ? oldest->data : cfs_map(WINDOW_ROOM)};
-    if (!oldest->data)
+    struct window *window = spare_window(cache);
+    *window = (struct window){.data = window->data ? window->data : cfs_map(WINDOW_ROOM)};
+    if (!window->data)
         return -ENOMEM;
-    CFS_TRY(cfs_read_aligned(fd, oldest->data, end - start, start));
-    *oldest = (struct window){*file, start, end - start, ++cache->clock, oldest->data};
+    CFS_TRY(cfs_read_aligned(fd, window->data, end - start, start));
+    *window = (struct window){*file, start, end - start, ++cache->clock, .data = window->data};
     return 0;
 }
 
-/* Reading ahead pays only if reads stay close together, so it waits for a second miss nearby. */
+/* Reading ahead pays only if reads stay close together, so it waits for a second miss in a cell, or
+ * for one that follows straight on from the cell before. */
 static bool missed_nearby(struct cache *cache, const struct cfs_digest *pack, uint64_t cell)
 {
-    bool near = false;
-    for (const struct miss *at = cache->misses; at < cache->misses + MISSES; at++)
-        near |= at->cell + 1 >= cell && at->cell <= cell + 1 && cfs_digest_equal(&at->pack, pack);
-    cache->misses[cache->miss_turn++ % MISSES] = (struct miss){*pack, cell};
+    uint64_t number = 0;
+    memcpy(&number, pack->bytes, sizeof number);
+    number += cell;
+    bool near = cache->misses[number % MISSES] == number || cache->last_miss + 1 == number;
+    cache->last_miss = cache->misses[number % MISSES] = number;
     return near;
 }
 

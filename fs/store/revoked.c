@@ -17,7 +17,9 @@ typedef int list_parser(const void *data, size_t size, struct cfs_revoked *out);
 
 static struct cfs_name ranges_name(const struct cfs_digest *base, enum cfs_hide_reason reason)
 {
-    return cfs_name_of(reason == CFS_HIDE_REVOKED ? "revoked/revoked-" : "revoked/damaged-", base);
+    static const char *const PREFIXES[] = {"revoked/revoked-", "revoked/damaged-",
+                                           "revoked/emptied-"};
+    return cfs_name_of(PREFIXES[reason], base);
 }
 
 static int compare_ranges(const void *a, const void *b)
@@ -97,9 +99,13 @@ int cfs_revoked_load(const struct cfs_store *store, const struct cfs_digest *bas
 {
     cfs_auto(cfs_revoked) revoked = cfs_alloc(sizeof *revoked);
     CFS_TRY(load_list(store, DIGESTS, cfs_revoked_parse_digests, revoked));
-    for (enum cfs_hide_reason reason = CFS_HIDE_REVOKED; reason <= CFS_HIDE_DAMAGED; reason++)
-        CFS_TRY(
-            load_list(store, ranges_name(base, reason).text, cfs_revoked_parse_ranges, revoked));
+    revoked->firm = cfs_alloc(sizeof *revoked->firm);
+    for (enum cfs_hide_reason reason = CFS_HIDE_REVOKED; reason <= CFS_HIDE_EMPTIED; reason++) {
+        struct cfs_name list = ranges_name(base, reason);
+        CFS_TRY(load_list(store, list.text, cfs_revoked_parse_ranges, revoked));
+        if (reason != CFS_HIDE_EMPTIED)
+            CFS_TRY(load_list(store, list.text, cfs_revoked_parse_ranges, revoked->firm));
+    }
     *out = cfs_steal(revoked);
     return 0;
 }
@@ -147,6 +153,7 @@ void cfs_revoked_free(struct cfs_revoked *revoked)
 {
     if (!revoked)
         return;
+    cfs_revoked_free(revoked->firm);
     free(revoked->digests);
     free(revoked->ranges);
     free(revoked);

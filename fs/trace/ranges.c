@@ -209,9 +209,11 @@ int cfs_ranges_derive(const struct cfs_store *store, const struct cfs_profiles *
         CFS_TRY(search(&widening, 0, base->root.children, set));
         for (size_t i = 0, files = widening.count; i < files; i++)
             CFS_TRY(widen(&widening, widening.ranges[i].first, hits));
-        CFS_TRY(add_emptied_folders(&widening));
     }
-    return cfs_revoked_save_ranges(store, &base->id, CFS_HIDE_REVOKED, widening.ranges,
+    CFS_TRY(cfs_revoked_save_ranges(store, &base->id, CFS_HIDE_REVOKED, widening.ranges,
+                                    widening.count));
+    CFS_TRY(add_emptied_folders(&widening));
+    return cfs_revoked_save_ranges(store, &base->id, CFS_HIDE_EMPTIED, widening.ranges,
                                    widening.count);
 }
 

@@ -124,7 +124,9 @@ static bool apply_name(struct cfs_view *view, struct node *dir, struct cfs_curso
     if (!child && !(child_id == NO_CHILD && shadows))
         return false;
     const struct slots *added = &dir->listing->added;
-    if (!name && !shadows && view_slot_after(added, cookie - 1) != added->count)
+    size_t at = view_slot_after(added, cookie - 1);
+    if (cookie < FIRST_COOKIE ||
+        (!name && at < added->count && added->items[at].cookie == cookie && added->items[at].name))
         return false;
     view_name_point(view, name ? name : view_name_add(view, dir, text, cookie), child);
     return true;

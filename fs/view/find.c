@@ -37,7 +37,8 @@ static bool is_hidden(const struct cfs_view *view, const struct found *found)
     if (found->id == CFS_ROOT || (attrs->origin == CFS_ORIGIN_SELF && !S_ISDIR(attrs->mode)))
         return false;
     if (is_base_id(found->id) && cfs_revoked_number(view->revoked, found->id - 1))
-        return !(found->node && found->node->shelters);
+        return !found->node || !found->node->shelters ||
+               cfs_revoked_number(view->revoked->firm, found->id - 1);
     const struct cfs_digest *digest =
         attrs->place == PLACE_BASE ? &found->entry.content.digest : &attrs->seal.digest;
     return S_ISREG(attrs->mode) && cfs_revoked_content(view->revoked, digest, attrs->origin);
@@ -83,6 +84,12 @@ static int found_node(struct cfs_view *view, struct node *node, struct found *ou
     out->node = node;
     out->attrs = node->attrs;
     if (node->attrs.place == PLACE_BASE) {
+        /* Its entry may be hidden because it cannot be read. */
+        if (cfs_revoked_number(view->revoked, node->id - 1)) {
+            out->entry = (struct cfs_entry){0};
+            out->hidden = true;
+            return 0;
+        }
         CFS_TRY(get_entry(view, node->id, &out->entry));
         if ((out->entry.mode ^ node->attrs.mode) & S_IFMT)
             return -ESTALE;
@@ -117,7 +124,9 @@ int view_find_name(struct cfs_view *view, const struct found *dir, const char *t
     struct cfs_entry entry;
     int rc = cfs_tree_lookup(view->tree, dir->id - 1, text, &entry);
     if (rc < 0)
-        return rc == -ENOENT ? rc : view_damage(view, NULL);
+        return rc == -ENOENT || cfs_revoked_all(view->revoked, view->base)
+                   ? -ENOENT
+                   : view_damage(view, NULL);
     view_found_entry(view, &entry, out);
     return 0;
 }

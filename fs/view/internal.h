@@ -103,8 +103,8 @@ struct node {
     int64_t due;      /* when to seal, if queued */
     int fd;           /* of the work file, or -1 */
     uint8_t backoff;
-    bool durable; /* a power cut must not lose the bytes that it has had */
-    bool shelters; /* a promoted directory that stays when revoked, for what the view put in it */
+    bool durable;  /* a power cut must not lose the bytes that it has had */
+    bool shelters; /* a directory that has files of the view's own: see CFS_HIDE_EMPTIED */
     bool damaged, indexed;
     struct node *dirty_prev, *dirty_next, *queue_prev, *queue_next;
     UT_hash_handle hh;

@@ -1,4 +1,4 @@
-/* Listing a directory. A name keeps its cookie for as long as it stays, and cookies only grow. */
+/* Listing a directory. A name keeps its cookie for as long as it stays. */
 #include "internal.h"
 
 static int visit_name(struct cfs_view *view, const struct name *name, view_child_visitor *visit,
@@ -16,7 +16,7 @@ static int visit_base_entry(struct cfs_view *view, const struct found *dir, uint
 {
     struct cfs_entry entry;
     if (cfs_tree_child(view->tree, dir->id - 1, (uint32_t)(cookie - FIRST_COOKIE), &entry) < 0)
-        return view_damage(view, NULL);
+        return cfs_revoked_all(view->revoked, view->base) ? 0 : view_damage(view, NULL);
     const struct name *name = dir->node ? view_name(view, dir->id, entry.name) : NULL;
     if (name)
         return visit_name(view, name, visit, context);

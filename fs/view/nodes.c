@@ -92,11 +92,18 @@ struct name *view_name_add(struct cfs_view *view, struct node *dir, const char *
     HASH_ADD(hh, view->names, dir_id, sizeof name->dir_id + size, name);
 
     struct slots *slots = name_shadows(name) ? &dir->listing->shadows : &dir->listing->added;
+    size_t at = name_shadows(name) ? slots->count : view_slot_after(slots, cookie - 1);
+    if (at < slots->count && slots->items[at].cookie == cookie) {
+        slots->items[at].name = name;
+        slots->removed--;
+        return name;
+    }
     if (slots->count == slots->capacity) {
         slots->capacity = slots->capacity ? 2 * slots->capacity : 2;
         slots->items = cfs_resize(slots->items, slots->capacity, sizeof *slots->items);
     }
-    slots->items[slots->count++] = (struct slot){cookie, name};
+    memmove(&slots->items[at + 1], &slots->items[at], (slots->count++ - at) * sizeof *slots->items);
+    slots->items[at] = (struct slot){cookie, name};
     return name;
 }
 

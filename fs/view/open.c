@@ -87,8 +87,9 @@ static int open_for_writing(struct cfs_view *view)
     if (view->options.mode == CFS_VIEW_WRITE)
         CFS_TRY(forget_last_mount(view));
     CFS_TRY(view_work_reconcile(view));
+    /* Under a live mount that waits for a refresh, which can tell the kernel. */
     cfs_autobuf struct cfs_buf changes = {0};
-    return view_drop_lost(view, &changes);
+    return view->options.mode == CFS_VIEW_RESUME ? 0 : view_drop_lost(view, &changes);
 }
 
 static int open_parts(struct cfs_view *view, int folder, const char *state)

@@ -47,17 +47,22 @@ int view_drop_lost(struct cfs_view *view, struct cfs_buf *changes)
     return 0;
 }
 
+static bool is_in_revoked_package(const struct cfs_view *view, const struct node *node)
+{
+    return is_base_id(node->id) && cfs_revoked_number(view->revoked->firm, node->id - 1);
+}
+
 /* A promotion makes the folders that lead to its files, and they are revoked with them; the view's
  * own files must not go too. A package's folder is another matter: half of one would be trusted. */
 void view_shelter(struct cfs_view *view)
 {
     for (const struct node *node = view->nodes; node && view->revoked->range_count;
          node = node->hh.next) {
-        if (node->attrs.origin != CFS_ORIGIN_SELF)
+        if (node->attrs.origin != CFS_ORIGIN_SELF || S_ISDIR(node->attrs.mode))
             continue;
         for (const struct name *name = node->names; name; name = name->link_next)
             for (struct node *dir = name->dir;
-                 !dir->shelters && dir->attrs.origin == CFS_ORIGIN_PROMOTED && dir->names;
+                 !dir->shelters && dir->names && !is_in_revoked_package(view, dir);
                  dir = dir->names->dir)
                 dir->shelters = true;
     }
@@ -95,15 +100,18 @@ static int reload(struct cfs_view *view, struct cfs_buf *changes)
     view_shelter(view);
     /* An earlier server may have died before it told the kernel. */
     const struct cfs_revoked nothing = {0};
+    const struct cfs_revoked *told = view->options.mode == CFS_VIEW_RESUME ? &nothing : old;
     note_ranges(view, old, view->revoked, changes);
-    note_ranges(view, view->revoked, view->options.mode == CFS_VIEW_RESUME ? &nothing : old,
-                changes);
-    /* Files carried over from an earlier base are in no range. */
-    for (const struct node *node = view->nodes; node; node = node->hh.next)
-        if (node->extra[EXTRA_CARRIED] &&
-            cfs_revoked_content(old, &node->attrs.seal.digest, node->attrs.origin) !=
-                cfs_revoked_content(view->revoked, &node->attrs.seal.digest, node->attrs.origin))
+    note_ranges(view, view->revoked, told, changes);
+    /* Files carried over from an earlier base are in no range, and folders may stop sheltering. */
+    for (const struct node *node = view->nodes; node; node = node->hh.next) {
+        const struct cfs_digest *digest = &node->attrs.seal.digest;
+        bool carried = node->extra[EXTRA_CARRIED] &&
+                       (cfs_revoked_content(old, digest, node->attrs.origin) ||
+                        cfs_revoked_content(view->revoked, digest, node->attrs.origin));
+        if (carried || (node->shelters && is_in_revoked_package(view, node)))
             note_names(changes, node);
+    }
     cfs_reader_rest(view->reader);
     return view->options.mode == CFS_VIEW_SNAPSHOT ? 0 : view_drop_lost(view, changes);
 }

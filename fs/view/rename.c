@@ -83,7 +83,13 @@ static int commit_rename(struct cfs_view *view, const struct cfs_caller *caller,
     struct cfs_buf *txn = view_begin(view);
 
     view_record_link(view, from->dir.id, &source, from->text, exchange ? to->child.id : NO_CHILD);
-    view_record_link(view, to->dir.id, target, to->text, from->child.id);
+    /* In the old name's place if it can be: a listing that renames each entry then comes to an end.
+     */
+    const struct name *old = view_name(view, from->dir.id, from->text);
+    if (target == &source && !name_shadows(old) && !view_name(view, to->dir.id, to->text))
+        record_name(txn, to->dir.id, to->text, old->cookie, from->child.id);
+    else
+        view_record_link(view, to->dir.id, target, to->text, from->child.id);
     record_moved(view, from->child.node, now);
     if (exchange)
         record_moved(view, to->child.node, now);

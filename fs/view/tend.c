@@ -76,15 +76,32 @@ static int commit_audit(struct cfs_view *view)
     return view->audit ? cfs_audit_commit(view->audit, true) : 0;
 }
 
-/* Each step is tried whatever became of the last: on a full disk, one may make room for another. */
-static int save(struct cfs_view *view)
+static int commit_audit_if_due(struct cfs_view *view)
 {
-    static int (*const STEPS[])(struct cfs_view *) = {collect, view_fold, commit_audit,
-                                                      view_status_save};
+    return view->audit && cfs_audit_due(view->audit) ? cfs_audit_commit(view->audit, false) : 0;
+}
+
+static int fold_if_due(struct cfs_view *view)
+{
+    bool due = false;
+    {
+        VIEW_GUARD(view_lock(view));
+        due = journal_size(view) > FOLD_AT;
+    }
+    return due ? view_fold(view) : 0;
+}
+
+typedef int step(struct cfs_view *view);
+static step *const WHILE_BUSY[] = {collect, fold_if_due, commit_audit_if_due, NULL};
+static step *const TO_SAVE[] = {collect, view_fold, commit_audit, view_status_save, NULL};
+
+/* Each step is tried whatever became of the last: on a full disk, one may make room for another. */
+static int take_steps(struct cfs_view *view, step *const *steps)
+{
     cfs_autofree char *reason = NULL;
     int rc = 0;
-    for (size_t i = 0; i < CFS_COUNT(STEPS); i++) {
-        int result = STEPS[i](view);
+    for (; *steps; steps++) {
+        int result = (*steps)(view);
         if (result < 0 && rc == 0) {
             rc = result;
             reason = cfs_strdup(cfs_error());
@@ -112,7 +129,6 @@ static int tend_once(struct cfs_view *view)
 {
     int64_t now = cfs_monotonic();
     bool seal = false;
-    bool fold = false;
     {
         VIEW_GUARD(view_lock(view));
         /* Nobody needs to wake a thread that is about to plan its next turn. */
@@ -120,7 +136,6 @@ static int tend_once(struct cfs_view *view)
         if (now < view->retry_at)
             return 0;
         seal = seal_time(view) <= now;
-        fold = journal_size(view) > FOLD_AT;
     }
     int sealed = seal ? view_seal_batch(view, now + view->options.seal_delay / 4) : 0;
     if (sealed < 0)
@@ -133,14 +148,9 @@ static int tend_once(struct cfs_view *view)
                seal_time(view) > cfs_monotonic();
         view->resting |= idle;
     }
-    if (!idle) {
-        if (view->audit && cfs_audit_due(view->audit))
-            CFS_TRY(cfs_audit_commit(view->audit, false));
-        CFS_TRY(collect(view));
-        return fold ? view_fold(view) : sealed;
-    }
-    int rc = save(view);
-    give_back_memory(view);
+    int rc = take_steps(view, idle ? TO_SAVE : WHILE_BUSY);
+    if (idle)
+        give_back_memory(view);
     return rc < 0 ? rc : sealed;
 }
 
@@ -194,7 +204,7 @@ static int settle(struct cfs_view *view)
         left -= CFS_MIN(left, (uint64_t)sealed);
     cfs_autofree char *reason = sealed < 0 ? cfs_strdup(cfs_error()) : NULL;
     int synced = sealed < 0 ? sync_leftovers(view) : 0;
-    int saved = save(view);
+    int saved = take_steps(view, TO_SAVE);
     if (synced < 0)
         return cfs_fail(synced, "cannot save the view: %s", strerror(-synced));
     if (saved < 0)

@@ -87,8 +87,10 @@ static int describe_child(struct cfs_view *view, uint64_t id, const char *text,
     struct found child;
     CFS_TRY(view_get_dir(view, id, &dir));
     CFS_TRY(view_find_name(view, &dir, text, &child));
+    if (child.hidden)
+        return -ENOENT;
     describe(view, &child, out);
-    return child.hidden ? -ENOENT : 0;
+    return 0;
 }
 
 static int walk_dir(struct walk *walk, uint64_t id, unsigned depth)

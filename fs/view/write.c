@@ -142,6 +142,8 @@ static int edit_apply(struct cfs_view *view, struct edit *edit)
     struct attrs *attrs = edit->attrs;
     attrs->written = view->last_stamp + (view->last_stamp == before.written);
     uint64_t keep = CFS_MIN(before.size, attrs->size);
+    if (keep && edit->file->node->damaged)
+        return -EIO;
     back_off(view, edit->file->node, keep);
     if (fits_inline(view, &before, attrs->size))
         CFS_TRY(edit_inline(view, edit, keep));

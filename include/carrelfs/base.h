@@ -172,13 +172,20 @@ struct cfs_range {
     uint64_t first, count;
 };
 /* Each base has one list for each reason, so that undoing one leaves the other. */
-enum cfs_hide_reason { CFS_HIDE_REVOKED, CFS_HIDE_DAMAGED };
+enum cfs_hide_reason {
+    CFS_HIDE_REVOKED,
+    CFS_HIDE_DAMAGED,
+    /* Takes in the promoted folders that lead to nothing else. A view that has put files of its
+     * own in one keeps it. */
+    CFS_HIDE_EMPTIED,
+};
 
 struct cfs_revoked {
     struct cfs_revoked_digest *digests; /* sorted */
     size_t digest_count;
-    struct cfs_range *ranges; /* of both reasons, sorted and disjoint */
+    struct cfs_range *ranges; /* of every reason, sorted and disjoint */
     size_t range_count;
+    struct cfs_revoked *firm; /* the ranges without CFS_HIDE_EMPTIED; set by cfs_revoked_load() */
 };
 /* Opens files only under revoked/, for reading. */
 int cfs_revoked_load(const struct cfs_store *store, const struct cfs_digest *base,

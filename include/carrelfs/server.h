@@ -20,7 +20,7 @@ struct cfs_server_setup {
     const struct cfs_store *store;
     const char *name;
     struct cfs_view_options options;
-    int fuse_fd;
+    int fuse_fd;    /* -1 if the mount has ended, and only saving is left */
     int keeper_fd;  /* a SOCK_SEQPACKET socket */
     int control_fd; /* listening */
     struct cfs_server_memory *memory;

@@ -134,6 +134,57 @@ has_written() {
     eventually is_settled a
 }
 
+is_saving() {
+    [ "$(jq -r .phase "store/views/$1/mount.json")" = saving ]
+}
+
+@test "a server that is killed while it saves is replaced, and umount still succeeds" {
+    echo '{"seal_delay_ms": 60000}' >config.json
+    mount_view a
+    truncate -s 256M a/slow-to-seal
+    local server
+    server=$(view_field a server_pid)
+    carrelfs umount a 3>&- &
+    eventually is_saving a
+    kill -9 "$server"
+    wait $!
+    [ "$(carrelfs view show a --json | jq -c '[.restarts, .backlog_files]')" = '[1,0]' ]
+}
+
+has_thread_in() {
+    grep -qs "$2" "/proc/$1/task/"*/wchan
+}
+
+# bats test_tags=slow
+@test "a server that is killed while a revocation waits on a read is replaced" {
+    echo '{"seal_delay_ms": 60000}' >config.json
+    import_sample_base
+    mount_view a
+    exec 5<a/large
+    stat a/large a/tree >/dev/null
+    local server busy reader revoker
+    server=$(view_field a server_pid)
+    # Sealing this keeps the server from the read, whose pages stay locked meanwhile.
+    truncate -s 2G a/sparse
+    getfattr -n user.carrelfs.sha256 a/sparse >/dev/null 3>&- &
+    busy=$!
+    eventually has_thread_in "$busy" request_wait_answer
+    head -c 1 <&5 >/dev/null 3>&- &
+    reader=$!
+    eventually has_thread_in "$reader" wait
+    carrelfs revoke "$(sha256sum <seed/large | cut -c-64)" 3>&- &
+    revoker=$!
+    eventually has_thread_in "$server" '\(folio\|page\)_\(wait_\)\?bit'
+    kill -9 "$server"
+
+    wait "$revoker" "$busy"
+    wait "$reader" || status=$?
+    [ "${status:-0}" = 1 ]
+    exec 5<&-
+    [ ! -e a/large ]
+    rm a/sparse
+}
+
 @test "a view that was unmounted with umount(8) can be mounted again at once" {
     needs_root
     mount_view a

@@ -162,3 +162,16 @@ import_bad() {
     run -2 carrelfs revoke --list --undo
     [ "$(carrelfs revoke --list)" = "Nothing is revoked." ]
 }
+
+@test "a package's own folder goes whole, even with an agent's file in it" {
+    local package=uv/archive-v0/AbCdEfGhIjKlMnOpQrStU
+    mount_view alice
+    mkdir -p "alice/$package/pkg"
+    echo bad >"alice/$package/pkg/a.py"
+    echo other >"alice/$package/pkg/b.py"
+    promote alice "$package"
+    mount_view bob
+    echo compiled >"bob/$package/pkg/a.pyc"
+    carrelfs revoke "$(provenance sha256 "bob/$package/pkg/a.py")"
+    [ ! -e "bob/$package" ]
+}

@@ -266,6 +266,40 @@ START_TEST(a_rebase_keeps_the_views_changes_and_takes_in_the_new_base)
 }
 END_TEST
 
+struct listed {
+    char name[CFS_NAME_MAX + 1];
+    uint64_t cookie;
+};
+
+static bool take_one(void *context, const char *name, const struct stat *attributes, uint64_t next)
+{
+    (void)attributes;
+    struct listed *listed = context;
+    if (listed->name[0])
+        return false;
+    (void)snprintf(listed->name, sizeof listed->name, "%s", name);
+    listed->cookie = next;
+    return true;
+}
+
+START_TEST(a_listing_that_renames_each_entry_comes_to_an_end)
+{
+    start(CFS_GIB, 100);
+    uint64_t dir = at("a/b");
+    for (char name[] = "a"; name[0] <= 'j'; name[0]++)
+        ck_ok(make(dir, name, S_IFREG));
+    unsigned count = 0;
+    for (struct listed listed = {"", 2}; count < 100; listed.name[0] = '\0', count++) {
+        ck_ok(cfs_view_readdir(view, dir, listed.cookie, take_one, &listed));
+        if (!listed.name[0])
+            break;
+        cfs_autofree char *renamed = cfs_format("%s.old", listed.name);
+        ck_ok(cfs_view_rename(view, NULL, dir, listed.name, dir, renamed, 0));
+    }
+    ck_assert_uint_eq(count, 10);
+}
+END_TEST
+
 START_TEST(a_damaged_index_is_refused_and_left_as_it_is)
 {
     start(CFS_GIB, 100);
@@ -297,4 +331,5 @@ TEST_MAIN("view", the_quota_is_charged_by_size_whether_or_not_the_bytes_are_shar
           churn_cannot_grow_the_store_even_if_nothing_tends_the_view,
           what_a_deleted_file_held_is_released,
           a_rebase_keeps_the_views_changes_and_takes_in_the_new_base,
+          a_listing_that_renames_each_entry_comes_to_an_end,
           a_damaged_index_is_refused_and_left_as_it_is)
