@@ -109,19 +109,18 @@ static int keep(const struct batch *batch, const char *name, const struct cfs_di
 /* Gives `held` to the blob in blobs/, putting the fresh file there if there is none. The link pins
  * the inode, so that the one that is checked is the one that is kept. */
 static int pin_blob(const struct batch *batch, const char *fresh, const char *held,
-                    const struct cfs_name *blob)
+                    const struct cfs_digest *digest)
 {
+    struct cfs_name blob = cfs_blob_name(digest);
     int store_fd = batch->store->fd;
     for (int i = 0; i < RACE_TRIES; i++) {
-        int rc = linkat(batch->scratch_fd, fresh, store_fd, blob->text, 0) < 0 ? cfs_errno() : 0;
+        int rc = linkat(batch->scratch_fd, fresh, store_fd, blob.text, 0) < 0 ? cfs_errno() : 0;
         if (rc == -ENOENT) {
-            struct cfs_name folder = *blob;
-            *strrchr(folder.text, '/') = '\0';
-            if (mkdirat(store_fd, folder.text, 0700) < 0 && errno != EEXIST)
+            if (mkdirat(store_fd, cfs_blob_folder(digest).text, 0700) < 0 && errno != EEXIST)
                 return cfs_errno();
         } else if (rc < 0 && rc != -EEXIST) {
             return rc;
-        } else if (linkat(store_fd, blob->text, batch->scratch_fd, held, 0) == 0) {
+        } else if (linkat(store_fd, blob.text, batch->scratch_fd, held, 0) == 0) {
             return 0;
         } else if (errno != ENOENT) {
             return cfs_errno();
@@ -138,7 +137,7 @@ static int publish(struct batch *batch, size_t index)
         return 0;
     struct cfs_text fresh = scratch_name("fresh", index), held = scratch_name("held", index);
     struct cfs_name blob = cfs_blob_name(&place->digest);
-    if (pin_blob(batch, fresh.text, held.text, &blob) == 0 &&
+    if (pin_blob(batch, fresh.text, held.text, &place->digest) == 0 &&
         keep(batch, held.text, &place->digest) == 0)
         return 0;
     /* The blob is damaged, or has all the links it can: the fresh file takes its place. */
@@ -152,7 +151,7 @@ static int publish(struct batch *batch, size_t index)
 static void adopt_batch(struct batch *batch)
 {
     struct cfs_offer *offers = batch->offers;
-    bool fresh[BATCH];
+    bool fresh[BATCH] = {0};
     for (size_t i = 0; i < batch->count; i++)
         offers[i].result = receive(batch, i);
     for (size_t i = 0; i < batch->count; i++) {

@@ -68,7 +68,7 @@ void cfs_tree_trim(struct cfs_tree *tree, size_t bytes)
     size_t extra = spared ? spared->cost : 0;
     struct cached *cached = NULL, *next = NULL;
     DL_FOREACH_SAFE (tree->by_use, cached, next) {
-        if (tree->bytes - extra <= bytes)
+        if (!tree->by_number || tree->bytes - extra <= bytes)
             break;
         if (cached != spared)
             forget(tree, cached);

@@ -16,14 +16,14 @@ teardown() {
 
 # gc_gives FILTER [OPTION]...: a dry run changes nothing and says what the real run then does.
 gc_gives() {
-    local before planned done
+    local before planned real
     before=$(store_state)
     planned=$(carrelfs gc --json --dry-run "${@:2}")
     [ "$(store_state)" = "$before" ]
-    done=$(carrelfs gc --json "${@:2}")
-    echo "$planned $done"
-    [ "$(jq 'del(.dry_run)' <<<"$planned")" = "$(jq 'del(.dry_run)' <<<"$done")" ]
-    jq -e "$1" <<<"$done"
+    real=$(carrelfs gc --json "${@:2}")
+    echo "$planned $real"
+    [ "$(jq 'del(.dry_run)' <<<"$planned")" = "$(jq 'del(.dry_run)' <<<"$real")" ]
+    jq -e "$1" <<<"$real"
     carrelfs fsck
 }
 

@@ -133,7 +133,7 @@ static void read_every_way(struct cfs_reader *reader, const struct cfs_content *
     ck_assert(memcmp(got, data, size) == 0);
     cfs_autofree uint32_t *dice = (uint32_t *)seeded_bytes(60 * sizeof *dice, (uint32_t)size);
     for (size_t i = 0; i < 60; i += 2) {
-        size_t at = dice[i] % size, count = CFS_MIN(dice[i + 1] % (2 * CFS_MIB), size - at);
+        size_t at = dice[i] * size >> 32, count = CFS_MIN(dice[i + 1] % (2 * CFS_MIB), size - at);
         const void *seen = NULL;
         ck_ok(cfs_reader_peek(reader, content, at, count, &seen));
         ck_assert(memcmp(seen, data + at, count) == 0);
