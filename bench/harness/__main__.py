@@ -116,8 +116,9 @@ def _measure(options: argparse.Namespace, names: Sequence[str], file: Path) -> l
         latency_ms=options.latency,
         given_rounds=options.rounds,
     )
+    same = workload(context)  # Also refuses bad projects before anything is built.
     if options.resume:
-        done, same = results.load(file), workload(context)
+        done = results.load(file)
         names = [n for n in names if n not in done or done[n].get("workload", same) != same]
     say(f"measuring {context.program}")
     origin = {"standard": not (options.quick or options.projects)}
