@@ -34,6 +34,7 @@ void cfs_blobs_adopt_paced(const struct cfs_store *store, int refs_fd, struct cf
 
 /* A blob's blocks are freed, which may wait for the disk, only when its last descriptor closes. */
 struct lingering {
+    int64_t until; /* after the answer, which the work of freeing would otherwise delay */
     size_t count;
     int fds[];
 };
@@ -44,6 +45,7 @@ static void *close_all(void *context)
 {
     struct lingering *blobs = context;
     size_t count = blobs->count;
+    wait_until(blobs->until);
     for (size_t i = 0; i < count; i++)
         cfs_closep(&blobs->fds[i]);
     free(blobs);
@@ -74,11 +76,13 @@ int cfs_blobs_release_paced(const struct cfs_store *store, int refs_fd,
         rc = cfs_blobs_release(store, refs_fd, &digests[i]);
     if (!paced)
         return rc;
+    int64_t due = start + (int64_t)count * RELEASE_TIME;
+    blobs->until = CFS_MAX(due, cfs_monotonic()) + CFS_MILLISECOND;
     pthread_t closer;
     if (pthread_create(&closer, NULL, close_all, blobs) == 0)
         (void)pthread_detach(closer);
     else
         (void)close_all(blobs);
-    wait_until(start + (int64_t)count * RELEASE_TIME);
+    wait_until(due);
     return rc;
 }
