@@ -110,6 +110,9 @@ repair() {
 
 @test "a damaged directory object is hidden with all under it" {
     carrelfs base import tree
+    mount_view a
+    mv a/dir/victim a/moved
+    carrelfs umount a
     damage_packed large
     mount_view a
     run -2 ls a/dir
