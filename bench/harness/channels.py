@@ -1,5 +1,6 @@
 """The channels section: `carrelfs drill` on each kind of set-up."""
 
+import json
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,9 @@ COMMON_FILE = "00000/00"
 def _drill(context: Context, folder: Path, *arguments: str | Path) -> Json:
     less = ["--logical"] if context.quick else []
     flush(folder)
-    return {"drill": context.store(folder).report("drill", *arguments, *less, accept=(0, 1))}
+    drill = context.store(folder).report("drill", *arguments, *less, accept=(0, 1))
+    # Results are published, and should name no path of the machine.
+    return {"drill": json.loads(json.dumps(drill).replace(f"{folder}/", ""))}
 
 
 def _with_common_file(context: Context, folder: Path) -> Path:

@@ -109,6 +109,8 @@ def _simulation(fleet: Json) -> Any:
     _curves(interval, fleet["by_interval"], xlabel="agents between refreshes", xscale="log")
     for axes in (coverage, interval):
         _shared_line(axes, fleet)
+    low, high = interval.get_ylim()
+    interval.set_ylim(low - 0.6 * (high - low), high)  # Room for the legend.
     return sheet
 
 

@@ -56,7 +56,7 @@ def _headline(parts: Parts) -> str:
     ]
     if verdicts:
         met, missed = verdicts.count(True), verdicts.count(False)
-        sentences.append(f"{met} of {met + missed} speed targets are met.")
+        sentences.append(f"Of {met + missed} speed figures with a target, {met} meet it.")
     return "\n\n".join(filter(None, [tables.table(header, rows), "\n".join(sentences)]))
 
 
