@@ -44,7 +44,7 @@ no_sanitizer_report() {
     [ -n "${CARRELFS_SANITIZED:-}" ] || return 0
     local log status=0
     for log in "$T"/*/views/*/log; do
-        if grep -qsE "ERROR: ([A-Za-z]*Sanitizer|Can't open file)|runtime error:" "$log"; then
+        if grep -qsE "ERROR: ([A-Za-z]*Sanitizer|Can't open file)|WARNING: ThreadSanitizer|runtime error:" "$log"; then
             cat "$log" >&2
             status=1
         fi

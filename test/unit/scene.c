@@ -99,12 +99,11 @@ struct cfs_view *scene_view(const struct cfs_store *store, const char *name,
     return view;
 }
 
-bool scene_can_mount(void)
+bool scene_can_mount(const char *test)
 {
     if (cfs_mount_possible() == 0)
         return true;
-    ck_assert_msg(!getenv("CI"), "cannot mount in CI: %s", cfs_error());
-    (void)fprintf(stderr, "not run: %s\n", cfs_error());
+    test_cannot(test, cfs_error());
     return false;
 }
 

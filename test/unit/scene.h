@@ -25,7 +25,7 @@ struct scene_mount {
     pid_t keeper;
 };
 /* False if this machine cannot mount, which in CI fails the test instead. */
-bool scene_can_mount(void);
+bool scene_can_mount(const char *test);
 /* The keeper unmounts by itself if the test ends first. */
 struct scene_mount scene_mount(const struct cfs_store *store, const char *name,
                                const struct cfs_view_options *options);

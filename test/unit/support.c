@@ -34,6 +34,12 @@ const char *test_quick_folder(void)
     return folder_in(memory_will_do ? memory_root : root);
 }
 
+void test_cannot(const char *test, const char *reason)
+{
+    ck_assert_msg(!getenv("CI"), "cannot run in CI: %s", reason);
+    (void)fprintf(stderr, "not run %s: %s\n", test, reason);
+}
+
 /* A tmpfs takes direct reads and user xattrs from Linux 6.6. */
 static bool make_memory_root(void)
 {

@@ -19,6 +19,10 @@ const char *test_folder(void);
 /* The same, in memory if a store can be there: for tests that sync many thousands of times. */
 const char *test_quick_folder(void);
 
+/* Has test/run count the test as skipped; in CI, fails it. */
+void test_cannot(const char *test, const char *reason);
+#define TEST_NAME (__func__) /* with Check's suffix, which test/run takes off */
+
 /* Runs the tests as one suite, and gives the program's exit status. */
 int test_main(const char *name, const TTest *const *tests, size_t count);
 /* The same for a suite that the caller put together, as for loop tests. */

@@ -105,7 +105,7 @@ END_TEST
 START_TEST(the_server_cannot_reach_other_views_keys_or_shared_bytes)
 {
     if (syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) < 1) {
-        ck_assert_msg(!getenv("CI"), "this kernel has no Landlock");
+        test_cannot(TEST_NAME, "this kernel has no Landlock");
         return;
     }
     start();

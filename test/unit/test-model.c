@@ -124,7 +124,7 @@ static pid_t server_after(const struct cfs_store *store, pid_t dead)
 
 START_TEST(a_mount_whose_server_is_killed_at_random_under_load_loses_nothing)
 {
-    if (!scene_can_mount())
+    if (!scene_can_mount(TEST_NAME))
         return;
     cfs_auto(cfs_store) store = scene_store(test_folder());
     struct cfs_view_options options = scene_options();

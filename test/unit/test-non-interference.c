@@ -184,7 +184,7 @@ static struct actor run_b_mounted(const struct cfs_store *store, unsigned seed, 
 
 START_TEST(a_mount_sees_the_same_alone_and_among_others)
 {
-    if (!scene_can_mount())
+    if (!scene_can_mount(TEST_NAME))
         return;
     cfs_auto(cfs_store) store = scene_store(test_folder());
     for (unsigned seed = 1; seed <= scene_rounds(20, 5); seed++) {
