@@ -9,7 +9,6 @@
 #include "carrelfs/audit.h"
 
 #define CFS_AUDIT_LINK CFS_DIGEST_SIZE
-#define CFS_AUDIT_PATH_MAX 4096
 #define CFS_AUDIT_JSON_MAX (256 * CFS_MIB)
 #define CFS_AUDIT_HEAD_MAX 1024
 /* A record that holds an earlier head, which the writer could not vouch for with its own key. */

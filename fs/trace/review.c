@@ -1,5 +1,6 @@
 /* Choosing the files of a promotion, and writing the manifest that the operator approves. */
 #include "trace/review.h"
+#include "carrelfs/audit.h"
 #include "carrelfs/keeper.h"
 #include "trace/rules.h"
 
@@ -47,6 +48,9 @@ static int add_file(struct cfs_promotion *promotion, const char *path,
 {
     if (has_control(path))
         return refuse(path, "its name has a control character");
+    /* A reader's log would have only its start, and no trace would find that reader. */
+    if (strlen(path) > CFS_AUDIT_PATH_MAX)
+        return refuse(path, "its path is too long to be traced");
     if (S_ISLNK(found->attributes.st_mode))
         return refuse(path, "it is a symlink");
     if (!S_ISREG(found->attributes.st_mode))

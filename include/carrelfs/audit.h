@@ -5,6 +5,8 @@
 
 #include "carrelfs/store.h"
 
+#define CFS_AUDIT_PATH_MAX 4096
+
 enum cfs_audit_kind {                          /* stored on disk */
                       CFS_AUDIT_PRODUCED = 1,  /* the view sealed a file that it wrote */
                       CFS_AUDIT_DELIVERED = 2, /* it was first given base or promoted content */
@@ -20,7 +22,7 @@ struct cfs_audit_event {
     struct cfs_digest digest; /* zero for a directory */
     uint64_t size;
     /* Bytes. For PRODUCED the path in the view; else the path in the base, which the agent cannot
-     * vary. Cut short if it is very long. */
+     * vary. Cut short at CFS_AUDIT_PATH_MAX. */
     const char *path;
 };
 

@@ -146,3 +146,20 @@ bases() {
     rebase bob
     cmp large "bob/$ONE"
 }
+
+@test "a path that a reader's log could not hold is refused" {
+    mount_view alice
+    local package=uv/archive-v0/AbCdEfGhIjKlMnOpQrStU name
+    name=$(printf %0250d 0)
+    mkdir -p "alice/$package"
+    (
+        cd "alice/$package"
+        for _ in {1..17}; do
+            mkdir "$name"
+            cd "$name"
+        done
+        echo note >file
+    )
+    run -1 carrelfs promote alice "$package"
+    [[ $output == *"too long to be traced" ]]
+}
