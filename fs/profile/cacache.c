@@ -81,3 +81,38 @@ void cfs_profiles_read_index(const struct cfs_profiles *profiles, const char *pa
             visit(context, &(struct cfs_index_entry){purl, content, (uint64_t)CFS_MAX(claimed, 0)});
     }
 }
+
+/* Parsing is most of what an index costs to read, and this rules out most files without it. */
+static bool may_name(const char *path, const char *text, const json_t *contents)
+{
+    static const char FIELD[] = "\"integrity\":\"";
+    for (const char *at = text; (at = strstr(at, FIELD));) {
+        at += strlen(FIELD);
+        cfs_autofree char *integrity = cfs_memdup(at, strcspn(at, "\""));
+        cfs_autofree char *content = content_path(path, integrity);
+        if (content && json_object_get(contents, content))
+            return true;
+    }
+    return false;
+}
+
+struct naming {
+    const json_t *contents;
+    bool found;
+};
+
+static void note_named(void *context, const struct cfs_index_entry *entry)
+{
+    struct naming *naming = context;
+    naming->found |= json_object_get(naming->contents, entry->path) != NULL;
+}
+
+bool cfs_profiles_index_names(const struct cfs_profiles *profiles, const char *path,
+                              const void *data, size_t size, const json_t *contents)
+{
+    cfs_autofree char *text = cfs_memdup(data, size);
+    struct naming naming = {contents, false};
+    if (may_name(path, text, contents))
+        cfs_profiles_read_index(profiles, path, data, size, note_named, &naming);
+    return naming.found;
+}

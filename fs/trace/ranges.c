@@ -217,19 +217,48 @@ int cfs_ranges_derive(const struct cfs_store *store, const struct cfs_profiles *
                                    widening.count);
 }
 
+static int add_to_saved(struct widening *widening)
+{
+    if (widening->count == 0)
+        return 0;
+    const struct cfs_digest *id = &widening->base->id;
+    cfs_auto(cfs_revoked) before = NULL;
+    CFS_TRY(cfs_revoked_load_ranges(widening->store, id, CFS_HIDE_REVOKED, &before));
+    for (size_t i = 0; i < before->range_count; i++)
+        add_range(widening, before->ranges[i].first, before->ranges[i].count);
+    join_ranges(widening);
+    return cfs_revoked_save_ranges(widening->store, id, CFS_HIDE_REVOKED, widening->ranges,
+                                   widening->count);
+}
+
 int cfs_ranges_add_files(const struct cfs_store *store, const struct cfs_profiles *profiles,
-                         const struct cfs_base *base, const struct cfs_digest_set *set)
+                         const struct cfs_base *base, const struct cfs_digest_set *set,
+                         json_t *paths)
 {
     auto_widening widening = {store, profiles, base};
     CFS_TRY(widening_init(&widening));
     CFS_TRY(search(&widening, 0, base->root.children, set));
-    if (widening.count == 0)
-        return 0;
-    cfs_auto(cfs_revoked) before = NULL;
-    CFS_TRY(cfs_revoked_load_ranges(store, &base->id, CFS_HIDE_REVOKED, &before));
-    for (size_t i = 0; i < before->range_count; i++)
-        add_range(&widening, before->ranges[i].first, before->ranges[i].count);
-    join_ranges(&widening);
-    return cfs_revoked_save_ranges(store, &base->id, CFS_HIDE_REVOKED, widening.ranges,
-                                   widening.count);
+    for (size_t i = 0; i < widening.count; i++) {
+        struct cfs_entry entry;
+        cfs_autobuf struct cfs_buf path = {0};
+        CFS_TRY(cfs_tree_get(widening.tree, widening.ranges[i].first, &entry));
+        CFS_TRY(path_of(widening.tree, &entry, &path));
+        json_object_set_new_nocheck(paths, (const char *)path.data, json_true());
+    }
+    return add_to_saved(&widening);
+}
+
+static int add_index_file(void *widening, const char *path, const struct cfs_entry *entry)
+{
+    (void)path;
+    add_range(widening, entry->number, 1);
+    return 0;
+}
+
+int cfs_ranges_add_index_files(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                               const struct cfs_base *base, const json_t *paths)
+{
+    auto_widening widening = {store, profiles, base};
+    CFS_TRY(cfs_index_files_naming(profiles, store, base, paths, add_index_file, &widening));
+    return add_to_saved(&widening);
 }

@@ -16,8 +16,12 @@ struct cfs_hit_visitor {
 int cfs_ranges_derive(const struct cfs_store *store, const struct cfs_profiles *profiles,
                       const struct cfs_base *base, const struct cfs_digest_set *set,
                       const struct cfs_hit_visitor *hits);
-/* The quick part of that: adds only the files themselves to the base's ranges. */
+/* The quick parts of that. The first adds only the files themselves to the base's ranges, and makes
+ * their paths keys of `paths`. The second adds the index files that name those. */
 int cfs_ranges_add_files(const struct cfs_store *store, const struct cfs_profiles *profiles,
-                         const struct cfs_base *base, const struct cfs_digest_set *set);
+                         const struct cfs_base *base, const struct cfs_digest_set *set,
+                         json_t *paths);
+int cfs_ranges_add_index_files(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                               const struct cfs_base *base, const json_t *paths);
 
 #endif

@@ -86,18 +86,29 @@ static size_t put_mounted_first(const struct cfs_store *store, struct cfs_digest
 /* Only haste: whatever fails here is done again, and reported, when the ranges are derived. */
 static void hide_files(const struct change *change, const struct cfs_digest *ids, size_t count)
 {
-    (void)cfs_mount_refresh_all(change->store);
+    const struct cfs_store *store = change->store;
+    json_auto_t *found = json_array(); /* the paths in each base */
+    (void)cfs_mount_refresh_all(store);
     for (size_t i = 0; i < count; i++) {
         cfs_auto(cfs_base) base = NULL;
-        if (cfs_base_open(change->store, &ids[i], &base) == 0)
-            (void)cfs_ranges_add_files(change->store, change->profiles, base, &change->added);
+        json_array_append_new(found, json_object());
+        if (cfs_base_open(store, &ids[i], &base) == 0)
+            (void)cfs_ranges_add_files(store, change->profiles, base, &change->added,
+                                       json_array_get(found, i));
     }
-    (void)cfs_mount_refresh_all(change->store);
+    (void)cfs_mount_refresh_all(store);
+    for (size_t i = 0; i < count; i++) {
+        cfs_auto(cfs_base) base = NULL;
+        const json_t *paths = json_array_get(found, i);
+        if (json_object_size(paths) && cfs_base_open(store, &ids[i], &base) == 0)
+            (void)cfs_ranges_add_index_files(store, change->profiles, base, paths);
+    }
+    (void)cfs_mount_refresh_all(store);
 }
 
 /* Each step takes longer than the last. The digests stop new reads; the files' own ranges drop what
- * the kernel has cached; their packages need a base's indexes read; and bases that nobody has
- * mounted can wait. */
+ * the kernel has cached; the index files that name them need a search; whole packages need every
+ * index file parsed; and bases that nobody has mounted can wait. */
 static int derive_all(struct change *change)
 {
     const struct cfs_store *store = change->store;

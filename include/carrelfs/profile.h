@@ -89,6 +89,13 @@ bool cfs_profiles_is_index(const struct cfs_profiles *profiles, const char *path
 void cfs_profiles_read_index(const struct cfs_profiles *profiles, const char *path,
                              const void *data, size_t size, cfs_index_visitor *visit,
                              void *context);
+/* Whether one of those entries has a path that is a key of `contents`. It is quick to say no. */
+bool cfs_profiles_index_names(const struct cfs_profiles *profiles, const char *path,
+                              const void *data, size_t size, const json_t *contents);
+/* Visits the index files of a base for which that is so. Damaged ones are passed over. */
+int cfs_index_files_naming(const struct cfs_profiles *profiles, const struct cfs_store *store,
+                           const struct cfs_base *base, const json_t *contents,
+                           cfs_entry_visitor *visit, void *context);
 
 /* ---- Packages ----
  * Some tools trust an extracted tree, so a package must go as a whole or not at all: its archive,

@@ -1,6 +1,7 @@
 /* Which entries of a base a revocation takes, and how revocations travel between stores. */
 #include "carrelfs/trace.h"
 #include "support.h"
+#include "trace/ranges.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,26 +15,31 @@ static struct cfs_profiles *profiles;
 static struct cfs_base *base;
 static struct cfs_buf shown;
 
-/* Each file holds its own path. */
-static void start(void)
+static void start_with(const char *const *paths, const char *const *texts, size_t count)
 {
     ck_ok(cfs_store_open(test_folder(), false, &store));
     ck_ok(cfs_profiles_load(NULL, &profiles));
     cfs_auto(cfs_builder) builder = NULL;
     ck_ok(cfs_builder_new(store, &builder));
-    const char *paths[] = {"loose", TREE "/a", TREE "/b"};
-    for (size_t i = 0; i < CFS_COUNT(paths); i++) {
+    for (size_t i = 0; i < count; i++) {
         struct cfs_addition addition = {
             .path = paths[i],
             .mode = S_IFREG | 0644,
             .origin = CFS_ORIGIN_BASE,
-            .source = {.data = paths[i], .size = strlen(paths[i])},
+            .source = {.data = texts[i], .size = strlen(texts[i])},
         };
         ck_ok(cfs_builder_add(builder, &addition));
     }
     struct cfs_digest id;
     ck_ok(cfs_builder_commit(builder, &id));
     ck_ok(cfs_base_open(store, &id, &base));
+}
+
+/* Each file holds its own path. */
+static void start(void)
+{
+    const char *paths[] = {"loose", TREE "/a", TREE "/b"};
+    start_with(paths, paths, CFS_COUNT(paths));
 }
 
 static int note_shown(void *revoked, const char *path, const struct cfs_entry *entry)
@@ -82,6 +88,26 @@ START_TEST(a_file_takes_its_package_with_it)
     ck_assert_str_eq(files(), "loose ");
     ck_ok(change(true, TREE "/b"));
     ck_assert_str_eq(files(), ALL);
+}
+END_TEST
+
+#define CONTENT "npm/_cacache/content-v2/sha512/00/00/"
+#define INDEX "npm/_cacache/index-v5/aa/aa/"
+#define LINE(base64)                                                                               \
+    "\n0\t{\"key\":\"make-fetch-happen:request-cache:x\",\"integrity\":\"sha512-" base64 "\"}"
+
+START_TEST(the_quick_steps_take_a_file_and_then_the_index_files_that_name_it)
+{
+    const char *paths[] = {CONTENT "01", CONTENT "02", INDEX "1", INDEX "2", INDEX "3"};
+    const char *texts[] = {"bad", "good", LINE("AAAD") LINE("AAAB"), LINE("AAAC"),
+                           "\"integrity\":\"sha512-AAAB\""};
+    start_with(paths, texts, CFS_COUNT(paths));
+    struct cfs_digest_set set = {&(struct cfs_revoked_digest){.digest = cfs_sha256("bad", 3)}, 1};
+    json_auto_t *found = json_object();
+    ck_ok(cfs_ranges_add_files(store, profiles, base, &set, found));
+    ck_assert_str_eq(files(), CONTENT "02 " INDEX "1 " INDEX "2 " INDEX "3 ");
+    ck_ok(cfs_ranges_add_index_files(store, profiles, base, found));
+    ck_assert_str_eq(files(), CONTENT "02 " INDEX "2 " INDEX "3 ");
 }
 END_TEST
 
@@ -169,6 +195,7 @@ START_TEST(a_malformed_list_changes_nothing)
 END_TEST
 
 TEST_MAIN("revoke", a_file_takes_its_package_with_it, entries_widen_to_disjoint_ranges,
+          the_quick_steps_take_a_file_and_then_the_index_files_that_name_it,
           an_export_has_only_digests, a_publisher_undoes_only_its_own_revocations,
           a_local_undo_holds_until_the_next_pull,
           an_arriving_base_gets_the_ranges_of_what_is_revoked_here,
