@@ -8,11 +8,13 @@
 #include <string.h>
 
 #define HASH_STEP (64 * CFS_KIB)
+#define SHOWN_MAX 400 /* of a path, so that a message has room for the reason */
 
 static int refuse(const char *path, const char *why)
 {
     cfs_autofree char *shown = cfs_escape(path);
-    return cfs_fail(-EINVAL, "cannot promote %s: %s", shown, why);
+    return cfs_fail(-EINVAL, "cannot promote %.*s%s: %s", SHOWN_MAX, shown,
+                    strlen(shown) > SHOWN_MAX ? "..." : "", why);
 }
 
 /* C0, DEL, and C1 as UTF-8 spells it. */

@@ -148,7 +148,6 @@ bases() {
 }
 
 @test "a path that a reader's log could not hold is refused" {
-    mount_view alice
     local package=uv/archive-v0/AbCdEfGhIjKlMnOpQrStU name
     name=$(printf %0250d 0)
     mkdir -p "alice/$package"
