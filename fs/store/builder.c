@@ -13,6 +13,7 @@ struct cfs_builder {
     int lock;
     struct cfs_base *parent;
     struct cfs_revoked *revoked;
+    struct cfs_revoked *widened; /* the ranges that a revocation saves last */
     struct cfs_key *key;
     struct cfs_signer signer;
     struct cfs_reader *reader;
@@ -101,6 +102,10 @@ static bool in_set_aside_pack(const struct cfs_builder *builder, const struct cf
 static int carry_over(void *context, const char *path, const struct cfs_entry *entry)
 {
     struct cfs_builder *builder = context;
+    /* Without the file, the next base would not tell what package was to go with it. */
+    if (S_ISREG(entry->mode) && !cfs_revoked_number(builder->widened, entry->number) &&
+        cfs_revoked_content(builder->revoked, &entry->content.digest, entry->origin))
+        return cfs_fail(-EAGAIN, "a revocation has not finished: run carrelfs revoke again");
     if (entry->number && cfs_revoked_entry(builder->revoked, entry)) {
         CFS_TRY(cfs_builder_remove(builder, path));
         return CFS_WALK_SKIP;
@@ -147,6 +152,7 @@ int cfs_builder_new(const struct cfs_store *store, struct cfs_builder **out)
     CFS_TRY(cfs_base_current(store, &current));
     CFS_TRY(cfs_base_open(store, &current, &builder->parent));
     CFS_TRY(cfs_revoked_load(store, &current, &builder->revoked));
+    CFS_TRY(cfs_revoked_load_ranges(store, &current, CFS_HIDE_EMPTIED, &builder->widened));
     CFS_TRY(cfs_store_operator(store, &builder->key, &builder->signer));
     CFS_TRY(cfs_reader_new(store, -1, &builder->reader));
     CFS_TRY(cfs_packer_new(store, builder->reader, &builder->packer));
@@ -166,6 +172,7 @@ void cfs_builder_free(struct cfs_builder *builder)
     if (builder->key)
         cfs_key_free(builder->key);
     cfs_revoked_free(builder->revoked);
+    cfs_revoked_free(builder->widened);
     cfs_base_free(builder->parent);
     cfs_buf_clear(&builder->set_aside);
     cfs_closep(&builder->lock);

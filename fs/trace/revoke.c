@@ -261,6 +261,20 @@ int cfs_revoke_undo(const struct cfs_store *store, const struct cfs_profiles *pr
     return 0;
 }
 
+int cfs_revoke_again(const struct cfs_store *store, const struct cfs_profiles *profiles)
+{
+    auto_change change = {store, profiles};
+    cfs_autoclose int lock = cfs_store_lock(store, CFS_LOCK_BUILD, true);
+    CFS_TRY(lock);
+    json_auto_t *rules = NULL;
+    CFS_TRY(cfs_rules_load(store, &rules));
+    /* The rules may be what was lost, and then the lists are all that keeps the content out. */
+    if (!cfs_rules_pending(rules) && json_array_size(json_object_get(rules, "rules")) == 0)
+        return 0;
+    CFS_TRY(apply(&change, rules, NULL, NULL));
+    return 1;
+}
+
 int cfs_revoke_list(const struct cfs_store *store, json_t **out)
 {
     json_auto_t *rules = NULL;

@@ -1,6 +1,8 @@
 /* Checking bases: every directory object, file and signature, going on past damage. */
 #include "upkeep/internal.h"
 
+#include "carrelfs/trace.h"
+
 #define LISTED_MAX 20 /* problems that are spelled out for one base */
 
 struct base_check {
@@ -140,14 +142,24 @@ static void check_packs_present(struct fsck *fsck, const struct cfs_base *base)
     }
 }
 
+static int judge_revocations(struct fsck *fsck, int rc)
+{
+    fsck->revocations_wrong |= rc < 0;
+    return fsck_judge(fsck, rc);
+}
+
 static int check_listed(struct fsck *fsck, const struct cfs_digest *id)
 {
     cfs_auto(cfs_base) base = NULL;
     int rc = cfs_base_open(fsck->store, id, &base);
     if (rc < 0)
         return rc == -ENOENT ? 0 : rc; /* base rm came first */
-    cfs_auto(cfs_revoked) revoked = NULL;
-    CFS_TRY(fsck_judge(fsck, cfs_revoked_load_ranges(fsck->store, id, CFS_HIDE_REVOKED, &revoked)));
+    static const enum cfs_hide_reason reasons[] = {CFS_HIDE_REVOKED, CFS_HIDE_EMPTIED};
+    for (size_t i = 0; i < CFS_COUNT(reasons); i++) {
+        cfs_auto(cfs_revoked) revoked = NULL;
+        rc = cfs_revoked_load_ranges(fsck->store, id, reasons[i], &revoked);
+        CFS_TRY(judge_revocations(fsck, rc));
+    }
     check_packs_present(fsck, base);
     return fsck_check_base(fsck, base);
 }
@@ -168,8 +180,7 @@ static int check_current(const struct cfs_store *store)
 
 int fsck_check_bases(struct fsck *fsck)
 {
-    cfs_auto(cfs_revoked) revoked = NULL;
-    CFS_TRY(fsck_judge(fsck, cfs_revoked_load(fsck->store, &(struct cfs_digest){0}, &revoked)));
+    CFS_TRY(judge_revocations(fsck, cfs_revoke_check(fsck->store)));
     CFS_TRY(fsck_judge(fsck, check_current(fsck->store)));
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0;

@@ -133,6 +133,19 @@ static int mend_refs(struct fsck *fsck)
     return 0;
 }
 
+/* A mended pack may show packages that were unreadable when their content was revoked. */
+static int mend_revocations(struct fsck *fsck)
+{
+    if (!fsck->revocations_wrong && !fsck->packs.rows)
+        return 0;
+    cfs_auto(cfs_profiles) profiles = NULL;
+    CFS_TRY(cfs_profiles_load(fsck->options->config, &profiles));
+    int rc = cfs_revoke_again(fsck->store, profiles);
+    if (rc > 0 && fsck->revocations_wrong)
+        cfs_strings_add(&fsck->report->repairs, "wrote the lists of what is revoked again");
+    return fsck_judge(fsck, rc);
+}
+
 int fsck_repair(struct fsck *fsck)
 {
     const struct cfs_strings *repairs = &fsck->report->repairs;
@@ -146,6 +159,7 @@ int fsck_repair(struct fsck *fsck)
     for (const struct cfs_digest *blob = NULL; (blob = upkeep_table_next(&fsck->blobs, blob));)
         CFS_TRY(set_blob_aside(fsck, blob));
     CFS_TRY(mend_refs(fsck));
+    CFS_TRY(mend_revocations(fsck));
     if (repairs->count)
         CFS_TRY(cfs_audit_operator(fsck->store, "fsck --repair",
                                    json_pack("{s:I}", "repairs", (json_int_t)repairs->count)));

@@ -70,6 +70,10 @@ int cfs_revoke(const struct cfs_store *store, const struct cfs_profiles *profile
 int cfs_revoke_undo(const struct cfs_store *store, const struct cfs_profiles *profiles,
                     const struct cfs_subject *subject, json_t **report);
 int cfs_revoke_list(const struct cfs_store *store, json_t **out);
+/* Fails if the rules are damaged, a change is unfinished, or views follow other digests. */
+int cfs_revoke_check(const struct cfs_store *store);
+/* Derives every list again, under CFS_LOCK_BUILD. Gives 1, or 0 if there is no rule to go by. */
+int cfs_revoke_again(const struct cfs_store *store, const struct cfs_profiles *profiles);
 
 /* Gives the ranges of some entries of a base and of the packages that hold them, sorted and
  * disjoint. Where damage hides what a package is, it gives what it can. The caller frees them. */

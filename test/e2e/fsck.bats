@@ -207,20 +207,53 @@ repair() {
     cmp tree/dir/victim a/again
 }
 
-@test "fsck reports what it cannot repair: an index, an audit log, a key and a list" {
+@test "fsck reports what it cannot repair: an index, an audit log, a key and the rules" {
     carrelfs base import tree
     give_view a /etc/passwd
     carrelfs revoke "$(digest_of tree/bystander)"
     cp -a "$CARRELFS_STORE" sound
     for file in views/a/state/index.db "$(cd sound && grep -rla passwd audit/a)" \
-        "$(cd sound && echo keys/store-*)" revoked/digests; do
+        "$(cd sound && echo keys/store-*)" revoked/rules.json; do
         flip_byte "$CARRELFS_STORE/$file" "$([[ $file == audit/* ]] && grep -abo passwd "sound/$file" | cut -d: -f1 || echo 3)"
         run -1 carrelfs fsck --repair
         [[ $output == *"cannot be repaired"* ]]
         cp "sound/$file" "$CARRELFS_STORE/$file"
         carrelfs fsck
     done
-    rm "$CARRELFS_STORE/revoked/digests"
-    carrelfs revoke "$(digest_of tree/bystander)"
+    rm "$CARRELFS_STORE/revoked/rules.json"
+    run -1 carrelfs fsck --repair
     cmp sound/revoked/digests "$CARRELFS_STORE/revoked/digests"
+    carrelfs revoke "$(digest_of tree/bystander)"
+    carrelfs fsck
+}
+
+@test "lost, damaged and unfinished lists of what is revoked are written again" {
+    local revoked=$CARRELFS_STORE/revoked
+    carrelfs base import tree
+    carrelfs revoke "$(digest_of tree/bystander)"
+    cp -a "$revoked" sound
+    rm "$revoked"/digests "$revoked"/*-*
+    repair disagree
+    flip_byte "$revoked"/emptied-* 3
+    repair "is damaged"
+    jq '.pending = true' sound/rules.json >"$revoked/rules.json"
+    repair "has not finished"
+    diff -r sound "$revoked"
+}
+
+@test "a package that was revoked while its pack was damaged stays away once that is mended" {
+    local package=uv/archive-v0/AbCdEfGhIjKlMnOpQrStU
+    mkdir -p "tree/$package"
+    echo bad >"tree/$package/revoked-file"
+    echo rest >"tree/$package/rest"
+    carrelfs base import tree
+    cp -a "$CARRELFS_STORE/packs" backup
+    damage_packed revoked-file
+    carrelfs revoke "$(digest_of "tree/$package/revoked-file")"
+    carrelfs fsck --repair
+    cp backup/* "$CARRELFS_STORE/packs/"
+    carrelfs fsck --repair
+    mount_view a
+    [ -e a/bystander ]
+    [ ! -e "a/$package" ]
 }

@@ -165,6 +165,7 @@ START_TEST(an_arriving_base_gets_the_ranges_of_what_is_revoked_here)
     start();
     ck_ok(change(false, TREE "/a"));
     ck_ok(cfs_revoked_save_ranges(store, &base->id, CFS_HIDE_REVOKED, NULL, 0));
+    ck_ok(cfs_revoked_save_ranges(store, &base->id, CFS_HIDE_EMPTIED, NULL, 0));
     ck_assert_str_eq(files(), "loose " TREE "/b ");
     json_auto_t *list = list_of(NULL, false);
     ck_ok(cfs_revoke_merge(store, profiles, "registry/one", list, base));

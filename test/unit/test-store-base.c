@@ -183,6 +183,10 @@ START_TEST(the_next_base_leaves_out_what_is_revoked)
     ck_assert_uint_eq(revoked->range_count, 1);
     for (uint64_t number = 0; number < 6; number++)
         ck_assert(cfs_revoked_number(revoked, number) == (number >= 2 && number <= 4));
+    /* Not before the file's package has been worked out, or the rest of that would stay. */
+    ck_assert_int_eq(cfs_builder_new(store, &builder), -EAGAIN);
+    ck_ok(cfs_revoked_save_ranges(store, &first.base->id, CFS_HIDE_EMPTIED,
+                                  &(struct cfs_range){1, 1}, 1));
     auto_opened second = commit_and_open(new_builder(store));
     ck_assert(second.base->root.span == 2 && has(&second, paths[3]));
 
