@@ -171,6 +171,13 @@ int cfs_store_lock(const struct cfs_store *store, const char *name, bool exclusi
     return cfs_steal_fd(&fd);
 }
 
+bool cfs_store_is_locked(const struct cfs_store *store, const char *name)
+{
+    cfs_autofree char *path = cfs_format("locks/%s", name);
+    cfs_autoclose int fd = openat(store->fd, path, O_RDWR | O_CLOEXEC);
+    return fd >= 0 && cfs_flock(fd, LOCK_EX | LOCK_NB) < 0;
+}
+
 /* -ENOENT if gc took the folder before it was locked. */
 static int make_locked_folder(const char *path)
 {

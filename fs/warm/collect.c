@@ -86,11 +86,20 @@ static int skip(const struct cfs_view_file *file)
     return S_ISDIR(file->attributes.st_mode) ? CFS_WALK_SKIP : 0;
 }
 
+/* A project that leads its tool out of the tool's own folder gains nothing by it. */
+static bool is_left_out(const struct cfs_session *session, const char *path)
+{
+    const struct cfs_profile *profile = cfs_profiles_at(session->profiles, path);
+    if (session->scripted.count && !(profile && cfs_strings_has(&session->scripted, profile->name)))
+        return true;
+    return cfs_profiles_leave_out(session->profiles, path);
+}
+
 static int survey(void *context, const char *path, const struct cfs_view_file *file)
 {
     struct collector *c = context;
     mode_t mode = file->attributes.st_mode;
-    if (cfs_profiles_leave_out(c->session->profiles, path))
+    if (is_left_out(c->session, path))
         return skip(file);
     if (file->origin != CFS_ORIGIN_SELF)
         return 0;
@@ -181,7 +190,7 @@ static int add(void *context, const char *path, const struct cfs_view_file *file
 {
     struct collector *c = context;
     const struct stat *attributes = &file->attributes;
-    if (cfs_profiles_leave_out(c->session->profiles, path) ||
+    if (is_left_out(c->session, path) ||
         (c->dropped.count &&
          bsearch(path, c->dropped.items, c->dropped.count, sizeof(char *), by_text)))
         return skip(file);

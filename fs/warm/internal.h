@@ -48,6 +48,7 @@ struct cfs_session {
     struct cfs_scratch *scratch;
     struct cfs_sandbox *sandbox;
     struct cfs_strings search_path, secrets;
+    struct cfs_strings scripted; /* the names of the profiles whose scripts have run */
     unsigned folders;
 };
 int cfs_session_open(const struct cfs_store *store, const struct cfs_config *config,

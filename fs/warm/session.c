@@ -45,6 +45,8 @@ int cfs_session_open(const struct cfs_store *store, const struct cfs_config *con
 {
     cfs_auto(cfs_session) session = cfs_alloc(sizeof *session);
     *session = (struct cfs_session){.store = store, .profiles = profiles, .options = options};
+    if (cfs_store_is_locked(store, WARM_LOCK))
+        cfs_session_note(session, "waiting for another warm to finish");
     session->lock = cfs_store_lock(store, WARM_LOCK, true);
     CFS_TRY(session->lock);
     cfs_search_path(NULL, &session->search_path);
@@ -98,6 +100,8 @@ int cfs_session_script(struct cfs_session *session, const struct cfs_script *scr
     cfs_autokit struct cfs_kit kit = {&session->search_path};
     struct cfs_profile only = *script->profile;
     cfs_kit_fill(&kit, session->store, &(struct cfs_profiles){&only, 1}, &session->secrets);
+    if (!cfs_strings_has(&session->scripted, only.name))
+        cfs_strings_add(&session->scripted, only.name);
     if (script->lockfile)
         cfs_strings_addf(&kit.variables, "LOCKFILE=%s", script->lockfile);
     if (!script->output)
@@ -162,6 +166,7 @@ void cfs_session_free(struct cfs_session *session)
         cfs_scratch_free(session->scratch);
     cfs_strings_clear(&session->search_path);
     cfs_strings_clear(&session->secrets);
+    cfs_strings_clear(&session->scripted);
     cfs_closep(&session->lock);
     free(session);
     cfs_error_set("%s", message);

@@ -36,6 +36,10 @@ bool cfs_source_is_under(const char *source, const char *prefix, bool loose)
         return false;
     if (loose)
         return true;
+    /* An npm registry answers under /-/ with the operator's own account and tokens. */
+    if (cfs_has_prefix(rest, "/-/") || strstr(rest, "//") || strstr(rest, "/./") ||
+        strcasestr(rest, "/%2d"))
+        return false;
     const char *fragment = strchr(rest, '#');
     if (fragment)
         fragment += cfs_has_prefix(fragment, "#sha256:") ? strlen("#sha256:") : 1;
@@ -72,9 +76,14 @@ static int is_allowed(struct cfs_sources *sources, const char *source)
             return 1;
     if (!sources->asked && host_of(source, false))
         CFS_TRY(ask_for_registries(sources));
-    for (size_t i = 0; i < sources->registries.count; i++)
-        if (cfs_source_is_under(source, sources->registries.items[i], false))
+    /* Old lockfiles say http, but npm would send a registry's token that way too. */
+    bool needs_tls = sources->session->secrets.count && cfs_has_prefix(source, "http:");
+    for (size_t i = 0; i < sources->registries.count; i++) {
+        const char *registry = sources->registries.items[i];
+        if (cfs_source_is_under(source, registry, false) &&
+            !(needs_tls && cfs_has_prefix(registry, "https:")))
             return 1;
+    }
     return 0;
 }
 

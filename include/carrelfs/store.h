@@ -28,6 +28,8 @@ CFS_DEFINE_AUTO(cfs_store, cfs_store_free)
     "bases" /* briefly: shared to put a view on a base, exclusive to remove one */
 /* Waits for locks/<name> (any name will do) and gives a descriptor; closing it unlocks. */
 int cfs_store_lock(const struct cfs_store *store, const char *name, bool exclusive);
+/* Whether someone holds locks/<name> at this moment. */
+bool cfs_store_is_locked(const struct cfs_store *store, const char *name);
 
 /* A folder under tmp/ that gc leaves alone while its maker lives. Freeing it removes it. */
 struct cfs_scratch {

@@ -95,6 +95,20 @@ as_nobody() {
     [ "$output" = $'fuse.carrelfs\n'"$NOBODY"$'\nnote' ]
 }
 
+@test "a user who is not root can warm" {
+    mkdir profiles
+    echo "{\"profiles\": \"$T/profiles\"}" >"$CARRELFS_CONFIG"
+    jq -n '{folder: "gems", env: {GEMS: "{cache}"}, warm: {lockfiles: ["gems.lock"], tools: ["cp"],
+        run: ["mkdir -p $GEMS; cp gems.lock $GEMS; chmod 555 $GEMS; mkdir -m 555 ro"]}}' >profiles/gems.json
+    run -0 --separate-stderr as_nobody 666 'cd work
+        echo rake >gems.lock
+        carrelfs warm gems.lock >&2
+        carrelfs warm -- sh -c "echo more >/cache/more" >&2
+        carrelfs run alice --rm -- cat /cache/gems/gems.lock /cache/more
+        find ../store/tmp ../store/views -mindepth 1'
+    [ "$output" = $'rake\nmore' ]
+}
+
 @test "a user who may not open /dev/fuse is told what to change" {
     run -1 as_nobody 600 'carrelfs doctor | grep ^failed; carrelfs mount alice view'
     [[ ${lines[0]} == failed*fuse*"mode 0666"* ]]

@@ -28,7 +28,7 @@ uv_project() {
 
 @test "pip downloads no package after a warm" {
     uses_debian pip
-    printf 'alpha==1.0.0  # see https://example.test/why\r\n-r more/requirements.txt\r\n' >requirements.txt
+    printf 'alpha==1.0.0  # see https://example.test/why\r\n-r more/requirements.txt' >requirements.txt
     mkdir more
     echo beta==1.0.0 | iconv -t UTF-16 >more/requirements.txt
     downloads_only_when_cold requirements.txt -- pip install --target site -r requirements.txt

@@ -91,6 +91,18 @@ no_scratch_is_left() {
     [ "$(carrelfs run reader -- sort /cache/index | xargs)" = "a b c" ]
 }
 
+@test "a warm that waits for another says so" {
+    carrelfs warm -- sh -c 'touch started; until [ -e go ]; do sleep 0.1; done' 2>"$T/first" 3>&- &
+    local first=$! status=0
+    eventually test -e started
+    carrelfs warm -- true 2>"$T/second" 3>&- &
+    eventually grep -q "waiting for another warm" "$T/second" || status=$?
+    touch go
+    wait "$first" $!
+    [ "$status" = 0 ]
+    run -1 grep waiting "$T/first"
+}
+
 @test "a file or a name that holds one of the operator's credentials is left out" {
     printf '//registry.test/:_authToken=${MY_KEY}\n//other.test/:_password=in-the-file\n' >"$HOME/.npmrc"
     MY_KEY=in-a-variable UNRELATED=x run -0 carrelfs warm -- sh -ec 'cd /cache; echo fine >fine
@@ -135,7 +147,8 @@ no_scratch_is_left() {
 {
   "folder": "gems", "purl_type": "gem", "env": {"GEMS": "{cache}"},
   "leave_out": ["log"], "packages": ["(?<name>\\w+)-(?<version>[\\d.]+)\\.gem"],
-  "warm": {"lockfiles": ["gems\\.lock"], "tools": ["gems"], "run": ["gems <\"$LOCKFILE\""]}
+  "warm": {"lockfiles": ["gems\\.lock"], "tools": ["gems"], "run": ["gems <\"$LOCKFILE\"",
+    "mkdir /cache/npm; touch /cache/stray /cache/npm/stray"]}
 }
 END
     echo rake-1.2 >gems.lock
@@ -151,6 +164,7 @@ END
     PATH=$PWD/.venv/bin:$T/opt/bin:$PATH carrelfs warm gems.lock
     [ "$(carrelfs run agent -- sh -c 'ls $GEMS')" = rake-1.2.gem ]
     base_has_purl pkg:gem/rake@1.2
+    [ "$(cat "$T/files")" = gems/rake-1.2.gem ]
 }
 
 # bats test_tags=slow

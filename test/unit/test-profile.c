@@ -177,9 +177,12 @@ START_TEST(a_source_must_lie_under_the_registry)
 {
     static const char REGISTRY[] = "https://me:pw@r.test/npm/";
     static const char *const OUTSIDE[] = {
-        "https://r.test/npm-other/a", "https://r.test/npm/../a",   "https://r.test/npm/%2E%2e/a",
-        "https://r.test/npm/a?text",  "https://r.test/npm/a#text", "https://r.test/npm/.\t./a",
-        "https://x@r.test/npm/a",     "git+https://r.test/npm/a",  "https://r.test.x.test/npm/a",
+        "https://r.test/npm-other/a",    "https://r.test/npm/../a",
+        "https://r.test/npm/%2E%2e/a",   "https://r.test/npm/a?text",
+        "https://r.test/npm/a#text",     "https://r.test/npm/.\t./a",
+        "https://x@r.test/npm/a",        "git+https://r.test/npm/a",
+        "https://r.test.x.test/npm/a",   "https://r.test/npm/-/whoami",
+        "https://r.test/npm/./-/whoami", "https://r.test/npm//-/whoami",
     };
     for (size_t i = 0; i < CFS_COUNT(OUTSIDE); i++)
         ck_assert_msg(!cfs_source_is_under(OUTSIDE[i], REGISTRY, false), "%s", OUTSIDE[i]);
@@ -188,8 +191,26 @@ START_TEST(a_source_must_lie_under_the_registry)
 }
 END_TEST
 
+START_TEST(a_password_is_found_in_a_basic_header)
+{
+    /* "open-sesame", for the users "a", "ab" and "abc". */
+    static const char *const HEADERS[] = {
+        "Basic YTpvcGVuLXNlc2FtZQ==", "Basic YWI6b3Blbi1zZXNhbWU=", "Basic YWJjOm9wZW4tc2VzYW1l"};
+    static const char *const SETTINGS[] = {"machine r.test login a password open-sesame",
+                                           "//r.test/:_password=b3Blbi1zZXNhbWU="};
+    for (size_t i = 0; i < CFS_COUNT(SETTINGS); i++) {
+        cfs_autostrings struct cfs_strings secrets = {0};
+        cfs_secrets_find(SETTINGS[i], &secrets);
+        for (size_t j = 0; j < CFS_COUNT(HEADERS); j++)
+            ck_assert(cfs_secrets_within(&secrets, HEADERS[j], strlen(HEADERS[j])));
+        ck_assert(!cfs_secrets_within(&secrets, "Basic YTpi", strlen("Basic YTpi")));
+    }
+}
+END_TEST
+
 TEST_MAIN("profile", a_broken_profile_names_the_file_the_line_and_the_key,
           the_operators_profile_replaces_one_of_the_same_name,
           path_rules_admit_no_free_text_where_names_are_digests, a_path_tells_its_purl,
           a_purl_can_be_no_option_url_or_path, a_package_is_its_tree_and_what_points_to_it,
-          a_sandbox_inherits_the_registry_without_its_login, a_source_must_lie_under_the_registry)
+          a_sandbox_inherits_the_registry_without_its_login, a_source_must_lie_under_the_registry,
+          a_password_is_found_in_a_basic_header)

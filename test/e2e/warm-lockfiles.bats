@@ -1,0 +1,103 @@
+#!/usr/bin/env bats
+# Lockfiles of unusual shapes, warmed from a registry of made-up packages.
+# bats file_tags=slow
+
+load helpers
+load servers
+load tools
+
+setup() {
+    tools_setup
+    needs_program npm
+}
+
+teardown() {
+    tools_teardown
+}
+
+# with_registry: call it after any tool is installed, since it hides the real one.
+with_registry() {
+    own_home
+    start_made_up_npm
+}
+
+# lock [OPTION]...: writes package-lock.json for the package.json that is there.
+lock() {
+    npm install --package-lock-only --no-audit --cache "$T/resolving" "$@"
+}
+
+# warm_alone: warms a copy of package-lock.json that has no manifest beside it.
+warm_alone() {
+    mkdir "$T/alone"
+    cp package-lock.json "$T/alone"
+    carrelfs warm "$T/alone/package-lock.json"
+}
+
+installs_with_no_request() {
+    : >"$T/npm-registry/log"
+    agent_runs fresh -- npm ci --no-audit
+    run -1 grep tgz "$T/npm-registry/log"
+}
+
+@test "lockfileVersion 1, with an alias and no package.json, is fetched whole" {
+    with_registry
+    echo '{"dependencies": {"left": "^1.0.0", "other": "npm:right@2.0.0"}}' >package.json
+    lock --lockfile-version 1
+    warm_alone
+    installs_with_no_request
+    [ -f "$T/of-fresh/node_modules/other/data" ]
+}
+
+@test "a lockfile with workspaces and no manifests is fetched whole" {
+    with_registry
+    mkdir -p packages/inner
+    echo '{"workspaces": ["packages/*"], "dependencies": {"left": "1.0.0"}}' >package.json
+    echo '{"name": "inner", "dependencies": {"right": "2.0.0"}}' >packages/inner/package.json
+    lock
+    warm_alone
+    installs_with_no_request
+    [ -f "$T/of-fresh/node_modules/right/data" ]
+}
+
+@test "a link to a folder beside the project is accepted" {
+    with_registry
+    mkdir ../beside
+    echo '{"name": "beside", "version": "1.0.0"}' >../beside/package.json
+    echo '{"dependencies": {"beside": "file:../beside", "left": "1.0.0"}}' >package.json
+    lock
+    carrelfs warm .
+    base_has_purl pkg:npm/left@1.0.0
+}
+
+@test "a package that is named like a field of the lockfile is checked too" {
+    with_registry
+    jq -n --arg url "${npm_config_registry:?}bin/-/bin-1.0.0.tgz?a-message" \
+        '{lockfileVersion: 1, dependencies: {bin: {version: $url}}}' >package-lock.json
+    refused 1 "is outside the registries" carrelfs warm .
+}
+
+@test "a lockfile cannot have the registry's token sent without TLS" {
+    with_registry
+    made_up_project . left@1.0.0
+    echo "//$ADDRESS/:_authToken=the-operators-token" >"$HOME/.npmrc"
+    npm_config_registry=https://$ADDRESS/ refused 1 "is outside the registries" carrelfs warm .
+}
+
+@test "yarn 1: a lockfile cannot file one package under another's name" {
+    uses_from_npm yarn-1 yarn@1
+    with_registry
+    export YARN_REGISTRY=$npm_config_registry
+    echo '{"dependencies": {"left": "1.0.0", "other": "npm:@scope/right@1.0.0"}}' >package.json
+    yarn install --cache-folder "$T/resolving"
+    cp yarn.lock "$T/honest"
+    sed -i '/^left@/,/^$/{s|left/-/left-1.0.0.tgz[^"]*|wrong/-/wrong-1.0.0.tgz|; /integrity/d}' yarn.lock
+    run -0 carrelfs warm yarn.lock
+    [[ $output == *'left out "npm-left-1.0.0'* ]]
+    base_files >"$T/files"
+    run -1 grep npm-left "$T/files"
+    sed 's|"other@|"@a/../../planted@|' "$T/honest" >yarn.lock
+    refused 1 "leads out of" carrelfs warm yarn.lock
+    cp "$T/honest" yarn.lock
+    carrelfs warm yarn.lock
+    agent_runs fresh --env YARN_REGISTRY --no-network -- yarn install --frozen-lockfile --offline
+}
