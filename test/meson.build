@@ -1,5 +1,6 @@
 check = dependency('check')
 
+# Found by name, so that no test can be left out by mistake. test/run runs meson every time.
 support_sources = run_command('find', 'unit', '-name', '*.c', '-not', '-name', 'test-*', check: true).stdout().split()
 support = static_library('support', support_sources, dependencies: [core, check])
 

@@ -64,8 +64,10 @@ int view_witness_produced(struct cfs_view *view, const struct node *node)
     if (!view->audit)
         return 0;
     cfs_autofree char *path = view_node_path(node);
+    /* The path is the present one, so the time is that of the last change, a rename included. */
+    struct timespec changed = node->attrs.ctime;
     struct cfs_audit_event event = {.kind = CFS_AUDIT_PRODUCED,
-                                    .time = node->attrs.written,
+                                    .time = changed.tv_sec * CFS_SECOND + changed.tv_nsec,
                                     .origin = CFS_ORIGIN_SELF,
                                     .digest = node->attrs.seal.digest,
                                     .size = node->attrs.size,

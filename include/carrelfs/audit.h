@@ -17,7 +17,7 @@ enum cfs_audit_kind {                          /* stored on disk */
 
 struct cfs_audit_event {
     enum cfs_audit_kind kind;
-    int64_t time; /* for PRODUCED, of the file's last write */
+    int64_t time; /* for PRODUCED, of the file's last change before it was sealed */
     enum cfs_origin origin;
     struct cfs_digest digest; /* zero for a directory */
     uint64_t size;

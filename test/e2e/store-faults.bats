@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# A failure at each step of making a store, import, gc and repair.
+# A failure at each step of making a store, import, gc and key rotation.
 # bats file_tags=slow
 # shellcheck disable=SC2154 # inject_sweep sets inject_status
 

@@ -117,6 +117,24 @@ relay() {
     [ "$(edges --principal bob)" = "" ]
 }
 
+@test "a file that is given its name after a read carries that read on" {
+    echo '{"seal_delay_ms": 60000}' >config.json
+    mount_view alice
+    put alice first
+    promote alice npm
+    mount_view bob
+    put bob second draft
+    cat "bob/$(npm_path first)"
+    local named
+    named=bob/$(npm_path second)
+    mkdir -p "${named%/*}"
+    mv bob/draft "$named"
+    promote bob "${named#bob/}"
+    mount_view carol
+    cat "carol/${named#bob/}"
+    [[ $(edges "$(digest_of first)") == *"bob>carol"* ]]
+}
+
 @test "a hostile name stays plain text in the tree, the JSON and the drawing" {
     alice_reaches_bob
     # shellcheck disable=SC1003
