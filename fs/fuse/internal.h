@@ -18,7 +18,8 @@ struct server {
     pthread_rwlock_t open;
 
     /* The request thread's own. */
-    uint64_t request;
+    const struct fuse_init_in *init; /* while it is being answered */
+    struct cfs_caller caller;
     struct known *known;
     struct cfs_buf reply;
 };

@@ -20,8 +20,10 @@ static struct cfs_view *view_of(fuse_req_t req)
     return server_of(req)->view;
 }
 
-#define CALLER(req)                                                                                \
-    (&(struct cfs_caller){server_of(req)->request, fuse_req_ctx(req)->uid, fuse_req_ctx(req)->gid})
+static const struct cfs_caller *caller_of(fuse_req_t req)
+{
+    return &server_of(req)->caller;
+}
 
 static void reply_status(fuse_req_t req, int64_t rc)
 {
@@ -121,7 +123,7 @@ static void op_setattr(fuse_req_t req, fuse_ino_t node, struct stat *values, int
     if (to_set & FUSE_SET_ATTR_MTIME_NOW)
         values->st_mtim.tv_nsec = UTIME_NOW;
     struct stat attributes;
-    int rc = cfs_view_setattr(view_of(req), CALLER(req), node, which, values, &attributes);
+    int rc = cfs_view_setattr(view_of(req), caller_of(req), node, which, values, &attributes);
     reply_attributes(req, rc, &attributes);
 }
 
@@ -139,7 +141,7 @@ static void make(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode, 
                  const struct fuse_file_info *opened)
 {
     struct stat attributes;
-    int rc = cfs_view_make(view_of(req), CALLER(req), dir, name, mode, target, &attributes);
+    int rc = cfs_view_make(view_of(req), caller_of(req), dir, name, mode, target, &attributes);
     reply_entry(req, rc, &attributes, opened);
 }
 
@@ -169,25 +171,25 @@ static void op_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t m
 static void op_link(fuse_req_t req, fuse_ino_t node, fuse_ino_t dir, const char *name)
 {
     struct stat attributes;
-    int rc = cfs_view_link(view_of(req), CALLER(req), node, dir, name, &attributes);
+    int rc = cfs_view_link(view_of(req), caller_of(req), node, dir, name, &attributes);
     reply_entry(req, rc, &attributes, NULL);
 }
 
 static void op_unlink(fuse_req_t req, fuse_ino_t dir, const char *name)
 {
-    reply_status(req, cfs_view_unlink(view_of(req), CALLER(req), dir, name));
+    reply_status(req, cfs_view_unlink(view_of(req), caller_of(req), dir, name));
 }
 
 static void op_rmdir(fuse_req_t req, fuse_ino_t dir, const char *name)
 {
-    reply_status(req, cfs_view_rmdir(view_of(req), CALLER(req), dir, name));
+    reply_status(req, cfs_view_rmdir(view_of(req), caller_of(req), dir, name));
 }
 
 static void op_rename(fuse_req_t req, fuse_ino_t dir, const char *name, fuse_ino_t new_dir,
                       const char *new_name, unsigned flags)
 {
-    reply_status(req,
-                 cfs_view_rename(view_of(req), CALLER(req), dir, name, new_dir, new_name, flags));
+    reply_status(
+        req, cfs_view_rename(view_of(req), caller_of(req), dir, name, new_dir, new_name, flags));
 }
 
 static void op_no_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *file)
@@ -214,7 +216,8 @@ static void op_write(fuse_req_t req, fuse_ino_t node, const char *data, size_t s
                      struct fuse_file_info *file)
 {
     (void)file;
-    ssize_t count = cfs_view_write(view_of(req), CALLER(req), node, (uint64_t)offset, data, size);
+    ssize_t count =
+        cfs_view_write(view_of(req), caller_of(req), node, (uint64_t)offset, data, size);
     if (count < 0)
         reply_status(req, count);
     else
@@ -231,7 +234,7 @@ static void op_fallocate(fuse_req_t req, fuse_ino_t node, int mode, off_t offset
                          struct fuse_file_info *file)
 {
     (void)file;
-    reply_status(req, cfs_view_fallocate(view_of(req), CALLER(req), node, mode, (uint64_t)offset,
+    reply_status(req, cfs_view_fallocate(view_of(req), caller_of(req), node, mode, (uint64_t)offset,
                                          (uint64_t)size));
 }
 
@@ -320,12 +323,13 @@ static void op_listxattr(fuse_req_t req, fuse_ino_t node, size_t room)
 static void op_setxattr(fuse_req_t req, fuse_ino_t node, const char *name, const char *value,
                         size_t size, int flags)
 {
-    reply_status(req, cfs_view_setxattr(view_of(req), CALLER(req), node, name, value, size, flags));
+    reply_status(req,
+                 cfs_view_setxattr(view_of(req), caller_of(req), node, name, value, size, flags));
 }
 
 static void op_removexattr(fuse_req_t req, fuse_ino_t node, const char *name)
 {
-    reply_status(req, cfs_view_removexattr(view_of(req), CALLER(req), node, name));
+    reply_status(req, cfs_view_removexattr(view_of(req), caller_of(req), node, name));
 }
 
 const struct fuse_lowlevel_ops server_operations = {

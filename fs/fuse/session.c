@@ -2,12 +2,17 @@
 #include "internal.h"
 
 #include <linux/fuse.h>
+#include <poll.h>
+#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #define REQUEST_MAX (WRITE_MAX + CFS_BLOCK)
+#define LINGER (CFS_MILLISECOND / 20)
+#define BURST_GAP (3 * LINGER)
 /* From Linux 6.9, so not in Debian 12's headers. */
 #define NOTIFY_RESEND 7
 #define RESENT (UINT64_C(1) << 63)
@@ -25,6 +30,45 @@ static int tell_kernel(const struct server *server, uint64_t request, int code)
 {
     struct fuse_out_header header = {sizeof header, code, request};
     return write(server->setup->fuse_fd, &header, sizeof header) < 0 ? cfs_errno() : 0;
+}
+
+/* libfuse 3.14 cannot ask for FUSE_HANDLE_KILLPRIV_V2, so it is put into the answer to INIT here.
+ * Without it, the kernel asks for security.capability before every write. */
+static ssize_t send_answer(int fd, struct iovec *parts, int count, void *context)
+{
+    const struct server *server = context;
+    if (server->init && count == 2 && parts[1].iov_len == sizeof(struct fuse_init_out))
+        ((struct fuse_init_out *)parts[1].iov_base)->flags |=
+            server->init->flags & FUSE_HANDLE_KILLPRIV_V2;
+    return writev(fd, parts, count);
+}
+
+static ssize_t receive(int fd, void *data, size_t size, void *context)
+{
+    (void)context;
+    return read(fd, data, size);
+}
+
+/* The other half of that bargain: the server clears the set-id bits where the kernel would have. */
+static bool drops_set_id(const struct fuse_in_header *request)
+{
+    const void *body = request + 1;
+    if (request->opcode == FUSE_WRITE)
+        return ((const struct fuse_write_in *)body)->write_flags & FUSE_WRITE_KILL_SUIDGID;
+    if (request->opcode != FUSE_SETATTR)
+        return false;
+    /* Before a write or fallocate that must clear them, the kernel sends one that sets nothing. */
+    uint32_t valid = ((const struct fuse_setattr_in *)body)->valid;
+    return (valid & FATTR_KILL_SUIDGID) || !(valid & ~(FATTR_FH | FATTR_LOCKOWNER | FATTR_CTIME));
+}
+
+/* A program that works through many files sends its next request within microseconds, and going to
+ * sleep and being woken can take longer than that. */
+static void linger(const struct server *server, int64_t until)
+{
+    struct pollfd kernel = {server->setup->fuse_fd, POLLIN};
+    while (poll(&kernel, 1, 0) == 0 && cfs_monotonic() < until)
+        (void)sched_yield();
 }
 
 static void process(struct server *server, void *request, size_t size)
@@ -66,8 +110,9 @@ int server_session_start(struct server *server)
     fuse_set_log_func(log_from_libfuse);
     server->session = fuse_session_new(&args, &server_operations, sizeof server_operations, server);
     fuse_opt_free_args(&args);
-    cfs_autofree char *device = cfs_format("/dev/fd/%d", server->setup->fuse_fd);
-    if (!server->session || fuse_session_mount(server->session, device) != 0)
+    static const struct fuse_custom_io IO = {.writev = send_answer, .read = receive};
+    if (!server->session ||
+        fuse_session_custom_io(server->session, &IO, server->setup->fuse_fd) != 0)
         return cfs_fail(-EIO, "libfuse cannot start a session");
 
     /* libfuse must see INIT. If that was answered before, the kernel drops the second answer. */
@@ -81,7 +126,9 @@ int server_session_start(struct server *server)
         memory->init_size = (uint32_t)size;
     }
     size_t size = CFS_MIN(memory->init_size, sizeof memory->init);
+    server->init = (const void *)((const struct fuse_in_header *)request + 1);
     process(server, memcpy(request, memory->init, size), size);
+    server->init = NULL;
     if (server->setup->options.mode == CFS_VIEW_RESUME)
         resume(server);
     return 0;
@@ -97,15 +144,20 @@ int server_session_run(struct server *server)
     if (request == MAP_FAILED)
         return cfs_fail_errno("cannot make room for requests");
     ssize_t size = 0;
-    while ((size = next_request(server, request)) > 0) {
+    for (int64_t answered_at = 0; (size = next_request(server, request)) > 0;) {
+        bool in_burst = cfs_monotonic() - answered_at < BURST_GAP;
         /* Requests are answered one at a time, so the one that this is about is done. */
         if (request->opcode == FUSE_INTERRUPT)
             continue;
         atomic_store_explicit(&memory->in_flight, request->unique, memory_order_relaxed);
-        server->request = request->unique & ~RESENT;
+        server->caller = (struct cfs_caller){request->unique & ~RESENT, request->uid, request->gid,
+                                             drops_set_id(request)};
         process(server, request, (size_t)size);
         atomic_store_explicit(&memory->in_flight, 0, memory_order_relaxed);
         atomic_fetch_add_explicit(&memory->answered, 1, memory_order_relaxed);
+        answered_at = cfs_monotonic();
+        if (in_burst)
+            linger(server, answered_at + LINGER);
     }
     (void)munmap(request, REQUEST_MAX);
     return (int)size;

@@ -6,6 +6,13 @@ static struct timespec chosen(struct timespec time, struct timespec now)
     return time.tv_nsec == UTIME_NOW ? now : time;
 }
 
+uint32_t view_mode_after(const struct cfs_caller *caller, uint32_t mode)
+{
+    if (!caller || !caller->drop_set_id || S_ISDIR(mode))
+        return mode;
+    return mode & ~(S_ISUID | (mode & S_IXGRP ? S_ISGID : 0));
+}
+
 int cfs_view_setattr(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,
                      unsigned which, const struct stat *values, struct stat *out)
 {
@@ -25,6 +32,7 @@ int cfs_view_setattr(struct cfs_view *view, const struct cfs_caller *caller, uin
 
     struct attrs attrs = found.attrs;
     attrs.ctime = view_stamp(view);
+    attrs.mode = view_mode_after(caller, attrs.mode);
     if (which & CFS_SET_MODE)
         attrs.mode = (attrs.mode & S_IFMT) | (values->st_mode & ALLPERMS);
     if (which & CFS_SET_UID)

@@ -419,7 +419,10 @@ ssize_t view_pwrite(const struct cfs_view *view, int fd, const void *data, size_
 /* After a crash, makes each node agree with its work file, and spends those of no node. */
 int view_work_reconcile(struct cfs_view *view);
 
-/* ---- read.c and write.c ---- */
+/* ---- attrs.c, read.c and write.c ---- */
+
+/* The mode that a file has once `caller` has changed it. */
+uint32_t view_mode_after(const struct cfs_caller *caller, uint32_t mode);
 
 int view_get_file(struct cfs_view *view, uint64_t id, struct found *out);
 /* `*out` lasts until the next call on the view, or until `spare` is cleared. */

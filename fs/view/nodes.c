@@ -50,6 +50,7 @@ static void name_free(struct cfs_view *view, struct name *name)
         DL_DELETE2(view->dirty_names, name, dirty_prev, dirty_next);
     if (name->indexed)
         view_row_add(&view->deleted_rows, ROW_NAME, name->dir_id, name->cookie, NULL);
+    // NOLINTNEXTLINE(clang-analyzer-core.NullDereference): the table has it, so is not empty
     HASH_DELETE(hh, view->names, name);
     free(name);
 }

@@ -128,6 +128,7 @@ static int edit_prepare(struct cfs_view *view, struct edit *edit)
     CFS_TRY(view_claim(view, file));
     attrs->origin = CFS_ORIGIN_SELF;
     attrs->sealed = false;
+    attrs->mode = view_mode_after(edit->caller, attrs->mode);
     CFS_TRY(view_admit(view, file->node, attrs, view_metadata(file->node)));
     view_holes_load(file->node, &edit->holes);
     view_holes_mark(&edit->holes, blocks_in(file->attrs.size), blocks_in(attrs->size), true);

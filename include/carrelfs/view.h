@@ -88,6 +88,7 @@ struct cfs_caller {
     uint64_t request;
     uid_t uid;
     gid_t gid;
+    bool drop_set_id; /* this change takes the file's set-user-id and set-group-id bits away */
 };
 
 int cfs_view_lookup(struct cfs_view *view, uint64_t dir, const char *name, struct stat *out);

@@ -105,7 +105,8 @@ private_kib() {
     hostile=$!
     local i=0
     while kill -0 "$hostile" 2>/dev/null; do
-        head -c 200000 /dev/zero | tee expected >"b/file-$((i++ % 10))"
+        head -c 200000 /dev/zero | tee expected >"b/file-$i"
+        i=$(((i + 1) % 10))
         sync b/file-0
         cmp b/file-0 expected
         [ "$(store_kib)" -lt $((320 * 1024)) ]

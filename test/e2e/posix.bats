@@ -225,3 +225,15 @@ become_unprivileged() {
     remount
     syscalls describe | diff "$T/before" -
 }
+
+@test "chown, and another user's truncate or fallocate, drop the set-id bits too" {
+    needs_root
+    chmod 755 .
+    touch owned cut grown kept
+    chmod 6777 owned cut grown kept
+    chown 1 owned
+    as_user "$NOBODY" truncate -s 1 cut
+    as_user "$NOBODY" fallocate -l 1 grown
+    echo root >>kept
+    [ "$(stat -c %a owned cut grown kept | xargs)" = "777 777 777 6777" ]
+}

@@ -58,8 +58,7 @@ cut_power() {
 
     mkdir after
     for cut in "${cuts[@]}"; do
-        mount_image "cut-$cut.img" "cut-$cut"
-        export CARRELFS_STORE=$T/cut-$cut/store
+        use_store_on "cut-$cut"
         carrelfs mount a after
         /usr/bin/python3 "$REPO/test/e2e/fixtures/promises.py" check after "cut-$cut.promises"
         carrelfs verify after
@@ -77,8 +76,7 @@ cut_power() {
     carrelfs umount a
     cp --sparse=always disk.img cut.img
 
-    mount_image cut.img cut
-    export CARRELFS_STORE=$T/cut/store
+    use_store_on cut
     carrelfs fsck
     mount_view a
     cmp a/own expected

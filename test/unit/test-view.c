@@ -89,6 +89,7 @@ START_TEST(the_quota_is_charged_by_size_whether_or_not_the_bytes_are_shared)
     ck_ok(cfs_view_unlink(view, NULL, CFS_ROOT, "x"));
     ck_assert_int_eq(cfs_view_write(view, NULL, at("d"), 0, "z", 1), 1);
     ck_assert_uint_eq(status().bytes, OP_DATA_MAX + CFS_CHUNK + CFS_BLOCK);
+    cfs_view_free(view);
 }
 END_TEST
 
