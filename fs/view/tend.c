@@ -3,9 +3,9 @@
 
 #include <malloc.h>
 
-#define QUIET (100 * CFS_MILLISECOND)
+#define QUIET (500 * CFS_MILLISECOND)
 /* A view that is never quiet still has its files sealed, this many seal delays late. */
-#define BUSY_DELAYS 4
+#define BUSY_DELAYS 8
 #define RETRY_AFTER (2 * CFS_SECOND)
 #define JOURNAL_MAX (3 * FOLD_AT)
 #define SPENT_MAX (256 * CFS_MIB)
