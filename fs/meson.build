@@ -42,8 +42,8 @@ core_sources = files(
 
   'suggest/allow.c', 'suggest/bound.c', 'suggest/census.c', 'suggest/suggest.c',
 
-  'warm/by-name.c', 'warm/collect.c', 'warm/operator.c', 'warm/project.c', 'warm/secrets.c',
-  'warm/session.c', 'warm/sources.c', 'warm/warm.c',
+  'warm/by-name.c', 'warm/collect.c', 'warm/operator.c', 'warm/overtaken.c', 'warm/project.c',
+  'warm/secrets.c', 'warm/session.c', 'warm/sources.c', 'warm/warm.c',
 
   'upkeep/check-base.c', 'upkeep/check-view.c', 'upkeep/content.c', 'upkeep/expire.c',
   'upkeep/fsck.c', 'upkeep/gc.c', 'upkeep/ledger.c', 'upkeep/mend.c', 'upkeep/merge.c',

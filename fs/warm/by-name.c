@@ -134,9 +134,9 @@ static int check_purls(const struct cfs_profiles *profiles, const struct cfs_str
     return 0;
 }
 
-int cfs_warm_packages(const struct cfs_store *store, const struct cfs_config *config,
-                      const struct cfs_strings *purls, const struct cfs_warm_options *options,
-                      struct cfs_warm_result *out)
+static int warm_packages(const struct cfs_store *store, const struct cfs_config *config,
+                         const struct cfs_strings *purls, const struct cfs_warm_options *options,
+                         struct cfs_warm_result *out)
 {
     if (!purls->count)
         return cfs_base_current(store, &out->base);
@@ -165,4 +165,15 @@ int cfs_warm_packages(const struct cfs_store *store, const struct cfs_config *co
     json_t *details = json_pack("{s:I, s:I}", "packages", (json_int_t)purls->count, "missing",
                                 (json_int_t)out->missing.count);
     return cfs_session_commit(session, details, out);
+}
+
+int cfs_warm_packages(const struct cfs_store *store, const struct cfs_config *config,
+                      const struct cfs_strings *purls, const struct cfs_warm_options *options,
+                      struct cfs_warm_result *out)
+{
+    for (unsigned attempt = 1;; attempt++) {
+        int rc = warm_packages(store, config, purls, options, out);
+        if (!cfs_starts_again(rc, attempt, options, out))
+            return rc;
+    }
 }

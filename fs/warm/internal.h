@@ -79,6 +79,17 @@ CFS_DEFINE_AUTO(cfs_session, cfs_session_free)
 /* Adds what the session's view fetched to the current base. The view is not mounted. */
 int cfs_collect(const struct cfs_session *session, struct cfs_warm_result *out);
 
+/* ---- overtaken.c ---- */
+
+/* -ESTALE unless the changes in the session's `view` can be added to `current` with nothing lost,
+ * whichever base the view is on. */
+int cfs_check_not_overtaken(const struct cfs_session *session, struct cfs_view *view,
+                            const struct cfs_base *current);
+/* Whether a warm whose `attempt` (from 1) gave `rc` is to be tried again. If so, it says that and
+ * clears `result`. */
+bool cfs_starts_again(int rc, unsigned attempt, const struct cfs_warm_options *options,
+                      struct cfs_warm_result *result);
+
 /* ---- sources.c ---- */
 
 /* Whether `source` lies under the URL `prefix`. Unless `loose`, it may have no query, and no

@@ -39,9 +39,9 @@ static int fetch_project(struct cfs_session *session, const struct cfs_project *
     return cfs_remove_tree(session->scratch->fd, strrchr(project->copy, '/') + 1);
 }
 
-int cfs_warm_projects(const struct cfs_store *store, const struct cfs_config *config,
-                      const struct cfs_strings *paths, const struct cfs_warm_options *options,
-                      struct cfs_warm_result *out)
+static int warm_projects(const struct cfs_store *store, const struct cfs_config *config,
+                         const struct cfs_strings *paths, const struct cfs_warm_options *options,
+                         struct cfs_warm_result *out)
 {
     cfs_auto(cfs_profiles) profiles = NULL;
     CFS_TRY(cfs_profiles_load(config, &profiles));
@@ -74,6 +74,17 @@ int cfs_warm_projects(const struct cfs_store *store, const struct cfs_config *co
         json_array_append_new(lockfiles, cfs_json_bytes(path));
     }
     return cfs_session_commit(session, json_pack("{s:O}", "lockfiles", lockfiles), out);
+}
+
+int cfs_warm_projects(const struct cfs_store *store, const struct cfs_config *config,
+                      const struct cfs_strings *paths, const struct cfs_warm_options *options,
+                      struct cfs_warm_result *out)
+{
+    for (unsigned attempt = 1;; attempt++) {
+        int rc = warm_projects(store, config, paths, options, out);
+        if (!cfs_starts_again(rc, attempt, options, out))
+            return rc;
+    }
 }
 
 int cfs_warm_command(const struct cfs_store *store, const struct cfs_config *config,

@@ -1,6 +1,8 @@
 /* Warming: the real package manager runs in a sandbox, on a scratch view over the current base,
  * and what it fetched becomes the next base. Warms take turns. One that fails or is interrupted
- * leaves the current base as it was. These mount, so call them from a process with one thread. */
+ * leaves the current base as it was. If another command changes that base meanwhile, so that either
+ * would lose a file, a warm starts again or, for the operator's own command, is -ESTALE.
+ * These mount, so call them from a process with one thread. */
 #ifndef CARRELFS_WARM_H
 #define CARRELFS_WARM_H
 

@@ -91,6 +91,61 @@ no_scratch_is_left() {
     [ "$(carrelfs run reader -- sort /cache/index | xargs)" = "a b c" ]
 }
 
+# overtaken_by COMMAND...: runs it while the warm in the background waits in its tool, at a FIFO.
+overtaken_by() {
+    local warm=$! gate
+    exec {gate}>"$T/gate/fifo"
+    "$@"
+    rm "$T/gate/fifo"
+    exec {gate}>&-
+    wait "$warm"
+}
+
+make_gate() {
+    mkdir -p "$T/gate"
+    mkfifo "$T/gate/fifo"
+}
+
+@test "a warm starts again if its base is replaced, or gains another copy of a file that it wrote" {
+    mkdir -p "$T/profiles" "$T/imported/gems"
+    echo "{\"profiles\": \"$T/profiles\"}" >"$CARRELFS_CONFIG"
+    jq -n --arg fifo "$T/gate/fifo" '{folder: "gems", env: {GEMS: "{cache}"}, warm: {
+        lockfiles: ["gems.lock"], run: ["mkdir -p $GEMS", "[ ! -e \($fifo) ] || cat \($fifo)",
+            "for gem in $(<gems.lock); do [ -e $GEMS/$gem ] || echo $gem | tee $GEMS/$gem >>$GEMS/index; done"]
+    }}' >"$T/profiles/gems.json"
+    echo one >gems.lock
+    carrelfs warm .
+    echo one two >gems.lock
+    make_gate
+    carrelfs warm . --ro "$T/gate" 3>&- &
+    overtaken_by carrelfs base use none
+    [ "$(base_files | sort | xargs)" = "gems/index gems/one gems/two" ]
+
+    carrelfs base use none
+    echo imported >"$T/imported/gems/index"
+    make_gate
+    carrelfs warm . --ro "$T/gate" 3>&- &
+    overtaken_by carrelfs base import "$T/imported"
+    [ "$(carrelfs run reader -- cat /cache/gems/index | xargs)" = "imported one two" ]
+}
+
+@test "a command's files join an import of other files, and are not put on a base that lost some" {
+    mkdir "$T/imported"
+    echo 1 >"$T/imported/one"
+    make_gate
+    carrelfs warm --ro "$T/gate" -- sh -c "cat $T/gate/fifo; echo 2 >/cache/two" 3>&- &
+    overtaken_by carrelfs base import "$T/imported"
+    [ "$(base_files | sort | xargs)" = "one two" ]
+
+    make_gate
+    local status=0
+    carrelfs warm --ro "$T/gate" -- sh -c "cat $T/gate/fifo; echo 3 >/cache/three" 2>"$T/said" 3>&- &
+    overtaken_by carrelfs base use none || status=$?
+    [ "$status" = 1 ]
+    grep "changed the current base" "$T/said"
+    [ -z "$(base_files)" ]
+}
+
 @test "a warm that waits for another says so" {
     carrelfs warm -- sh -c 'touch started; until [ -e go ]; do sleep 0.1; done' 2>"$T/first" 3>&- &
     local first=$! status=0
