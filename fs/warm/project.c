@@ -5,9 +5,11 @@
 #include <fcntl.h>
 #include <iconv.h>
 #include <libgen.h>
+#include <linux/openat2.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define PROJECT_FILE_MAX (128 * CFS_MIB)
@@ -67,6 +69,15 @@ static bool is_listed(const struct cfs_projects *projects, const struct cfs_proj
     return false;
 }
 
+/* Its folder's name may be what tells, as in requirements/dev.txt. */
+static bool has_lockfile_name(const struct cfs_recipe *recipe, const char *dir, const char *name)
+{
+    cfs_autofree char *real = realpath(dir, NULL);
+    cfs_autofree char *longer = cfs_format("%s/%s", basename(real), name);
+    return cfs_patterns_match(&recipe->lockfiles, name) ||
+           cfs_patterns_match(&recipe->lockfiles, longer);
+}
+
 /* Gives whether a profile knows the file. */
 static int recognise(const struct cfs_profiles *profiles, char *dir, char *name,
                      struct cfs_projects *projects)
@@ -75,7 +86,7 @@ static int recognise(const struct cfs_profiles *profiles, char *dir, char *name,
     for (size_t i = 0; i < profiles->count; i++) {
         struct cfs_project project = {&profiles->items[i], dir, name};
         const struct cfs_recipe *recipe = project.profile->recipe;
-        if (!recipe || !cfs_patterns_match(&recipe->lockfiles, name))
+        if (!recipe || !has_lockfile_name(recipe, dir, name))
             continue;
         cfs_autobuf struct cfs_buf text = {0};
         if (read_text(AT_FDCWD, path, &text) < 0)
@@ -125,7 +136,9 @@ int cfs_projects_find(const struct cfs_profiles *profiles, const char *path,
 struct staging {
     struct cfs_project *project;
     struct cfs_sources *sources;
+    int root;
     uint64_t bytes;
+    unsigned included, depth; /* of includes */
 };
 
 /* A manifest can also hold scripts and settings, so only the keys that the profile lists stay. */
@@ -149,14 +162,70 @@ static int parse_json(const struct cfs_strings *keys, struct cfs_buf *text, json
     return 0;
 }
 
-static int copy_file(struct staging *staging, int dirfd, const char *name, const char *path)
+static int copy_file(struct staging *staging, int dirfd, const char *name, const char *path,
+                     const char *copy_path);
+
+/* The copy's name is not the project's to choose, or it could be setup.py. */
+static int copy_included(struct staging *staging, const char *path, const char *copy_path)
+{
+    if (staging->depth == PROJECT_DEPTH_MAX)
+        return cfs_fail(-EPERM, "it includes itself, or is more than %d includes deep",
+                        PROJECT_DEPTH_MAX);
+    cfs_autofree char *parent = cfs_strdup(path);
+    cfs_autofree char *name = cfs_strdup(path);
+    struct open_how how = {.flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
+                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
+    cfs_autoclose int folder =
+        (int)syscall(SYS_openat2, staging->root, dirname(parent), &how, sizeof how);
+    if (folder < 0)
+        return cfs_fail(-EPERM, "%s",
+                        errno == EXDEV   ? "it is outside the lockfile's folder"
+                        : errno == ELOOP ? "it is behind a symlink"
+                                         : strerror(errno));
+    staging->depth++;
+    int rc = copy_file(staging, folder, basename(name), path, copy_path);
+    staging->depth--;
+    return rc;
+}
+
+/* Copies each file that `text`, from `path`, includes, and names the copy in its place. */
+static int copy_includes(struct staging *staging, const char *path, struct cfs_buf *text)
+{
+    struct cfs_pattern *pattern = staging->project->profile->recipe->includes;
+    const char *slash = strrchr(path, '/');
+    cfs_autofree char *before = (char *)text->data;
+    size_t size = text->size, at = 0;
+    *text = (struct cfs_buf){0};
+    while (at < size && cfs_pattern_find(pattern, before, size, at) > 0) {
+        cfs_autofree char *named = cfs_pattern_group(pattern, "path");
+        if (!named || !*named)
+            break;
+        cfs_autofree char *copy_path = cfs_format(".included-%u", ++staging->included);
+        cfs_buf_printf(text, "%.*s%s", (int)(cfs_pattern_start(pattern) - at), before + at,
+                       copy_path);
+        at = cfs_pattern_end(pattern);
+        cfs_autofree char *included =
+            cfs_format("%.*s%s", slash && *named != '/' ? (int)(slash + 1 - path) : 0, path, named);
+        cfs_autofree char *shown = cfs_escape(named);
+        int rc = copy_included(staging, included, copy_path);
+        if (rc < 0)
+            return cfs_context(rc, "\"%s\"", shown);
+    }
+    cfs_buf_printf(text, "%s", before + at);
+    return 0;
+}
+
+static int copy_file(struct staging *staging, int dirfd, const char *name, const char *path,
+                     const char *copy_path)
 {
     const struct cfs_project *project = staging->project;
     cfs_autobuf struct cfs_buf text = {0};
     json_auto_t *json = NULL;
     CFS_TRY(read_text(dirfd, name, &text));
     bool is_lockfile = strcmp(path, project->lockfile) == 0;
-    if (cfs_has_suffix(name, ".json"))
+    if (text.size && project->profile->recipe->includes)
+        CFS_TRY(copy_includes(staging, path, &text));
+    if (cfs_has_suffix(copy_path, ".json"))
         CFS_TRY(parse_json(is_lockfile ? NULL : &project->profile->recipe->manifest_keys, &text,
                            &json));
     CFS_TRY(cfs_sources_check(staging->sources, path, &text, json));
@@ -165,7 +234,7 @@ static int copy_file(struct staging *staging, int dirfd, const char *name, const
         return cfs_fail(-EFBIG, "the project has more than %s of manifests",
                         cfs_size_text(PROJECT_BYTES_MAX).text);
 
-    cfs_autofree char *to = cfs_format("%s/%s", project->copy, path);
+    cfs_autofree char *to = cfs_format("%s/%s", project->copy, copy_path);
     cfs_autofree char *parent = cfs_strdup(to);
     CFS_TRY(cfs_make_path(dirname(parent), 0700));
     cfs_autoclose int fd = open(to, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -180,7 +249,7 @@ static int copy_file(struct staging *staging, int dirfd, const char *name, const
 static int copy_manifest(struct staging *staging, int dirfd, const char *name, const char *path)
 {
     const struct cfs_project *project = staging->project;
-    int rc = copy_file(staging, dirfd, name, path);
+    int rc = copy_file(staging, dirfd, name, path, path);
     if (rc == 0)
         return 0;
     cfs_autofree char *shown = cfs_escape(path);
@@ -200,7 +269,7 @@ static int copy_manifests(struct staging *staging, int dirfd, const char *prefix
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
         cfs_autofree char *path = cfs_format("%s%s", prefix, name);
-        if (name[0] == '.' || strcmp(name, "node_modules") == 0 ||
+        if (strcmp(name, ".git") == 0 || strcmp(name, "node_modules") == 0 ||
             strcmp(path, project->lockfile) == 0)
             continue;
         cfs_autoclose int folder =
@@ -208,7 +277,8 @@ static int copy_manifests(struct staging *staging, int dirfd, const char *prefix
         if (folder >= 0 && depth < PROJECT_DEPTH_MAX) {
             cfs_autofree char *inner = cfs_format("%s/", path);
             CFS_TRY(copy_manifests(staging, folder, inner, depth + 1));
-        } else if (folder < 0 && cfs_patterns_match(&project->profile->recipe->manifests, path)) {
+        } else if (folder < 0 && name[0] != '.' &&
+                   cfs_patterns_match(&project->profile->recipe->manifests, path)) {
             CFS_TRY(copy_manifest(staging, dirfd, name, path));
         }
     }
@@ -217,12 +287,12 @@ static int copy_manifests(struct staging *staging, int dirfd, const char *prefix
 
 int cfs_project_stage(struct cfs_project *project, struct cfs_sources *sources)
 {
-    struct staging staging = {project, sources, 0};
     CFS_TRY(cfs_session_folder(sources->session, &project->copy));
     cfs_autoclose int dirfd = open(project->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (dirfd < 0)
         return cfs_fail_errno("cannot open %s", project->dir);
-    int rc = copy_file(&staging, dirfd, project->lockfile, project->lockfile);
+    struct staging staging = {project, sources, dirfd};
+    int rc = copy_file(&staging, dirfd, project->lockfile, project->lockfile, project->lockfile);
     if (rc < 0)
         return cfs_context(rc, "%s/%s", project->dir, project->lockfile);
     return project->profile->recipe->manifests.count ? copy_manifests(&staging, dirfd, "", 0) : 0;

@@ -36,13 +36,37 @@ uv_project() {
     fits_path_rules pip/http
 }
 
+@test "pip's includes may have any name in the project, and are checked like the lockfile" {
+    uses_debian pip
+    mkdir -p requirements/.ci
+    printf '%s\n' '--requirement=.ci/base.in' '-c "the pins.json"  # why' >requirements/dev.txt
+    printf 'alpha\n-r../rest\n' >requirements/.ci/base.in
+    echo beta >requirements/rest
+    echo alpha==1.0.0 >"requirements/the pins.json"
+    downloads_only_when_cold requirements/dev.txt -- pip install --target site -r requirements/dev.txt
+    [ -f "$T/of-fresh/site/beta/__init__.py" ]
+
+    cd requirements
+    echo '--no-binary :all:' >rest
+    refused 1 '".ci/base.in": "../rest": "--no-binary" is an option' carrelfs warm dev.txt
+    echo '-r rest' >rest
+    refused 1 "includes itself" carrelfs warm dev.txt
+    echo beta >../beside.txt
+    echo '-r ../beside.txt' >rest
+    refused 1 "outside the lockfile's folder" carrelfs warm dev.txt
+    ln -s .. link
+    echo '-r link/beside.txt' >rest
+    refused 1 "symlink" carrelfs warm dev.txt
+}
+
 @test "pip builds no sdist, and takes no option or source from the project" {
     uses_debian pip
     echo unbuilt==1.0.0 >requirements.txt
     run -1 carrelfs warm .
     [[ $output == *"No matching distribution"* ]]
     for line in '--no-binary :all:' '-e .' '--index-url http://elsewhere.invalid/simple' \
-        'alpha @ http://elsewhere.invalid/alpha.whl' './local' '-r /etc/passwd'; do
+        'alpha @ http://elsewhere.invalid/alpha.whl' './local' '-r /etc/passwd' \
+        '--pre "--no-binary=:all:"' $'\xc2\xa0--no-binary :all:'; do
         echo "$line" >requirements.txt
         run -1 carrelfs warm .
         [[ $output == 'carrelfs: ./requirements.txt: "'* ]]

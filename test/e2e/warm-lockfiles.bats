@@ -59,6 +59,38 @@ installs_with_no_request() {
     [ -f "$T/of-fresh/node_modules/right/data" ]
 }
 
+@test "a workspace in a hidden folder is fetched" {
+    with_registry
+    mkdir -p .github/action
+    echo '{"workspaces": [".github/action"], "dependencies": {"left": "1.0.0"}}' >package.json
+    echo '{"name": "action", "dependencies": {"right": "2.0.0"}}' >.github/action/package.json
+    lock
+    carrelfs warm .
+    installs_with_no_request
+    [ -f "$T/of-fresh/node_modules/right/data" ]
+}
+
+@test "yarn berry: a patched package installs offline, and the patch stays out of the base" {
+    uses_from_npm yarn-4 @yarnpkg/cli-dist@4
+    with_registry
+    export YARN_NPM_REGISTRY_SERVER=http://$ADDRESS YARN_UNSAFE_HTTP_WHITELIST=127.0.0.1
+    mkdir -p .yarn/patches
+    printf '%s\n' 'diff --git a/added.js b/added.js' 'new file mode 100644' '--- /dev/null' \
+        '+++ b/added.js' '@@ -0,0 +1 @@' '+console.log("patched")' >.yarn/patches/a.patch
+    echo '{"dependencies": {"left": "patch:left@npm%3A1.0.0#~/.yarn/patches/a.patch", "@scope/right": "*"},
+        "resolutions": {"@scope/right": "patch:@scope/right@1.0.0#./.yarn/patches/a.patch"}}' >package.json
+    touch yarn.lock
+    YARN_GLOBAL_FOLDER=$T/resolving YARN_ENABLE_IMMUTABLE_INSTALLS=false YARN_NPM_MINIMAL_AGE_GATE=0 \
+        yarn install --mode=update-lockfile
+    carrelfs warm .
+    base_files >"$T/files"
+    run -1 grep patch "$T/files"
+    agent_runs fresh --no-network -- yarn install --immutable
+    [ "$(agent_runs fresh -- yarn node -e 'require("left/added")')" = patched ]
+    sed -i 's|left@npm%3A1.0.0|left@someone/repository|' package.json
+    refused 1 "is outside the registries" carrelfs warm .
+}
+
 @test "a link to a folder beside the project is accepted" {
     with_registry
     mkdir ../beside
