@@ -24,8 +24,11 @@ static const struct rule rules[] = {
     {"npm", "package.json", "npm cache (verify|clean)", NULL, CFS_HEALTH_WARNING,
      "a script prunes npm's cache, which deletes base content from the view: "
      "'carrelfs view reset' brings it back"},
-    {"npm", "package.json", "npm [^\"]*--(cache|prefer-online)[ =\"]", NULL, CFS_HEALTH_WARNING,
-     "a script gives npm --cache or --prefer-online, which overrides the view's settings"},
+    {"npm", "package.json", "npm [^\"]*--(cache|no-prefer-offline)[ =\"]", NULL, CFS_HEALTH_WARNING,
+     "a script gives npm --cache or --no-prefer-offline, which overrides the view's settings"},
+    {"npm", "package.json", NULL, NULL, CFS_HEALTH_NOTE,
+     "npm is set to trust a cached list of versions: if it fails with ETARGET on a new one, give "
+     "it --no-prefer-offline. Its warning about \"store-dir\", which is pnpm 10's, is harmless"},
     {"npm", ".npmrc", "^ *(@[^ :]+:)?registry *=", NULL, CFS_HEALTH_WARNING,
      "sets a registry, which warm ignores; caches are keyed by URL, so warm from the same one"},
     {"pnpm", "pnpm-lock.yaml", NULL, NULL, CFS_HEALTH_NOTE,
@@ -105,8 +108,8 @@ static void check_npm_lockfile(int project, const char *name, struct cfs_finding
     }
     if (unresolved > 0)
         cfs_findings_add(findings, "npm", CFS_HEALTH_WARNING,
-                         "%s: %zu of %zu packages have no \"resolved\", so npm looks them up in "
-                         "the registry, and may download them again although the base has them. "
+                         "%s: %zu of %zu packages have no \"resolved\", so they hit only with "
+                         "prefer-offline on and the registry that the base was warmed from. "
                          "Write the lockfile without omit-lockfile-registry-resolved",
                          name, unresolved, total);
     else

@@ -91,6 +91,15 @@ installs_with_no_request() {
     refused 1 "is outside the registries" carrelfs warm .
 }
 
+@test "with resolved, npm needs neither prefer-offline nor the variable that it warns of" {
+    with_registry
+    made_up_project . left@1.0.0
+    carrelfs warm .
+    run -0 agent_runs fresh --env npm_config_prefer_offline=false --env npm_config_store_dir= \
+        --no-network -- npm ci --no-audit --fetch-retries=0
+    [[ $output != *warn* ]]
+}
+
 @test "a link to a folder beside the project is accepted" {
     with_registry
     mkdir ../beside
