@@ -267,6 +267,7 @@ int keeper_main(const struct cfs_store *store, const struct cfs_mount_options *o
     (void)snprintf(record->dir, sizeof record->dir, "%s", path);
 
     rc = keep(&keeper, path);
+    cfs_blobs_finish_releases();
     (void)snprintf(record->failure, sizeof record->failure, "%s", rc < 0 ? cfs_error() : "");
     if (rc < 0)
         cfs_log("%s", record->failure);

@@ -32,14 +32,40 @@ void cfs_blobs_adopt_paced(const struct cfs_store *store, int refs_fd, struct cf
                    CFS_MIN(ADOPT_FACTOR * writing, LONG_ADOPT_FACTOR * writing + LONG_ADOPT));
 }
 
+/* Each joins the one before it, so joining the last joins them all. */
+struct closer {
+    bool started;
+    pthread_t thread;
+};
+
 /* A blob's blocks are freed, which may wait for the disk, only when its last descriptor closes. */
 struct lingering {
     int64_t until; /* after the answer, which the work of freeing would otherwise delay */
+    struct closer before;
     size_t count;
     int fds[];
 };
 
 static atomic_size_t lingering_count;
+static struct closer last_closer;
+
+static void join(struct closer closer)
+{
+    if (closer.started)
+        (void)pthread_join(closer.thread, NULL);
+}
+
+void cfs_blobs_finish_releases(void)
+{
+    join(last_closer);
+    last_closer.started = false;
+}
+
+/* A child would inherit a closer's descriptors and locks, and not the thread. */
+static void finish_before_forks(void)
+{
+    (void)pthread_atfork(cfs_blobs_finish_releases, NULL, NULL);
+}
 
 static void *close_all(void *context)
 {
@@ -48,8 +74,9 @@ static void *close_all(void *context)
     wait_until(blobs->until);
     for (size_t i = 0; i < count; i++)
         cfs_closep(&blobs->fds[i]);
-    free(blobs);
     atomic_fetch_sub(&lingering_count, count);
+    join(blobs->before);
+    free(blobs);
     return NULL;
 }
 
@@ -78,10 +105,11 @@ int cfs_blobs_release_paced(const struct cfs_store *store, int refs_fd,
         return rc;
     int64_t due = start + (int64_t)count * RELEASE_TIME;
     blobs->until = CFS_MAX(due, cfs_monotonic()) + CFS_MILLISECOND;
-    pthread_t closer;
-    if (pthread_create(&closer, NULL, close_all, blobs) == 0)
-        (void)pthread_detach(closer);
-    else
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    (void)pthread_once(&once, finish_before_forks);
+    blobs->before = last_closer;
+    last_closer.started = pthread_create(&last_closer.thread, NULL, close_all, blobs) == 0;
+    if (!last_closer.started)
         (void)close_all(blobs);
     wait_until(due);
     return rc;

@@ -71,7 +71,9 @@ struct cfs_content {
     uint64_t offset;        /* in the pack */
 };
 
-/* Works out `digest`, `chunks` and `size` from bytes fed in pieces of any size. */
+/* Works out `digest`, `chunks` and `size` from bytes fed in pieces of any size. It is quickest with
+ * pieces of CFS_MEASURE_STEP. */
+#define CFS_MEASURE_STEP (CFS_SHA256_LANES * CFS_CHUNK)
 struct cfs_measure {
     struct cfs_hasher whole, chunk;
     uint64_t size;
@@ -132,6 +134,9 @@ void cfs_blobs_adopt_paced(const struct cfs_store *store, int refs_fd, struct cf
                            size_t count, bool paced);
 int cfs_blobs_release_paced(const struct cfs_store *store, int refs_fd,
                             const struct cfs_digest *digests, size_t count, bool paced);
+/* A paced release leaves a thread to free the blobs, and one thread at a time may ask for one. This
+ * waits until those threads have ended; so does fork(). */
+void cfs_blobs_finish_releases(void);
 /* Makes refs/<digest> refer to content that is in a pack. Sync `refs_fd` to make that durable. */
 int cfs_blobs_refer(const struct cfs_store *store, int refs_fd, const struct cfs_content *content);
 
