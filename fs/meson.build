@@ -1,7 +1,7 @@
 # In the order of the layers.
 core_sources = files(
-  'util/bytes.c', 'util/config.c', 'util/digest.c', 'util/error.c', 'util/files.c', 'util/json.c',
-  'util/memory.c', 'util/text.c',
+  'util/bytes.c', 'util/config.c', 'util/digest.c', 'util/digest-lanes.c', 'util/error.c',
+  'util/files.c', 'util/json.c', 'util/memory.c', 'util/text.c',
 
   'attest/dsse.c', 'attest/encoding.c', 'attest/key.c', 'attest/provenance.c',
   'attest/statement.c', 'attest/verify.c',

@@ -59,6 +59,8 @@ int cfs_keys_sweep(const struct cfs_store *store);
 
 /* ---- Objects: content as it is stored ---- */
 
+/* The digest of each chunk in up to CFS_MEASURE_STEP bytes. Gives how many there are. */
+size_t cfs_chunk_digests(const uint8_t *data, size_t size, struct cfs_digest *out);
 /* Opens for direct reads, unless the store has `cached_reads`. Follows no symlink. Gives a bare
  * negative errno. */
 int cfs_object_open(const struct cfs_store *store, int dirfd, const char *name);

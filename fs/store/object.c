@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define CHECK_STEP CFS_MIB
+#define CHECK_STEP CFS_MEASURE_STEP
 
 int cfs_object_open(const struct cfs_store *store, int dirfd, const char *name)
 {
@@ -145,9 +145,9 @@ static int copy_bytes(const struct cfs_source *source, struct cfs_measure *measu
                       cfs_object_sink *sink, void *context)
 {
     cfs_autofree uint8_t *buffer =
-        source->data ? NULL : cfs_resize(NULL, CFS_MIN(source->size, CFS_CHUNK), 1);
-    for (uint64_t done = 0; done < source->size; done += CFS_CHUNK) {
-        size_t step = CFS_MIN(source->size - done, CFS_CHUNK);
+        source->data ? NULL : cfs_resize(NULL, CFS_MIN(source->size, CFS_MEASURE_STEP), 1);
+    for (uint64_t done = 0; done < source->size; done += CFS_MEASURE_STEP) {
+        size_t step = CFS_MIN(source->size - done, CFS_MEASURE_STEP);
         if (buffer) {
             ssize_t count = cfs_pread_all(source->fd, buffer, step, source->offset + done);
             if (count < 0)

@@ -6,10 +6,11 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SEGMENT_CHUNKS 8
+#define SEGMENT_CHUNKS CFS_SHA256_LANES
 #define SEGMENT_SIZE (SEGMENT_CHUNKS * CFS_CHUNK)
 #define SEGMENTS 12
 #define AHEAD_MAX 4 /* segments */
@@ -63,6 +64,20 @@ static unsigned chunk_bits(size_t from, size_t to)
     return (1U << ((to + CFS_CHUNK - 1) / CFS_CHUNK)) - (1U << (from / CFS_CHUNK));
 }
 
+/* A bit for each chunk at `data` that has the digest that the list gives it. */
+static unsigned sound_chunks(const struct cfs_stream *stream, const uint8_t *data, uint64_t offset,
+                             size_t size)
+{
+    struct cfs_digest found[SEGMENT_CHUNKS];
+    size_t count = cfs_chunk_digests(data, size, found);
+    const uint8_t *expected = stream->list + offset / CFS_CHUNK * sizeof *found;
+    unsigned sound = 0;
+    for (size_t i = 0; i < count; i++)
+        if (memcmp(&found[i], expected + i * sizeof *found, sizeof *found) == 0)
+            sound |= 1U << i;
+    return sound;
+}
+
 /* Reads and checks the chunks that hold bytes [from, to) of a segment. Called with the mutex. */
 static int load(struct cfs_streams *streams, struct segment *segment, size_t from, size_t to)
 {
@@ -76,12 +91,9 @@ static int load(struct cfs_streams *streams, struct segment *segment, size_t fro
 
     int rc =
         cfs_read_aligned(stream->fd, segment->data + from, to - from, stream->start + base + from);
-    for (size_t at = from; rc == 0 && at < to; at += CFS_CHUNK) {
-        struct cfs_digest digest = cfs_sha256(segment->data + at, CFS_MIN(CFS_CHUNK, to - at));
-        const uint8_t *expected = stream->list + (base + at) / CFS_CHUNK * sizeof digest;
-        if (memcmp(&digest, expected, sizeof digest) == 0)
-            checked |= 1U << (at / CFS_CHUNK);
-    }
+    if (rc == 0)
+        checked |= sound_chunks(stream, segment->data + from, base + from, to - from)
+                   << (from / CFS_CHUNK);
 
     pthread_mutex_lock(&streams->mutex);
     segment->checked = checked;
@@ -121,6 +133,15 @@ static void start_workers(struct cfs_streams *streams)
     pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
+/* A direct read pins each page and hands it to the disk, which one huge page makes cheap. */
+static uint8_t *map_segment(void)
+{
+    uint8_t *data = cfs_map(SEGMENT_SIZE);
+    if (data)
+        (void)madvise(data, SEGMENT_SIZE, MADV_HUGEPAGE);
+    return data;
+}
+
 /* Finds a segment, or makes it, in the state `fresh`, out of the least recently used. */
 static struct segment *claim(struct cfs_streams *streams, struct cfs_stream *stream, uint64_t index,
                              enum segment_state fresh)
@@ -134,7 +155,7 @@ static struct segment *claim(struct cfs_streams *streams, struct cfs_stream *str
         if (at->state != LOADING && (!oldest || at->used < oldest->used))
             oldest = at;
     }
-    uint8_t *data = oldest && oldest->data ? oldest->data : cfs_map(SEGMENT_SIZE);
+    uint8_t *data = oldest && oldest->data ? oldest->data : map_segment();
     if (!oldest || !data)
         return NULL;
     *oldest = (struct segment){

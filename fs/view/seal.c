@@ -4,7 +4,6 @@
 
 #define BATCH_FILES 192
 #define BATCH_BYTES (64 * CFS_MIB)
-#define HASH_STEP (256 * CFS_KIB)
 
 static bool is_private(const struct node *node)
 {
@@ -83,9 +82,9 @@ static struct node *job_node(struct cfs_view *view, const struct job *job)
 
 static int measure_work_file(const struct job *job, struct cfs_measure *measure)
 {
-    cfs_autofree void *piece = cfs_resize(NULL, HASH_STEP, 1);
+    cfs_autofree void *piece = cfs_resize(NULL, CFS_MIN(CFS_MEASURE_STEP, job->attrs.size), 1);
     while (measure->size < job->attrs.size) {
-        size_t size = CFS_MIN(HASH_STEP, job->attrs.size - measure->size);
+        size_t size = CFS_MIN(CFS_MEASURE_STEP, job->attrs.size - measure->size);
         if (cfs_pread_all(job->fd, piece, size, measure->size) != (ssize_t)size)
             return cfs_fail(-EIO, "cannot read a work file whole");
         cfs_measure_add(measure, piece, size);

@@ -172,6 +172,10 @@ void cfs_hasher_init(struct cfs_hasher *hasher);
 void cfs_hasher_add(struct cfs_hasher *hasher, const void *data, size_t size);
 struct cfs_digest cfs_hasher_end(struct cfs_hasher *hasher);
 struct cfs_digest cfs_sha256(const void *data, size_t size);
+/* The digests of up to CFS_SHA256_LANES pieces of `size` bytes each, which lie end to end. Some
+ * processors hash them side by side. */
+#define CFS_SHA256_LANES 16
+void cfs_sha256_each(const uint8_t *data, size_t size, size_t count, struct cfs_digest *out);
 bool cfs_digest_equal(const struct cfs_digest *a, const struct cfs_digest *b);
 bool cfs_digest_is_zero(const struct cfs_digest *digest);
 /* cfs_hex(&d).text lives until the end of the full expression. */

@@ -103,11 +103,27 @@ START_TEST(rotation_keeps_old_signatures_and_destroys_old_keys)
     ck_assert_mem_eq(&before->signed_by, &own.keys[1], sizeof own.keys[1]);
 }
 
+START_TEST(pieces_hashed_side_by_side_have_the_digests_that_libcrypto_gives)
+{
+    const size_t sizes[] = {0, 64, 100, 192, CFS_CHUNK};
+    cfs_autofree uint8_t *data = seeded_bytes(CFS_MEASURE_STEP + 1, 1);
+    for (size_t i = 0; i < CFS_COUNT(sizes); i++) {
+        for (size_t count = 1; count <= CFS_SHA256_LANES; count++) {
+            struct cfs_digest found[CFS_SHA256_LANES] = {0}, expected[CFS_SHA256_LANES] = {0};
+            for (size_t piece = 0; piece < count; piece++)
+                expected[piece] = cfs_sha256(data + 1 + piece * sizes[i], sizes[i]);
+            cfs_sha256_each(data + 1, sizes[i], count, found);
+            ck_assert_mem_eq(found, expected, sizeof found);
+        }
+    }
+}
+
 START_TEST(a_measure_is_the_same_in_pieces_of_any_size)
 {
-    for (size_t i = 0; i + 1 < CFS_COUNT(SIZES); i++) {
+    for (size_t i = 0; i < CFS_COUNT(SIZES); i++) {
         size_t size = SIZES[i];
         cfs_autofree uint8_t *data = seeded_bytes(size, 1);
+        memset(data + size / 2, 0, size / 3);
         cfs_autobuf struct cfs_buf list = {0};
         for (size_t at = 0; at < size; at += CFS_CHUNK) {
             struct cfs_digest chunk = cfs_sha256(data + at, CFS_MIN(CFS_CHUNK, size - at));
@@ -116,7 +132,7 @@ START_TEST(a_measure_is_the_same_in_pieces_of_any_size)
         struct cfs_content expected = {.digest = cfs_sha256(data, size), .size = size};
         if (size > CFS_CHUNK)
             expected.chunks = cfs_sha256(list.data, list.size);
-        for (size_t piece = 1000; piece < 2 * CFS_MIB; piece *= 32) {
+        for (size_t piece = 1000; piece < 64 * CFS_MIB; piece *= 32) {
             struct cfs_content found = measured(data, size, piece);
             ck_assert_mem_eq(&found, &expected, sizeof found);
         }
@@ -234,6 +250,23 @@ START_TEST(a_blob_is_shared_and_goes_with_its_last_view)
     ck_assert_uint_eq(count_names(store->fd, "tmp"), 0);
 }
 
+START_TEST(a_child_inherits_nothing_of_a_release_that_is_under_way)
+{
+    cfs_auto(cfs_store) store = new_store();
+    cfs_autoclose int refs = new_refs();
+    size_t fds = count_names(AT_FDCWD, "/proc/self/fd");
+    for (uint8_t round = 0; round < 10; round++) {
+        struct cfs_content content = adopt(store, refs, &round, 1);
+        ck_ok(cfs_blobs_release_paced(store, refs, &content.digest, 1, true));
+        pid_t child = fork();
+        if (child == 0)
+            _exit(count_names(AT_FDCWD, "/proc/self/fd") != fds);
+        int status = 0;
+        ck_assert_int_eq(waitpid(child, &status, 0), child);
+        ck_assert_int_eq(status, 0);
+    }
+}
+
 START_TEST(naming_a_digest_does_not_get_another_views_content)
 {
     cfs_auto(cfs_store) store = new_store();
@@ -308,10 +341,12 @@ START_TEST(keepers_that_race_for_one_blob_all_succeed)
 
 TEST_MAIN("store", first_uses_at_once_make_one_key,
           rotation_keeps_old_signatures_and_destroys_old_keys,
+          pieces_hashed_side_by_side_have_the_digests_that_libcrypto_gives,
           a_measure_is_the_same_in_pieces_of_any_size,
           content_reads_back_from_a_blob_a_pack_and_a_reference_into_one,
           a_reader_at_rest_holds_no_thread_and_no_descriptor, no_damaged_byte_is_delivered,
           a_blob_is_shared_and_goes_with_its_last_view,
+          a_child_inherits_nothing_of_a_release_that_is_under_way,
           naming_a_digest_does_not_get_another_views_content,
           good_bytes_are_never_given_up_for_a_damaged_blob_or_pack,
           a_blob_with_all_the_links_it_can_have_gives_way_to_a_new_one,
