@@ -239,6 +239,7 @@ strike_keeper() {
     [ "$struck" -gt 30 ]
 }
 
+# bats test_tags=slow
 @test "the server has no capabilities, is under seccomp, and has no copy of the store key" {
     mount_view a
     local server task
@@ -251,7 +252,6 @@ strike_keeper() {
     done
     # Its own key is found there, so the search works.
     needs_root
-    [ -z "${CARRELFS_SANITIZED:-}" ] || return 0
     /usr/bin/python3 "$REPO/test/e2e/fixtures/holds-key.py" "$server" store/views/a/key
     run -1 /usr/bin/python3 "$REPO/test/e2e/fixtures/holds-key.py" "$server" store/keys/store-*.key
 }

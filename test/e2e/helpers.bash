@@ -103,9 +103,10 @@ provenance() {
     getfattr --absolute-names --only-values -n "user.carrelfs.$1" "$2"
 }
 
-# view_field PRINCIPAL FIELD: one field of `view show`.
+# view_field PRINCIPAL FIELD: one field of `view show`. Tests poll it, and jq is slow to start.
 view_field() {
-    carrelfs view show "$1" --json | jq -r ".$2"
+    local pattern="\"$2\": \"?([^\",[:cntrl:]]*)"
+    [[ $(carrelfs view show "$1" --json) =~ $pattern ]] && echo "${BASH_REMATCH[1]}"
 }
 
 # Succeeds once a mounted view has nothing left to seal and deduplicate.

@@ -97,6 +97,7 @@ private_kib() {
     awk '/^Anonymous:/ { print $2 }' "/proc/$1/smaps_rollup"
 }
 
+# bats test_tags=slow
 @test "an agent that loops at its limits troubles no other view, and its cost is bounded" {
     echo '{"seal_delay_ms": 10, "audit_size": "256K"}' >config.json
     mount_view a --quota 4M --max-files 50
@@ -115,7 +116,7 @@ private_kib() {
     wait "$hostile"
     hostile=
     [ "$(view_field a restarts)" = 0 ]
-    [ -n "${CARRELFS_SANITIZED:-}" ] || [ "$(private_kib "$(view_field a server_pid)")" -lt $((32 * 1024)) ]
+    [ "$(private_kib "$(view_field a server_pid)")" -lt $((32 * 1024)) ]
     carrelfs umount a
     carrelfs umount b
     [ "$(store_kib)" -lt $((8 * 1024)) ]
