@@ -23,6 +23,8 @@ SECTIONS: dict[str, dict[str, Part]] = {
 PARTS = {
     f"{section}:{name}": part for section, parts in SECTIONS.items() for name, part in parts.items()
 }
+# With pnpm, the other hit-rate set-ups run no code that they do not run with npm.
+QUICK = [*sorted(SECTIONS.keys() - {"hit-rate"}), "hit-rate:npm,shared,carrelfs-refreshed"]
 WORK_MARK = "carrelfs-bench"
 
 
@@ -61,7 +63,7 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("--quick", action="store_true", help="every part, too small for its figures to be of use")
+    add("--quick", action="store_true", help="each kind of part, too small to tell anything")
     add("--only", action="append", default=[], metavar="SECTION[:PART,...]", help="repeatable")
     add("--list", action="store_true", help="name the parts")
     add("--resume", action="store_true", help="skip the parts that the results already have")
@@ -165,7 +167,7 @@ def main() -> int:
     if options.projects and not options.only:
         options.only = ["hit-rate", "simulation"]
     try:
-        names = select(options.only)
+        names = select(options.only or (QUICK if options.quick else []))
     except ValueError as error:
         parser.error(str(error))
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
