@@ -28,6 +28,21 @@ static int compare_ranges(const void *a, const void *b)
     return (left->first > right->first) - (left->first < right->first);
 }
 
+size_t cfs_ranges_join(struct cfs_range *ranges, size_t count)
+{
+    if (count)
+        qsort(ranges, count, sizeof *ranges, compare_ranges);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct cfs_range next = ranges[i], *last = kept ? &ranges[kept - 1] : NULL;
+        if (last && next.first <= last->first + last->count)
+            last->count = CFS_MAX(last->count, next.first + next.count - last->first);
+        else if (next.count)
+            ranges[kept++] = next;
+    }
+    return kept;
+}
+
 int cfs_revoked_parse_digests(const void *data, size_t size, struct cfs_revoked *out)
 {
     if (size % DIGEST_ROW)
@@ -64,16 +79,7 @@ int cfs_revoked_parse_ranges(const void *data, size_t size, struct cfs_revoked *
         if (all[i].first > CFS_BASE_ENTRIES_MAX || all[i].count > CFS_BASE_ENTRIES_MAX)
             return -EBADMSG;
     }
-    qsort(all, count, sizeof *all, compare_ranges);
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        struct cfs_range *last = kept ? &all[kept - 1] : NULL;
-        if (last && all[i].first <= last->first + last->count)
-            last->count = CFS_MAX(last->count, all[i].first + all[i].count - last->first);
-        else if (all[i].count)
-            all[kept++] = all[i];
-    }
-    out->range_count = kept;
+    out->range_count = cfs_ranges_join(all, count);
     return 0;
 }
 

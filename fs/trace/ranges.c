@@ -48,26 +48,10 @@ static void add_range(struct widening *widening, uint64_t first, uint64_t count)
     widening->ranges[widening->count++] = (struct cfs_range){first, count};
 }
 
-static int by_first(const void *a, const void *b)
-{
-    const struct cfs_range *left = a, *right = b;
-    return (left->first > right->first) - (left->first < right->first);
-}
-
 static void join_ranges(struct widening *widening)
 {
-    if (widening->count == 0)
-        return;
-    qsort(widening->ranges, widening->count, sizeof *widening->ranges, by_first);
-    struct cfs_range *last = widening->ranges;
-    for (size_t i = 1; i < widening->count; i++) {
-        struct cfs_range next = widening->ranges[i];
-        if (next.first <= last->first + last->count)
-            last->count = CFS_MAX(last->count, next.first + next.count - last->first);
-        else
-            *++last = next;
-    }
-    widening->count = (size_t)(last - widening->ranges) + 1;
+    if (widening->count)
+        widening->count = cfs_ranges_join(widening->ranges, widening->count);
 }
 
 static int find_package(struct widening *widening, const char *path, const struct cfs_package **out)

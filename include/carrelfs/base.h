@@ -171,6 +171,9 @@ struct cfs_revoked_digest {
 struct cfs_range {
     uint64_t first, count;
 };
+/* Sorts ranges, and joins those that overlap or touch. Gives how many are left. */
+size_t cfs_ranges_join(struct cfs_range *ranges, size_t count);
+
 /* Each base has one list for each reason, so that undoing one leaves the other. */
 enum cfs_hide_reason {
     CFS_HIDE_REVOKED,
