@@ -104,7 +104,7 @@ static int carry_over(void *context, const char *path, const struct cfs_entry *e
     struct cfs_builder *builder = context;
     /* Without the file, the next base would not tell what package was to go with it. */
     if (S_ISREG(entry->mode) && !cfs_revoked_number(builder->widened, entry->number) &&
-        cfs_revoked_content(builder->revoked, &entry->content.digest, entry->origin))
+        cfs_revoked_content(builder->revoked, &entry->content.digest, entry->origin, entry->time))
         return cfs_fail(-EAGAIN, "a revocation has not finished: run carrelfs revoke again");
     if (entry->number && cfs_revoked_entry(builder->revoked, entry)) {
         CFS_TRY(cfs_builder_remove(builder, path));
@@ -212,7 +212,8 @@ static int store_file(struct cfs_builder *builder, const struct cfs_addition *ad
     int rc = 0;
     if (addition->expected && !cfs_digest_equal(addition->expected, &content->digest))
         rc = cfs_fail(-EBADMSG, "its content is not %s", cfs_hex(addition->expected).text);
-    else if (cfs_revoked_content(builder->revoked, &content->digest, addition->origin))
+    else if (cfs_revoked_content(builder->revoked, &content->digest, addition->origin,
+                                 addition->mtime))
         rc = cfs_fail(-EKEYREVOKED, "its content, %s, is revoked", cfs_hex(&content->digest).text);
     if (rc < 0) {
         cfs_packer_drop(builder->packer);

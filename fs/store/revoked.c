@@ -10,7 +10,7 @@
 
 #define DIGESTS "revoked/digests"
 #define LIST_MAX CFS_GIB
-#define DIGEST_ROW (CFS_DIGEST_SIZE + 1)
+#define DIGEST_ROW (CFS_DIGEST_SIZE + sizeof(int64_t))
 #define RANGE_ROW (2 * sizeof(uint64_t))
 
 typedef int list_parser(const void *data, size_t size, struct cfs_revoked *out);
@@ -43,6 +43,36 @@ size_t cfs_ranges_join(struct cfs_range *ranges, size_t count)
     return kept;
 }
 
+static int compare_digests(const void *a, const void *b)
+{
+    const struct cfs_revoked_digest *left = a, *right = b;
+    int order = cfs_compare_digests(&left->digest, &right->digest);
+    return order ? order
+                 : (left->promoted_at > right->promoted_at) -
+                       (left->promoted_at < right->promoted_at);
+}
+
+size_t cfs_revoked_digests_sort(struct cfs_revoked_digest *digests, size_t count)
+{
+    if (count)
+        qsort(digests, count, sizeof *digests, compare_digests);
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!kept || compare_digests(&digests[kept - 1], &digests[i]) != 0)
+            digests[kept++] = digests[i];
+    return kept;
+}
+
+bool cfs_revoked_digests_cover(const struct cfs_revoked_digest *digests, size_t count,
+                               const struct cfs_digest *digest, enum cfs_origin origin,
+                               int64_t time)
+{
+    struct cfs_revoked_digest everywhere = {*digest, 0}, promoted = {*digest, time};
+    return count && (bsearch(&everywhere, digests, count, sizeof *digests, compare_digests) ||
+                     (origin == CFS_ORIGIN_PROMOTED &&
+                      bsearch(&promoted, digests, count, sizeof *digests, compare_digests)));
+}
+
 int cfs_revoked_parse_digests(const void *data, size_t size, struct cfs_revoked *out)
 {
     if (size % DIGEST_ROW)
@@ -52,17 +82,9 @@ int cfs_revoked_parse_digests(const void *data, size_t size, struct cfs_revoked 
     struct cfs_cursor cursor = {.data = data, .left = size};
     for (size_t i = out->digest_count; i < count; i++) {
         cfs_take_into(&cursor, &all[i].digest, sizeof all[i].digest);
-        all[i].promoted_only = cfs_take_u8(&cursor) != 0;
+        all[i].promoted_at = (int64_t)cfs_take_u64(&cursor);
     }
-    qsort(all, count, sizeof *all, cfs_compare_digests);
-    size_t kept = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (kept && cfs_compare_digests(&all[kept - 1], &all[i]) == 0)
-            all[kept - 1].promoted_only &= all[i].promoted_only;
-        else
-            all[kept++] = all[i];
-    }
-    out->digest_count = kept;
+    out->digest_count = cfs_revoked_digests_sort(all, count);
     return 0;
 }
 
@@ -139,20 +161,16 @@ bool cfs_revoked_number(const struct cfs_revoked *revoked, uint64_t number)
 }
 
 bool cfs_revoked_content(const struct cfs_revoked *revoked, const struct cfs_digest *digest,
-                         enum cfs_origin origin)
+                         enum cfs_origin origin, int64_t time)
 {
-    if (!revoked->digest_count)
-        return false;
-    const struct cfs_revoked_digest *found = bsearch(
-        digest, revoked->digests, revoked->digest_count, sizeof *found, cfs_compare_digests);
-    return found && (!found->promoted_only || origin == CFS_ORIGIN_PROMOTED);
+    return cfs_revoked_digests_cover(revoked->digests, revoked->digest_count, digest, origin, time);
 }
 
 bool cfs_revoked_entry(const struct cfs_revoked *revoked, const struct cfs_entry *entry)
 {
     return cfs_revoked_number(revoked, entry->number) ||
            (S_ISREG(entry->mode) &&
-            cfs_revoked_content(revoked, &entry->content.digest, entry->origin));
+            cfs_revoked_content(revoked, &entry->content.digest, entry->origin, entry->time));
 }
 
 void cfs_revoked_free(struct cfs_revoked *revoked)
@@ -184,7 +202,7 @@ int cfs_revoked_save_digests(const struct cfs_store *store,
     cfs_autobuf struct cfs_buf rows = {0};
     for (size_t i = 0; i < count; i++) {
         cfs_buf_add(&rows, &digests[i].digest, sizeof digests[i].digest);
-        cfs_buf_u8(&rows, digests[i].promoted_only);
+        cfs_buf_u64(&rows, (uint64_t)digests[i].promoted_at);
     }
     return save_list(store, DIGESTS, &rows);
 }

@@ -14,7 +14,7 @@ static int compare(const struct cfs_store *store)
     bool same = listed->digest_count == wanted.count;
     for (size_t i = 0; same && i < wanted.count; i++)
         same = cfs_digest_equal(&listed->digests[i].digest, &wanted.items[i].digest) &&
-               listed->digests[i].promoted_only == wanted.items[i].promoted_only;
+               listed->digests[i].promoted_at == wanted.items[i].promoted_at;
     return same ? 0 : cfs_fail(-EBADMSG, "revoked/digests and revoked/rules.json disagree");
 }
 

@@ -41,9 +41,14 @@ static int take(void *context, const struct cfs_audit_event *event)
         json_object_set(last, "base", json_object_get(details, "base"));
     if (strcmp(cfs_member(entry, "action"), CFS_ACTION_PROMOTE) != 0 || !json_is_object(details))
         return 0;
+    json_t *attempts = json_array();
     if (last && !json_object_get(last, "base") && same(last, details, "principal") &&
-        same(last, details, "approval") && same(last, details, "parent"))
+        same(last, details, "approval") && same(last, details, "parent")) {
+        json_array_extend(attempts, json_object_get(last, "attempts"));
         json_array_remove(loading->promotions, count - 1);
+    }
+    json_array_append(attempts, json_object_get(details, "time"));
+    json_object_set_new(details, "attempts", attempts);
     json_object_set_new(details, "id", json_integer(++loading->count));
     json_array_append(loading->promotions, details);
     return 0;

@@ -14,7 +14,8 @@
 #define CFS_ACTION_PROMOTED "promote done"
 
 /* Gives an array of the first kind, oldest first, each with its "id" and, if it is known to have
- * finished, its "base". Appends a line to `warnings` for any damage to the log. */
+ * finished, its "base". "attempts" has its time and those of interrupted tries before it, each of
+ * which may have left a base. Appends a line to `warnings` for any damage to the log. */
 int cfs_history_load(const struct cfs_store *store, json_t *warnings, json_t **out);
 
 /* A cfs_audit_reading's `problem`, whose context is such an array. */

@@ -151,8 +151,7 @@ static int search(struct widening *widening, uint64_t dir, uint32_t children,
             return rc == -EIO ? 0 : rc;
         if (S_ISDIR(entry.mode))
             CFS_TRY(search(widening, entry.number, entry.children, set));
-        else if (S_ISREG(entry.mode) &&
-                 cfs_digest_set_covers(set, &entry.content.digest, entry.origin))
+        else if (cfs_digest_set_covers(set, &entry))
             add_range(widening, entry.number, 1);
     }
     cfs_tree_trim(widening->tree, TREE_MEMORY);

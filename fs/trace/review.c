@@ -2,7 +2,7 @@
 #include "trace/review.h"
 #include "carrelfs/audit.h"
 #include "carrelfs/keeper.h"
-#include "trace/rules.h"
+#include "trace/history.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -146,20 +146,53 @@ static void write_manifest(struct cfs_promotion *promotion)
     promotion->approval = cfs_sha256(promotion->manifest.data, promotion->manifest.size);
 }
 
+static char *entry_key(const char *sha256, const char *shown_path)
+{
+    return cfs_format("%s %s", sha256, shown_path);
+}
+
+/* Makes a key of `entries` for each file that was promoted from a principal who is revoked. */
+static int add_revoked_entries(const struct cfs_store *store, const json_t *rules, json_t *entries)
+{
+    json_auto_t *warnings = json_array(), *promotions = NULL;
+    CFS_TRY(cfs_history_load(store, warnings, &promotions));
+    size_t i = 0, j = 0;
+    const json_t *promotion = NULL, *file = NULL;
+    json_array_foreach (promotions, i, promotion) {
+        if (!cfs_rules_find(rules, CFS_RULE_PRINCIPAL, cfs_member(promotion, "principal")))
+            continue;
+        json_array_foreach (json_object_get(promotion, "files"), j, file) {
+            cfs_autofree char *key =
+                entry_key(cfs_member(file, "sha256"), cfs_member(file, "path"));
+            json_object_set_new(entries, key, json_true());
+        }
+    }
+    return 0;
+}
+
 static int check_rules(const struct cfs_promotion *promotion)
 {
-    json_auto_t *rules = NULL;
+    json_auto_t *rules = NULL, *entries = json_object();
     cfs_autodigests struct cfs_digest_set revoked = {0};
     CFS_TRY(cfs_rules_load(promotion->store, &rules));
     if (cfs_rules_find(rules, CFS_RULE_PRINCIPAL, promotion->principal))
         return cfs_fail(-EKEYREVOKED, "cannot promote from %s: it is revoked; see `revoke --list`",
                         promotion->principal);
     CFS_TRY(cfs_digest_set_of_rules(&revoked, rules));
-    for (size_t i = 0; i < promotion->count; i++)
-        if (cfs_digest_set_covers(&revoked, &promotion->files[i].digest, CFS_ORIGIN_PROMOTED)) {
-            (void)refuse(promotion->files[i].path, "its content is revoked; see `revoke --list`");
+    if (revoked.count == 0)
+        return 0;
+    CFS_TRY(add_revoked_entries(promotion->store, rules, entries));
+    for (size_t i = 0; i < promotion->count; i++) {
+        const struct cfs_promote_file *file = &promotion->files[i];
+        cfs_autofree char *shown = cfs_escape(file->path);
+        cfs_autofree char *key = entry_key(cfs_hex(&file->digest).text, shown);
+        if (json_object_get(entries, key) ||
+            cfs_revoked_digests_cover(revoked.items, revoked.count, &file->digest, CFS_ORIGIN_SELF,
+                                      0)) {
+            (void)refuse(file->path, "its content is revoked; see `revoke --list`");
             return -EKEYREVOKED;
         }
+    }
     return 0;
 }
 

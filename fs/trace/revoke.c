@@ -41,7 +41,7 @@ static void note_file(void *context, const char *path, const struct cfs_entry *e
                       const char *purl)
 {
     struct change *change = context;
-    if (!cfs_digest_set_covers(&change->added, &entry->content.digest, entry->origin))
+    if (!cfs_digest_set_covers(&change->added, entry))
         return;
     struct cfs_hex sha256 = cfs_hex(&entry->content.digest);
     cfs_autofree char *key = cfs_format("%s %s", sha256.text, path);
@@ -144,16 +144,25 @@ static int apply(struct change *change, json_t *rules, const char *action, json_
     return cfs_rules_save(change->store, rules, false);
 }
 
+static void add_promotion(const json_t *promotion, json_t *digests)
+{
+    size_t i = 0, j = 0;
+    const json_t *time = NULL, *file = NULL;
+    json_array_foreach (json_object_get(promotion, "attempts"), i, time)
+        json_array_foreach (json_object_get(promotion, "files"), j, file)
+            json_array_append_new(
+                digests, cfs_digest_item(cfs_member(file, "sha256"), json_integer_value(time)));
+}
+
 static int add_promoted_from(const struct cfs_store *store, const char *principal, json_t *digests)
 {
     json_auto_t *warnings = json_array(), *promotions = NULL;
     CFS_TRY(cfs_history_load(store, warnings, &promotions));
-    size_t i = 0, j = 0;
-    const json_t *promotion = NULL, *file = NULL;
+    size_t i = 0;
+    const json_t *promotion = NULL;
     json_array_foreach (promotions, i, promotion)
         if (strcmp(cfs_member(promotion, "principal"), principal) == 0)
-            json_array_foreach (json_object_get(promotion, "files"), j, file)
-                json_array_append_new(digests, cfs_digest_item(cfs_member(file, "sha256"), true));
+            add_promotion(promotion, digests);
     return json_array_size(digests) ? 0 : cfs_history_knows(store, principal);
 }
 
@@ -167,7 +176,7 @@ static int add_rule(struct change *change, json_t *rules, const struct cfs_subje
     if (subject->principal)
         CFS_TRY(add_promoted_from(change->store, name, digests));
     else
-        json_array_append_new(digests, cfs_digest_item(name, false));
+        json_array_append_new(digests, cfs_digest_item(name, 0));
     CFS_TRY(cfs_digest_set_add(&change->added, digests));
     cfs_rules_put(rules, kind, name, cfs_digest_set_json(&change->added));
     return 0;
@@ -226,12 +235,13 @@ static bool remove_content(json_t *rules, const char *sha256, json_t *still)
         for (size_t j = json_array_size(digests); j-- > 0;) {
             if (strcmp(cfs_member(json_array_get(digests, j), "sha256"), sha256) != 0)
                 continue;
-            if (strcmp(cfs_member(rule, "kind"), CFS_RULE_PUBLISHER) == 0)
-                removed |= json_array_remove(digests, j) == 0;
-            else
+            if (strcmp(cfs_member(rule, "kind"), CFS_RULE_PUBLISHER) != 0) {
                 json_array_append_new(still, json_sprintf("it stays revoked where it was promoted, "
                                                           "as %s is revoked: see `revoke --list`",
                                                           cfs_member(rule, "name")));
+                break;
+            }
+            removed |= json_array_remove(digests, j) == 0;
         }
     }
     return removed;

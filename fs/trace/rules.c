@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define RULES_FILE "revoked/rules.json"
 
@@ -66,12 +67,6 @@ bool cfs_rules_remove(json_t *rules, const char *kind, const char *name)
     return json_array_remove(list, position(list, kind, name)) == 0;
 }
 
-static int by_digest(const void *a, const void *b)
-{
-    const struct cfs_revoked_digest *left = a, *right = b;
-    return memcmp(&left->digest, &right->digest, sizeof left->digest);
-}
-
 static int append_digests(struct cfs_digest_set *set, const json_t *digests)
 {
     if (!json_is_array(digests))
@@ -82,36 +77,20 @@ static int append_digests(struct cfs_digest_set *set, const json_t *digests)
     const json_t *item = NULL;
     json_array_foreach (digests, i, item) {
         struct cfs_revoked_digest *added = &set->items[set->count];
-        const json_t *promoted_only = json_object_get(item, "promoted_only");
+        const json_t *promoted_at = json_object_get(item, "promoted_at");
         if (cfs_digest_parse(cfs_member(item, "sha256"), &added->digest) < 0 ||
-            !json_is_boolean(promoted_only))
+            !(json_is_null(promoted_at) || json_is_integer(promoted_at)))
             return cfs_fail(-EBADMSG, "revocation %zu of a list is malformed", i + 1);
-        added->promoted_only = json_is_true(promoted_only);
+        added->promoted_at = json_integer_value(promoted_at);
         set->count++;
     }
     return 0;
 }
 
-/* Where a digest comes twice, the wider revocation holds. */
-static void settle(struct cfs_digest_set *set)
-{
-    if (set->count == 0)
-        return;
-    qsort(set->items, set->count, sizeof *set->items, by_digest);
-    size_t last = 0;
-    for (size_t i = 1; i < set->count; i++) {
-        if (by_digest(&set->items[last], &set->items[i]) == 0)
-            set->items[last].promoted_only &= set->items[i].promoted_only;
-        else
-            set->items[++last] = set->items[i];
-    }
-    set->count = last + 1;
-}
-
 int cfs_digest_set_add(struct cfs_digest_set *set, const json_t *digests)
 {
     CFS_TRY(append_digests(set, digests));
-    settle(set);
+    set->count = cfs_revoked_digests_sort(set->items, set->count);
     return 0;
 }
 
@@ -122,22 +101,21 @@ int cfs_digest_set_of_rules(struct cfs_digest_set *set, const json_t *rules)
     json_array_foreach (json_object_get(rules, "rules"), i, rule)
         if (append_digests(set, json_object_get(rule, "digests")) < 0)
             return cfs_context(-EBADMSG, RULES_FILE " is damaged");
-    settle(set);
+    set->count = cfs_revoked_digests_sort(set->items, set->count);
     return 0;
 }
 
-bool cfs_digest_set_covers(const struct cfs_digest_set *set, const struct cfs_digest *digest,
-                           enum cfs_origin origin)
+bool cfs_digest_set_covers(const struct cfs_digest_set *set, const struct cfs_entry *entry)
 {
-    struct cfs_revoked_digest key = {.digest = *digest};
-    const struct cfs_revoked_digest *found =
-        set->count ? bsearch(&key, set->items, set->count, sizeof key, by_digest) : NULL;
-    return found && (!found->promoted_only || origin == CFS_ORIGIN_PROMOTED);
+    return S_ISREG(entry->mode) &&
+           cfs_revoked_digests_cover(set->items, set->count, &entry->content.digest, entry->origin,
+                                     entry->time);
 }
 
-json_t *cfs_digest_item(const char *sha256, bool promoted_only)
+json_t *cfs_digest_item(const char *sha256, int64_t promoted_at)
 {
-    return json_pack("{ss sb}", "sha256", sha256, "promoted_only", promoted_only);
+    return json_pack("{ss so}", "sha256", sha256, "promoted_at",
+                     promoted_at ? json_integer(promoted_at) : json_null());
 }
 
 json_t *cfs_digest_set_json(const struct cfs_digest_set *set)
@@ -145,7 +123,7 @@ json_t *cfs_digest_set_json(const struct cfs_digest_set *set)
     json_t *digests = json_array();
     for (size_t i = 0; i < set->count; i++)
         json_array_append_new(digests, cfs_digest_item(cfs_hex(&set->items[i].digest).text,
-                                                       set->items[i].promoted_only));
+                                                       set->items[i].promoted_at));
     return digests;
 }
 

@@ -1,6 +1,6 @@
 /* revoked/rules.json: what was revoked, and on whose word.
  *
- * {"pending": BOOL, "rules": [{"kind", "name", "time", "digests": [{"sha256", "promoted_only"}]}]}
+ * {"pending": BOOL, "rules": [{"kind", "name", "time", "digests": [{"sha256", "promoted_at"}]}]}
  * `pending` says that the lists that views follow may not have been derived from it yet. */
 #ifndef CARRELFS_TRACE_RULES_H
 #define CARRELFS_TRACE_RULES_H
@@ -25,16 +25,15 @@ struct cfs_digest_set {
     struct cfs_revoked_digest *items; /* sorted */
     size_t count;
 };
-/* Adds a JSON array of {"sha256", "promoted_only"}; -EBADMSG if it is anything else. */
+/* Adds a JSON array of {"sha256", "promoted_at"}; -EBADMSG if it is anything else. */
 int cfs_digest_set_add(struct cfs_digest_set *set, const json_t *digests);
 int cfs_digest_set_of_rules(struct cfs_digest_set *set, const json_t *rules);
-bool cfs_digest_set_covers(const struct cfs_digest_set *set, const struct cfs_digest *digest,
-                           enum cfs_origin origin);
+bool cfs_digest_set_covers(const struct cfs_digest_set *set, const struct cfs_entry *entry);
 json_t *cfs_digest_set_json(const struct cfs_digest_set *set);
 void cfs_digest_set_clear(struct cfs_digest_set *set);
 #define cfs_autodigests __attribute__((cleanup(cfs_digest_set_clear)))
 
-json_t *cfs_digest_item(const char *sha256, bool promoted_only);
+json_t *cfs_digest_item(const char *sha256, int64_t promoted_at);
 
 /* A string member of an object, or "". */
 static inline const char *cfs_member(const json_t *object, const char *key)

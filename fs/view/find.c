@@ -39,9 +39,10 @@ static bool is_hidden(const struct cfs_view *view, const struct found *found)
     if (is_base_id(found->id) && cfs_revoked_number(view->revoked, found->id - 1))
         return !found->node || !found->node->shelters ||
                cfs_revoked_number(view->revoked->firm, found->id - 1);
-    const struct cfs_digest *digest =
-        attrs->place == PLACE_BASE ? &found->entry.content.digest : &attrs->seal.digest;
-    return S_ISREG(attrs->mode) && cfs_revoked_content(view->revoked, digest, attrs->origin);
+    if (attrs->place == PLACE_BASE)
+        return cfs_revoked_entry(view->revoked, &found->entry);
+    return S_ISREG(attrs->mode) &&
+           cfs_revoked_content(view->revoked, &attrs->seal.digest, attrs->origin, attrs->written);
 }
 
 void view_found_entry(const struct cfs_view *view, const struct cfs_entry *entry, struct found *out)

@@ -106,9 +106,10 @@ static int reload(struct cfs_view *view, struct cfs_buf *changes)
     /* Files carried over from an earlier base are in no range, and folders may stop sheltering. */
     for (const struct node *node = view->nodes; node; node = node->hh.next) {
         const struct cfs_digest *digest = &node->attrs.seal.digest;
-        bool carried = node->extra[EXTRA_CARRIED] &&
-                       (cfs_revoked_content(old, digest, node->attrs.origin) ||
-                        cfs_revoked_content(view->revoked, digest, node->attrs.origin));
+        bool carried =
+            node->extra[EXTRA_CARRIED] &&
+            (cfs_revoked_content(old, digest, node->attrs.origin, node->attrs.written) ||
+             cfs_revoked_content(view->revoked, digest, node->attrs.origin, node->attrs.written));
         if (carried || (node->shelters && is_in_revoked_package(view, node)))
             note_names(changes, node);
     }

@@ -60,7 +60,7 @@ static int survey_file(struct collector *c, const char *path, const struct cfs_v
 {
     const struct cfs_profiles *profiles = c->session->profiles;
     c->total++;
-    if (file->stored && cfs_revoked_content(c->revoked, &file->content.digest, CFS_ORIGIN_BASE))
+    if (file->stored && cfs_revoked_content(c->revoked, &file->content.digest, CFS_ORIGIN_BASE, 0))
         cfs_strings_add(&c->revoked_paths, path);
     int secret = holds_secret(c, path, file);
     CFS_TRY(secret);

@@ -166,8 +166,17 @@ int cfs_builder_import(struct cfs_builder *builder, struct cfs_import *import);
 
 struct cfs_revoked_digest {
     struct cfs_digest digest;
-    bool promoted_only; /* the same bytes stay where the operator fetched them */
+    /* 0 for every file with these bytes. Else only those that one promotion published, which is
+     * known by the time in their provenance. */
+    int64_t promoted_at;
 };
+/* Sorts them, and drops repeats. Gives how many are left. */
+size_t cfs_revoked_digests_sort(struct cfs_revoked_digest *digests, size_t count);
+/* Whether sorted digests take in a file that has this provenance. */
+bool cfs_revoked_digests_cover(const struct cfs_revoked_digest *digests, size_t count,
+                               const struct cfs_digest *digest, enum cfs_origin origin,
+                               int64_t time);
+
 struct cfs_range {
     uint64_t first, count;
 };
@@ -198,7 +207,7 @@ int cfs_revoked_load_ranges(const struct cfs_store *store, const struct cfs_dige
                             enum cfs_hide_reason reason, struct cfs_revoked **out);
 bool cfs_revoked_number(const struct cfs_revoked *revoked, uint64_t number);
 bool cfs_revoked_content(const struct cfs_revoked *revoked, const struct cfs_digest *digest,
-                         enum cfs_origin origin);
+                         enum cfs_origin origin, int64_t time);
 bool cfs_revoked_entry(const struct cfs_revoked *revoked, const struct cfs_entry *entry);
 /* Whether the ranges hide every entry. The root's own object may then be unreadable. */
 bool cfs_revoked_all(const struct cfs_revoked *revoked, const struct cfs_base *base);

@@ -81,8 +81,8 @@ int cfs_revoke_widen(const struct cfs_store *store, const struct cfs_profiles *p
                      const struct cfs_base *base, const uint64_t *numbers, size_t count,
                      struct cfs_range **ranges, size_t *range_count);
 
-/* All that is revoked here, to travel with a base: {"digests": [{"sha256", "promoted_only"}]},
- * sorted. It has no view's name, no path and no time. */
+/* All that is revoked here, to travel with a base: {"digests": [{"sha256", "promoted_at"}]},
+ * sorted. It has no view's name and no path, and no time that a base does not show. */
 int cfs_revoke_export(const struct cfs_store *store, json_t **out);
 /* Takes what cfs_revoke_export() gave elsewhere, in place of all that `publisher` gave before: so
  * its undo travels too, and never lifts what this store or another publisher revoked. `publisher`

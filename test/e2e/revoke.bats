@@ -129,6 +129,45 @@ import_bad() {
     carrelfs promote alice "$(npm_path new)"
 }
 
+# uv_package DIR LETTER: writes a package that has an empty file, and prints its path.
+uv_package() {
+    local package=uv/archive-v0/${2}bCdEfGhIjKlMnOpQrStU
+    put "$1" "" "$package/__init__.py"
+    put "$1" "code of $2" "$package/code.py"
+    echo "$package"
+}
+
+@test "--principal leaves the same bytes where they came from anyone else" {
+    uv_package seed O
+    carrelfs base import seed
+    for agent in alice bob; do mount_view $agent; done
+    alices=$(uv_package alice A)
+    bobs=$(uv_package bob B)
+    promote alice "$alices"
+    promote bob "$bobs"
+    mount_view carol
+    # These stay through a rebase, with no place in the new base.
+    mv "carol/$alices/__init__.py" carol/from-alice
+    mv "carol/$bobs/__init__.py" carol/from-bob
+    carrelfs base import seed --at again
+    rebase carol
+    mount_view dave
+    stat carol/from-*
+
+    run -0 carrelfs revoke --principal alice --json
+    [ "$(jq -r '.files[].path' <<<"$output" | sort | xargs)" = "$alices/__init__.py $alices/code.py" ]
+    [ "$(find dave/uv -type f | cut -d/ -f4 | cut -c1 | sort | xargs)" = "B B O O" ]
+    [ ! -e carol/from-alice ]
+    [ -e carol/from-bob ]
+
+    refused 1 "is revoked" carrelfs promote bob "$(uv_package bob A)"
+    later=$(uv_package bob L)
+    promote bob "$later"
+    rebase dave
+    [ -e "dave/$later/__init__.py" ]
+    carrelfs fsck
+}
+
 @test "an agent keeps its own files in a promoted folder that goes" {
     mount_view alice
     put alice bad

@@ -135,7 +135,7 @@ FUZZ_TARGET(layer, 2000)
 
 static void revocations_start(void)
 {
-    fuzz_seed_text("[{\"sha256\": \"" DIGEST "\", \"promoted_only\": true}]");
+    fuzz_seed_text("[{\"sha256\": \"" DIGEST "\", \"promoted_at\": 1}]");
 }
 
 FUZZ_RUN(revocations)
@@ -145,7 +145,8 @@ FUZZ_RUN(revocations)
     if (!list || cfs_digest_set_add(&set, list) < 0)
         return false;
     for (size_t i = 0; i < set.count; i++)
-        FUZZ_CHECK(cfs_digest_set_covers(&set, &set.items[i].digest, CFS_ORIGIN_PROMOTED));
+        FUZZ_CHECK(cfs_revoked_digests_cover(set.items, set.count, &set.items[i].digest,
+                                             CFS_ORIGIN_PROMOTED, set.items[i].promoted_at));
     return true;
 }
 FUZZ_TARGET(revocations, 10000)

@@ -137,7 +137,7 @@ FUZZ_TARGET(ref, 10000)
 
 static void revoked_start(void)
 {
-    static const uint8_t DIGESTS[2 * (CFS_DIGEST_SIZE + 1)] = {1};
+    static const uint8_t DIGESTS[2 * sizeof(struct cfs_revoked_digest)] = {1};
     static const uint8_t RANGES[32] = {[0] = 5, [8] = 3, [16] = 7, [24] = 9};
     fuzz_seed(DIGESTS, sizeof DIGESTS);
     fuzz_seed(RANGES, sizeof RANGES);
@@ -148,9 +148,11 @@ FUZZ_RUN(revoked)
 {
     cfs_auto(cfs_revoked) revoked = cfs_alloc(sizeof *revoked);
     bool digests = cfs_revoked_parse_digests(data, size, revoked) == 0;
-    for (size_t at = 0; digests && at < size; at += CFS_DIGEST_SIZE + 1)
-        FUZZ_CHECK(cfs_revoked_content(revoked, (const struct cfs_digest *)(data + at),
-                                       CFS_ORIGIN_PROMOTED));
+    for (struct cfs_cursor cursor = {data, size}; digests && cursor.left;) {
+        const struct cfs_digest *digest = (const void *)cfs_take(&cursor, sizeof *digest);
+        int64_t time = (int64_t)cfs_take_u64(&cursor);
+        FUZZ_CHECK(cfs_revoked_content(revoked, digest, CFS_ORIGIN_PROMOTED, time));
+    }
     bool ranges = cfs_revoked_parse_ranges(data, size, revoked) == 0;
     for (struct cfs_cursor cursor = {data, size}; ranges && cursor.left;) {
         uint64_t first = cfs_take_u64(&cursor);

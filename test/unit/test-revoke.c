@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #define TREE "uv/archive-v0/AAAAAAAAAAAAAAAAAAAAA"
+#define MADE_AT 1000
 #define ALL "loose " TREE "/a " TREE "/b "
 
 static struct cfs_store *store;
@@ -26,6 +27,7 @@ static void start_with(const char *const *paths, const char *const *texts, size_
             .path = paths[i],
             .mode = S_IFREG | 0644,
             .origin = CFS_ORIGIN_BASE,
+            .mtime = MADE_AT,
             .source = {.data = texts[i], .size = strlen(texts[i])},
         };
         ck_ok(cfs_builder_add(builder, &addition));
@@ -66,18 +68,17 @@ static int change(bool undo, const char *content)
     return (undo ? cfs_revoke_undo : cfs_revoke)(store, profiles, &subject, &report);
 }
 
-static json_t *list_of(const char *content, bool promoted_only)
+static json_t *list_of(const char *content, int64_t promoted_at)
 {
     if (!content)
         return json_pack("{s[]}", "digests");
     struct cfs_digest digest = cfs_sha256(content, strlen(content));
-    return json_pack("{s[{ss sb}]}", "digests", "sha256", cfs_hex(&digest).text, "promoted_only",
-                     promoted_only);
+    return json_pack("{s[o]}", "digests", cfs_digest_item(cfs_hex(&digest).text, promoted_at));
 }
 
-static void merge(const char *publisher, const char *content, bool promoted_only)
+static void merge(const char *publisher, const char *content, int64_t promoted_at)
 {
-    json_auto_t *list = list_of(content, promoted_only);
+    json_auto_t *list = list_of(content, promoted_at);
     ck_ok(cfs_revoke_merge(store, profiles, publisher, list, NULL));
 }
 
@@ -128,8 +129,8 @@ START_TEST(an_export_has_only_digests)
 {
     start();
     ck_ok(change(false, "loose"));
-    merge("registry/one", "loose", true);
-    json_auto_t *exported = NULL, *expected = list_of("loose", false);
+    merge("registry/one", "loose", 0);
+    json_auto_t *exported = NULL, *expected = list_of("loose", 0);
     ck_ok(cfs_revoke_export(store, &exported));
     ck_assert(json_equal(exported, expected));
 }
@@ -138,13 +139,13 @@ END_TEST
 START_TEST(a_publisher_undoes_only_its_own_revocations)
 {
     start();
-    merge("registry/one", TREE "/a", false);
-    merge("registry/two", TREE "/a", false);
-    merge("registry/one", "loose", false);
+    merge("registry/one", TREE "/a", 0);
+    merge("registry/two", TREE "/a", 0);
+    merge("registry/one", "loose", 0);
     ck_assert_str_eq(files(), "");
     ck_ok(change(false, "loose"));
-    merge("registry/one", NULL, false);
-    merge("registry/two", NULL, false);
+    merge("registry/one", NULL, 0);
+    merge("registry/two", NULL, 0);
     ck_assert_str_eq(files(), TREE "/a " TREE "/b ");
 }
 END_TEST
@@ -152,10 +153,10 @@ END_TEST
 START_TEST(a_local_undo_holds_until_the_next_pull)
 {
     start();
-    merge("registry/one", TREE "/a", false);
+    merge("registry/one", TREE "/a", 0);
     ck_ok(change(true, TREE "/a"));
     ck_assert_str_eq(files(), ALL);
-    merge("registry/one", TREE "/a", false);
+    merge("registry/one", TREE "/a", 0);
     ck_assert_str_eq(files(), "loose ");
 }
 END_TEST
@@ -167,7 +168,7 @@ START_TEST(an_arriving_base_gets_the_ranges_of_what_is_revoked_here)
     ck_ok(cfs_revoked_save_ranges(store, &base->id, CFS_HIDE_REVOKED, NULL, 0));
     ck_ok(cfs_revoked_save_ranges(store, &base->id, CFS_HIDE_EMPTIED, NULL, 0));
     ck_assert_str_eq(files(), "loose " TREE "/b ");
-    json_auto_t *list = list_of(NULL, false);
+    json_auto_t *list = list_of(NULL, 0);
     ck_ok(cfs_revoke_merge(store, profiles, "registry/one", list, base));
     ck_assert_str_eq(files(), "loose ");
 }
@@ -176,7 +177,7 @@ END_TEST
 START_TEST(revoking_promoted_bytes_leaves_the_operators)
 {
     start();
-    merge("registry/one", TREE "/a", true);
+    merge("registry/one", TREE "/a", MADE_AT);
     ck_assert_str_eq(files(), ALL);
 }
 END_TEST
@@ -184,9 +185,9 @@ END_TEST
 START_TEST(a_malformed_list_changes_nothing)
 {
     start();
-    merge("registry/one", "loose", false);
+    merge("registry/one", "loose", 0);
     const char *lists[] = {"[]", "{}", "{\"digests\": [1]}",
-                           "{\"digests\": [{\"sha256\": \"ab\", \"promoted_only\": false}]}"};
+                           "{\"digests\": [{\"sha256\": \"ab\", \"promoted_at\": null}]}"};
     for (size_t i = 0; i < CFS_COUNT(lists); i++) {
         json_auto_t *list = json_loads(lists[i], 0, NULL);
         ck_assert_int_eq(cfs_revoke_merge(store, profiles, "registry/one", list, base), -EBADMSG);

@@ -172,7 +172,7 @@ START_TEST(the_next_base_leaves_out_what_is_revoked)
         add_named(builder, paths[i]);
     auto_opened first = commit_and_open(builder);
     struct cfs_revoked_digest digests[] = {{at(&first, paths[0]).content.digest},
-                                           {at(&first, paths[3]).content.digest, true}};
+                                           {at(&first, paths[3]).content.digest, 1}};
     ck_ok(cfs_revoked_save_digests(store, digests, 2));
     ck_ok(cfs_revoked_save_ranges(store, &first.base->id, CFS_HIDE_REVOKED,
                                   (struct cfs_range[]){{3, 2}, {3, 1}}, 2));

@@ -224,6 +224,23 @@ START_TEST(an_interrupted_promotion_counts_until_it_is_done_again)
 }
 END_TEST
 
+START_TEST(revoking_a_principal_covers_the_base_that_an_interrupted_try_may_have_left)
+{
+    start();
+    begin_promotion("a", 10, "x", "X");
+    promotes("a", 11, "x", "X");
+    cfs_auto(cfs_profiles) profiles = NULL;
+    cfs_auto(cfs_revoked) revoked = NULL;
+    ck_ok(cfs_profiles_load(NULL, &profiles));
+    ck_ok(cfs_revoke(store, profiles, &(struct cfs_subject){"a"}, &graph));
+    ck_ok(cfs_revoked_load(store, &(struct cfs_digest){0}, &revoked));
+    struct cfs_digest digest = digest_of("X");
+    for (int64_t time = 10; time <= 12; time++)
+        ck_assert(cfs_revoked_content(revoked, &digest, CFS_ORIGIN_PROMOTED, time * CFS_SECOND) ==
+                  (time < 12));
+}
+END_TEST
+
 START_TEST(long_lists_are_cut_and_counted)
 {
     a_reaches_b();
@@ -240,4 +257,6 @@ TEST_MAIN("trace", a_chain_is_followed_over_every_hop, writing_the_same_bytes_is
           what_came_before_the_read_is_not_followed, a_file_that_was_only_renamed_is_followed,
           a_name_that_was_only_seen_is_an_edge, a_file_kept_through_a_rebase_is_known_by_its_digest,
           a_cycle_ends, a_later_promotion_of_the_same_file_does_not_claim_earlier_readers,
-          an_interrupted_promotion_counts_until_it_is_done_again, long_lists_are_cut_and_counted)
+          an_interrupted_promotion_counts_until_it_is_done_again,
+          revoking_a_principal_covers_the_base_that_an_interrupted_try_may_have_left,
+          long_lists_are_cut_and_counted)
