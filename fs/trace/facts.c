@@ -46,6 +46,7 @@ static void add_carried(struct cfs_facts *facts, struct cfs_crossing *crossing, 
     struct cfs_carried *entry = &crossing->entries[crossing->count++];
     entry->path = cfs_member(item, "path");
     entry->time = crossing->time;
+    entry->changed = json_integer_value(json_object_get(item, "changed"));
     if (json_object_get(item, "sha256"))
         (void)cfs_digest_parse(cfs_member(item, "sha256"), &entry->digest);
     entry->key = key_of(&entry->digest, entry->path);

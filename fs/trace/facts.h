@@ -45,6 +45,7 @@ struct cfs_carried {
     const char *path;
     struct cfs_digest digest; /* zero for a folder */
     int64_t time;
+    int64_t changed; /* a file's last change of any kind in the view that it came from */
     struct cfs_contact *contacts;
     bool reached;
     char *key;

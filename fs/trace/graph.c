@@ -26,10 +26,13 @@ static void reach(struct cfs_carried *entry)
     expose_all(entry->contacts);
 }
 
-/* A name carries as well as bytes do, and a rename leaves no record. So a file is cleared only if
- * the log shows those bytes at that path before the actor was reached, and never written since. */
+/* A name or an executable bit carries as well as bytes do, and neither a rename nor a chmod leaves
+ * a record. So a file is cleared only if the log shows those bytes at that path before the actor
+ * was reached, and they were neither written nor touched since. */
 static bool predates(const struct cfs_actor *actor, const struct cfs_carried *entry)
 {
+    if (entry->changed >= actor->since)
+        return false;
     size_t count = 0;
     const struct cfs_write *writes = cfs_facts_writes_of(actor, &entry->digest, &count);
     bool before = false;

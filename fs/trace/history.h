@@ -7,8 +7,9 @@
 
 #include "trace/rules.h"
 
-/* {"principal", "approval", "parent", "time", "files": [{"path", "sha256", "size", "executable"}],
- * "folders": [{"path"}]}. Only the files that changed the base, and the folders made for them. */
+/* {"principal", "approval", "parent", "time", "files": [{"path", "sha256", "size", "executable",
+ * "changed"}], "folders": [{"path"}]}. Only the files that changed the base, and the folders made
+ * for them. */
 #define CFS_ACTION_PROMOTE "promote"
 /* {"time", "base"} */
 #define CFS_ACTION_PROMOTED "promote done"

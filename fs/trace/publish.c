@@ -38,8 +38,9 @@ static int add_files(const struct cfs_promotion *promotion, struct cfs_builder *
         if (rc < 0)
             return cfs_context(rc, "cannot promote %s", shown);
         json_array_append_new(
-            added, json_pack("{ss ss sI sb}", "path", shown, "sha256", cfs_hex(&file->digest).text,
-                             "size", (json_int_t)file->size, "executable", file->executable));
+            added, json_pack("{ss ss sI sb sI}", "path", shown, "sha256",
+                             cfs_hex(&file->digest).text, "size", (json_int_t)file->size,
+                             "executable", file->executable, "changed", (json_int_t)file->changed));
     }
     return 0;
 }

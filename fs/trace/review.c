@@ -70,6 +70,8 @@ static int add_file(struct cfs_promotion *promotion, const char *path,
         .digest = found->content.digest,
         .size = found->content.size,
         .node = found->attributes.st_ino,
+        .changed =
+            found->attributes.st_ctim.tv_sec * CFS_SECOND + found->attributes.st_ctim.tv_nsec,
         .executable = (found->attributes.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0,
     };
     return found->stored && !cfs_digest_is_zero(&file->digest) ? 0

@@ -14,6 +14,7 @@ struct cfs_promote_file {
     char *path;
     struct cfs_digest digest;
     uint64_t size, node;
+    int64_t changed; /* its ctime in the view, which the agent cannot set */
     bool executable;
     enum cfs_promote_effect effect; /* on the current base */
 };

@@ -135,6 +135,20 @@ relay() {
     [[ $(edges "$(digest_of first)") == *"bob>carol"* ]]
 }
 
+@test "an earlier file carries a read on only if it was touched after it, as by chmod" {
+    mount_view alice
+    put alice note
+    promote alice "$NOTE"
+    mount_view bob
+    for text in untouched touched; do put bob $text; done
+    remount_view bob
+    cat "bob/$NOTE"
+    chmod +x "bob/$(npm_path touched)"
+    promote bob "$(npm_path untouched)" "$(npm_path touched)"
+    run -0 carrelfs trace "$(digest_of note)" --json
+    [ "$(jq -r '.promotions[1].files[].path' <<<"$output")" = "$(npm_path touched)" ]
+}
+
 @test "a hostile name stays plain text in the tree, the JSON and the drawing" {
     alice_reaches_bob
     # shellcheck disable=SC1003
