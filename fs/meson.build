@@ -12,8 +12,8 @@ core_sources = files(
   'store/reader.c', 'store/refs.c', 'store/revoked.c', 'store/stream.c', 'store/tree.c',
   'store/usage.c', 'store/walk.c',
 
-  'audit/append.c', 'audit/commit.c', 'audit/folder.c', 'audit/format.c', 'audit/open.c',
-  'audit/operator.c', 'audit/read.c', 'audit/seen.c',
+  'audit/anchor.c', 'audit/append.c', 'audit/commit.c', 'audit/folder.c', 'audit/format.c',
+  'audit/open.c', 'audit/operator.c', 'audit/read.c', 'audit/seen.c',
 
   'view/apply.c', 'view/attrs.c', 'view/check.c', 'view/find.c', 'view/fold.c', 'view/folder.c',
   'view/garbage.c', 'view/holes.c', 'view/index.c', 'view/io.c', 'view/journal.c', 'view/list.c',

@@ -92,6 +92,7 @@ static int commit(struct cfs_audit *audit, struct cfs_audit_head *head)
     /* If a power cut undoes the rename, the records are still there, after the older head. */
     CFS_TRY(write_head(audit, head));
     audit->committed = *head;
+    cfs_audit_set_anchor(audit);
 
     uint64_t first = head->streams[CFS_STREAM_PRODUCED].first;
     for (size_t i = 0; i < produced.count && produced.starts[i] < first; i++) {

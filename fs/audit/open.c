@@ -121,6 +121,7 @@ int cfs_audit_open(int dirfd, const char *principal, const struct cfs_key *key,
         .signer = signer,
         .limit = limit,
         .commit_lock = PTHREAD_MUTEX_INITIALIZER,
+        .anchor_fd = -1,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .tails = {{.fd = -1}, {.fd = -1}},
     };

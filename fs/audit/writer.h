@@ -22,6 +22,7 @@ struct cfs_audit {
 
     pthread_mutex_t commit_lock; /* taken first */
     struct cfs_audit_head committed;
+    int anchor_fd; /* the folder that is still to get the anchor, or -1 */
 
     pthread_mutex_t lock; /* for the rest; never held across a sync */
     struct cfs_audit_extent streams[CFS_STREAMS];
@@ -39,5 +40,7 @@ struct cfs_audit {
 
 /* Writes the handover record if it is due. The caller holds `lock`. */
 int cfs_audit_hand_over(struct cfs_audit *audit);
+/* Makes the anchor if it is due, or leaves that to the next commit. */
+void cfs_audit_set_anchor(struct cfs_audit *audit);
 
 #endif

@@ -13,6 +13,7 @@ int cfs_trace(const struct cfs_store *store, const struct cfs_subject *subject, 
             cfs_history_warn(warnings, cfs_error());
         }
     }
+    CFS_TRY(cfs_trace_check_logs(store, cfs_history_warn, warnings));
     CFS_TRY(cfs_trace_graph(store, subject, out));
     json_array_extend(json_object_get(*out, "warnings"), warnings);
     return 0;

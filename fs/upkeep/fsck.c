@@ -2,6 +2,7 @@
 #include "upkeep/internal.h"
 
 #include "carrelfs/audit.h"
+#include "carrelfs/trace.h"
 
 void fsck_problem(void *context, const char *message)
 {
@@ -107,7 +108,7 @@ static int check_logs(struct fsck *fsck)
         cfs_progress_report(fsck->options->progress, "checking audit logs", i, names.count);
         CFS_TRY(fsck_judge(fsck, cfs_audit_check(fsck->store, names.items[i], fsck_problem, fsck)));
     }
-    return 0;
+    return cfs_trace_check_logs(fsck->store, fsck_problem, fsck);
 }
 
 static void fsck_clear(struct fsck *fsck)

@@ -57,8 +57,10 @@ static int open_audit(struct cfs_view *view)
         return 0;
     cfs_autofree char *path = cfs_format("audit/%s", view->name);
     CFS_TRY(view->audit_fd = cfs_make_dir(view->store->fd, path));
-    return cfs_audit_open(view->audit_fd, view->name, view->key, &view->signer,
-                          view->options.audit_size, &view->audit);
+    CFS_TRY(cfs_audit_open(view->audit_fd, view->name, view->key, &view->signer,
+                           view->options.audit_size, &view->audit));
+    cfs_audit_anchor(view->audit, view->state_fd);
+    return 0;
 }
 
 /* A new mount's request ids start over, and nothing is open in it. */

@@ -6,6 +6,7 @@
 #include "carrelfs/store.h"
 
 #define CFS_AUDIT_PATH_MAX 4096
+#define CFS_AUDIT_ANCHOR "logged"
 
 enum cfs_audit_kind {                          /* stored on disk */
                       CFS_AUDIT_PRODUCED = 1,  /* the view sealed a file that it wrote */
@@ -34,6 +35,10 @@ struct cfs_audit;
  * Opening costs the same however long the log is, and mends a tail that a crash tore. */
 int cfs_audit_open(int dirfd, const char *principal, const struct cfs_key *key,
                    const struct cfs_signer *signer, uint64_t limit, struct cfs_audit **out);
+/* Keeps an empty file, CFS_AUDIT_ANCHOR, in another folder from the log's first signature on. If
+ * that is there and the log has no file, the loss goes on record. Call it straight after opening.
+ * `dirfd` is borrowed. */
+void cfs_audit_anchor(struct cfs_audit *audit, int dirfd);
 /* Appends an event, unless it is not PRODUCED and the log has it already. Once this returns, the
  * record survives the process being killed. It is on the request path: it signs and syncs nothing.
  * Gives 1 if it appended and 0 if not. */
@@ -48,7 +53,8 @@ void cfs_audit_free(struct cfs_audit *audit);
 CFS_DEFINE_AUTO(cfs_audit, cfs_audit_free)
 
 /* Appends to the operator's log, signed and synced. `action` is the command, such as "base use".
- * Takes over the reference to `details`, a JSON object or NULL. */
+ * Takes over the reference to `details`, a JSON object or NULL. If that has a "principal", the
+ * record's "logged" says whether that principal's log had begun. */
 int cfs_audit_operator(const struct cfs_store *store, const char *action, json_t *details);
 
 /* ---- Reading and checking ----
@@ -73,6 +79,7 @@ struct cfs_audit_reading {
 
 /* The principals that have a log, sorted, CFS_OPERATOR among them. */
 int cfs_audit_list(const struct cfs_store *store, struct cfs_strings *out);
+bool cfs_audit_has_files(const struct cfs_store *store, const char *principal);
 /* Visits each sound record in the order written, the PRODUCED ones last, and goes on past damage.
  * A principal that has no log has no records. */
 int cfs_audit_read(const struct cfs_store *store, const char *principal,

@@ -55,6 +55,9 @@ struct cfs_subject {
 int cfs_trace_graph(const struct cfs_store *store, const struct cfs_subject *subject, json_t **out);
 /* The same, once each mounted view has sealed, and so logged, what it wrote. */
 int cfs_trace(const struct cfs_store *store, const struct cfs_subject *subject, json_t **out);
+/* Calls `problem` with a line for each principal whose log had begun and now has no file. */
+int cfs_trace_check_logs(const struct cfs_store *store,
+                         void (*problem)(void *context, const char *message), void *context);
 /* Append a graph as a tree of printable ASCII, or in Graphviz's language, with at most `limit`
  * files in each list. */
 void cfs_trace_text(const json_t *graph, size_t limit, struct cfs_buf *out);
@@ -71,7 +74,8 @@ int cfs_revoke(const struct cfs_store *store, const struct cfs_profiles *profile
 int cfs_revoke_undo(const struct cfs_store *store, const struct cfs_profiles *profiles,
                     const struct cfs_subject *subject, json_t **report);
 int cfs_revoke_list(const struct cfs_store *store, json_t **out);
-/* Fails if the rules are damaged, a change is unfinished, or views follow other digests. */
+/* Fails if the rules are damaged, a change is unfinished, views follow other digests, or a base
+ * lacks the ranges that go with them. */
 int cfs_revoke_check(const struct cfs_store *store);
 /* Derives every list again, under CFS_LOCK_BUILD. Gives 1, or 0 if there is no rule to go by. */
 int cfs_revoke_again(const struct cfs_store *store, const struct cfs_profiles *profiles);

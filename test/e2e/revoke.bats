@@ -194,6 +194,19 @@ uv_package() {
     [ -e "bob/$BAD" ]
 }
 
+@test "fsck finds that one base's list of revoked entries is gone, and writes it again" {
+    import_bad
+    carrelfs revoke "$(digest_of bad)"
+    cp -a store/revoked sound
+    for list in revoked emptied; do
+        rm store/revoked/$list-*
+        run -1 carrelfs fsck
+        [[ $output == *"is missing or out of date"* ]]
+        carrelfs fsck --repair
+        diff -r sound store/revoked
+    done
+}
+
 @test "a mistyped subject revokes nothing" {
     run -1 carrelfs revoke --principal nobody
     run -2 carrelfs revoke abc

@@ -217,6 +217,28 @@ relay() {
     carrelfs fsck
 }
 
+@test "fsck finds that a whole log is gone, after a remount or view rm too" {
+    alice_reaches_bob
+    mount_view idle
+    for agent in alice bob idle; do carrelfs umount $agent; done
+    carrelfs view rm alice
+    rm -r store/audit/{alice,idle} store/audit/bob/*
+    run -1 --separate-stderr carrelfs fsck --json
+    [ "$(jq -r '.problems | sort | join(", ")' <<<"$output")" = \
+        "audit/alice: the whole log is missing, audit/bob: the whole log is missing" ]
+    carrelfs trace --principal alice | grep -q "^warning: audit/bob: the whole log"
+
+    mount_view bob
+    run -1 carrelfs fsck
+    [[ $output == *"audit/bob: its head was found damaged or missing"* ]]
+
+    mount_view alice
+    for agent in alice bob; do carrelfs umount $agent; done
+    mv store/audit/bob evidence
+    for agent in alice bob; do carrelfs view reset $agent; done
+    carrelfs fsck
+}
+
 @test "trace says when it knows nothing, and refuses wrong usage" {
     run -0 carrelfs trace "$(digest_of unknown)"
     [[ $output == "No log says"* ]]
