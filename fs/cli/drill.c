@@ -18,8 +18,11 @@ static void handle_signals(void (*handler)(int))
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
     struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESTART};
+    struct sigaction hangup = {0};
+    (void)sigaction(SIGHUP, NULL, &hangup);
     for (size_t i = 0; i < CFS_COUNT(signals); i++)
-        (void)sigaction(signals[i], &action, NULL);
+        if (signals[i] != SIGHUP || hangup.sa_handler != SIG_IGN) /* as under nohup */
+            (void)sigaction(signals[i], &action, NULL);
 }
 
 static int list_channels(const struct cli *cli)

@@ -207,6 +207,24 @@ has_files() {
     [ -z "$(find a b -mindepth 1)" ]
 }
 
+has_file_after() {
+    [[ $(find a -name 'held-*' -printf '%f\n' 2>/dev/null | sort | tail -1) > $1 ]]
+}
+
+@test "under nohup, a hangup does not stop it" {
+    nohup carrelfs drill a b --channel write_time --trials 100000 >out 2>err 3>&- &
+    local pid=$! code=0
+    eventually has_files
+    kill -HUP "$pid"
+    # A drill that took the hangup would make no further file.
+    local newest
+    newest=$(find a -name 'held-*' -printf '%f\n' 2>/dev/null | sort | tail -1)
+    eventually has_file_after "$newest"
+    kill -TERM "$pid"
+    wait "$pid" || code=$?
+    [ "$code" = 143 ]
+}
+
 @test "wrong usage and bad paths are named" {
     run -2 carrelfs drill a
     run -2 carrelfs drill --read file
