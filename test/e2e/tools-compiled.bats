@@ -47,6 +47,7 @@ debian_plugin_version() {
 name = "project"
 version = "1.0.0"
 edition = "2021"
+links = "native"
 
 [[bin]]
 name = "tool"
@@ -55,6 +56,7 @@ name = "tool"
 alpha = { version = "1", registry = "small" }
 END
     mkdir src/bin
+    echo 'fn main() {}' >build.rs
     echo 'fn main() { println!("{}", alpha::NAME); }' >src/bin/tool.rs
     CARGO_HOME=$T/resolving cargo generate-lockfile
     downloads_only_when_cold Cargo.lock -- cargo check --locked

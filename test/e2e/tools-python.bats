@@ -22,7 +22,7 @@ teardown() {
 # uv_project DEPENDENCY...
 uv_project() {
     printf '[project]\nname = "project"\nversion = "1"\nrequires-python = ">=3.8"\n' >pyproject.toml
-    echo "dependencies = [$(printf '"%s",' "$@")]" >>pyproject.toml
+    echo "dependencies = [${1:+$(printf '"%s",' "$@")}]" >>pyproject.toml
     uv lock --no-cache
 }
 
@@ -92,6 +92,15 @@ uv_project() {
     run ! grep -E 'archive.*alpha|wheels.*alpha' "$T/files"
     fetch_by_name uv pkg:pypi/beta
     base_has_purl pkg:pypi/beta@1.0.0
+}
+
+@test "uv is warmed with each of two extras that conflict" {
+    uv_project
+    printf '%s\n' '[project.optional-dependencies]' 'cpu = ["alpha"]' 'gpu = ["beta"]' '[tool.uv]' \
+        'conflicts = [[{extra = "cpu"}, {extra = "gpu"}]]' >>pyproject.toml
+    uv lock --no-cache
+    carrelfs warm .
+    agent_runs fresh --no-network -- sh -c 'uv sync --frozen --extra cpu && uv sync --frozen --extra gpu'
 }
 
 @test "uv builds no sdist" {

@@ -70,21 +70,24 @@ installs_with_no_request() {
     [ -f "$T/of-fresh/node_modules/right/data" ]
 }
 
-@test "yarn berry: a patched package installs offline, and the patch stays out of the base" {
+@test "yarn berry: patches and catalogs install offline, and the project's own bytes stay out" {
     uses_from_npm yarn-4 @yarnpkg/cli-dist@4
     with_registry
     export YARN_NPM_REGISTRY_SERVER=http://$ADDRESS YARN_UNSAFE_HTTP_WHITELIST=127.0.0.1
-    mkdir -p .yarn/patches
+    mkdir -p .yarn/patches own
+    echo '{"name": "own", "version": "1.0.0"}' >own/package.json
+    echo 'catalog: {listed: ^1.0.0}' >.yarnrc.yml
     printf '%s\n' 'diff --git a/added.js b/added.js' 'new file mode 100644' '--- /dev/null' \
         '+++ b/added.js' '@@ -0,0 +1 @@' '+console.log("patched")' >.yarn/patches/a.patch
-    echo '{"dependencies": {"left": "patch:left@npm%3A1.0.0#~/.yarn/patches/a.patch", "@scope/right": "*"},
+    echo '{"dependencies": {"left": "patch:left@npm%3A1.0.0#~/.yarn/patches/a.patch", "@scope/right": "*",
+            "listed": "catalog:", "own": "file:./own"},
         "resolutions": {"@scope/right": "patch:@scope/right@1.0.0#./.yarn/patches/a.patch"}}' >package.json
     touch yarn.lock
     YARN_GLOBAL_FOLDER=$T/resolving YARN_ENABLE_IMMUTABLE_INSTALLS=false YARN_NPM_MINIMAL_AGE_GATE=0 \
         yarn install --mode=update-lockfile
     carrelfs warm .
     base_files >"$T/files"
-    run -1 grep patch "$T/files"
+    run -1 grep -E 'patch|own' "$T/files"
     agent_runs fresh --no-network -- yarn install --immutable
     [ "$(agent_runs fresh -- yarn node -e 'require("left/added")')" = patched ]
     sed -i 's|left@npm%3A1.0.0|left@someone/repository|' package.json
