@@ -184,3 +184,15 @@ int cfs_tree_resolve(struct cfs_tree *tree, const char *path, struct cfs_entry *
             CFS_TRY(cfs_tree_lookup(tree, out->number, name, out));
     return 0;
 }
+
+int cfs_tree_path(struct cfs_tree *tree, uint64_t number, struct cfs_buf *out)
+{
+    struct cfs_entry entry;
+    CFS_TRY(cfs_tree_get(tree, number, &entry));
+    if (entry.parent) {
+        CFS_TRY(cfs_tree_path(tree, entry.parent, out));
+        cfs_buf_u8(out, '/');
+    }
+    cfs_buf_printf(out, "%s", entry.name);
+    return 0;
+}

@@ -94,18 +94,6 @@ static int add_package(struct widening *widening, const char *path, const struct
     return 0;
 }
 
-static int path_of(struct cfs_tree *tree, const struct cfs_entry *entry, struct cfs_buf *out)
-{
-    if (entry->parent != 0) {
-        struct cfs_entry parent;
-        CFS_TRY(cfs_tree_get(tree, entry->parent, &parent));
-        CFS_TRY(path_of(tree, &parent, out));
-        cfs_buf_u8(out, '/');
-    }
-    cfs_buf_printf(out, "%s", entry->number ? entry->name : "");
-    return 0;
-}
-
 static int widen(struct widening *widening, uint64_t number, const struct cfs_hit_visitor *hits)
 {
     struct cfs_entry entry;
@@ -119,7 +107,7 @@ static int widen(struct widening *widening, uint64_t number, const struct cfs_hi
                         (uintmax_t)number);
     cfs_autobuf struct cfs_buf path = {0};
     const char *purl = NULL;
-    CFS_TRY(path_of(widening->tree, &entry, &path));
+    CFS_TRY(cfs_tree_path(widening->tree, number, &path));
     CFS_TRY(add_package(widening, (const char *)path.data, &entry, &purl));
     if (hits)
         hits->visit(hits->context, (const char *)path.data, &entry, purl);
@@ -225,7 +213,7 @@ int cfs_ranges_add_files(const struct cfs_store *store, const struct cfs_profile
         struct cfs_entry entry;
         cfs_autobuf struct cfs_buf path = {0};
         CFS_TRY(cfs_tree_get(widening.tree, widening.ranges[i].first, &entry));
-        CFS_TRY(path_of(widening.tree, &entry, &path));
+        CFS_TRY(cfs_tree_path(widening.tree, entry.number, &path));
         json_object_set_new_nocheck(paths, (const char *)path.data, json_true());
     }
     return add_to_saved(&widening);

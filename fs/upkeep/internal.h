@@ -2,8 +2,8 @@
 #ifndef CARRELFS_UPKEEP_INTERNAL_H
 #define CARRELFS_UPKEEP_INTERNAL_H
 
+#include "carrelfs/layout.h"
 #include "carrelfs/upkeep.h"
-#include "store/internal.h"
 
 #include <fcntl.h>
 #include <string.h>

@@ -2,19 +2,6 @@
  */
 #include "internal.h"
 
-static int add_base_path(struct cfs_view *view, uint64_t number, struct cfs_buf *path)
-{
-    struct cfs_entry entry;
-    if (cfs_tree_get(view->tree, number, &entry) < 0)
-        return view_damage(view, NULL);
-    if (entry.parent) {
-        CFS_TRY(add_base_path(view, entry.parent, path));
-        cfs_buf_u8(path, '/');
-    }
-    cfs_buf_add(path, entry.name, strlen(entry.name));
-    return 0;
-}
-
 static int add_event(struct cfs_view *view, const struct cfs_audit_event *event)
 {
     int rc = view->audit ? cfs_audit_add(view->audit, event) : 0;
@@ -40,8 +27,8 @@ int view_witness(struct cfs_view *view, enum cfs_audit_kind kind, const struct f
 
     cfs_autobuf struct cfs_buf path = {0};
     (void)cfs_buf_grow(&path, 0);
-    if (in_base)
-        CFS_TRY(add_base_path(view, found->id - 1, &path));
+    if (in_base && cfs_tree_path(view->tree, found->id - 1, &path) < 0)
+        return view_damage(view, NULL);
     struct cfs_content content = {0};
     if (S_ISREG(found->attrs.mode))
         view_content(found, &content);

@@ -98,6 +98,8 @@ int cfs_tree_get(struct cfs_tree *tree, uint64_t number, struct cfs_entry *out);
 int cfs_tree_lookup(struct cfs_tree *tree, uint64_t dir, const char *name, struct cfs_entry *out);
 int cfs_tree_child(struct cfs_tree *tree, uint64_t dir, uint32_t index, struct cfs_entry *out);
 int cfs_tree_resolve(struct cfs_tree *tree, const char *path, struct cfs_entry *out);
+/* Appends an entry's path, which has no leading slash and is empty for the root. */
+int cfs_tree_path(struct cfs_tree *tree, uint64_t number, struct cfs_buf *out);
 /* Forgets the least recently used directory objects until at most `bytes` are kept. It costs
  * nothing when that is so already. Unless `bytes` is 0, one object that would take most of them is
  * kept besides, so that a huge directory is not read again for each request. */
