@@ -119,9 +119,9 @@ int fsck_check_base(struct fsck *fsck, const struct cfs_base *base)
     if (check.problems > LISTED_MAX)
         cfs_strings_addf(fsck->problems, "base %.12s: %ju more entries are damaged", id.text,
                          (uintmax_t)(check.problems - LISTED_MAX));
-    if (check.hidden->range_count)
-        cfs_strings_addf(&fsck->report->notes, "base %.12s hides entries that were damaged",
-                         id.text);
+    cfs_autofree char *note = cfs_format("base %.12s hides entries that were damaged", id.text);
+    if (check.hidden->range_count && !cfs_strings_has(&fsck->report->notes, note))
+        cfs_strings_add(&fsck->report->notes, note);
     check.found->stale |= rc < 0 || check.hidden->range_count;
     return 0;
 }
@@ -152,8 +152,10 @@ static int check_listed(struct fsck *fsck, const struct cfs_digest *id)
 {
     cfs_auto(cfs_base) base = NULL;
     int rc = cfs_base_open(fsck->store, id, &base);
-    if (rc < 0)
-        return rc == -ENOENT ? 0 : rc; /* base rm came first */
+    if (rc == -ENOENT) /* base rm came first */
+        return 0;
+    fsck->base_refused |= rc < 0;
+    CFS_TRY(rc);
     static const enum cfs_hide_reason reasons[] = {CFS_HIDE_REVOKED, CFS_HIDE_EMPTIED};
     for (size_t i = 0; i < CFS_COUNT(reasons); i++) {
         cfs_auto(cfs_revoked) revoked = NULL;

@@ -89,7 +89,7 @@ struct fsck {
     struct upkeep_table blobs;        /* of struct cfs_digest: damaged */
     struct upkeep_table refs;         /* of struct fsck_ref */
     struct upkeep_table bases;        /* of struct fsck_base */
-    bool revocations_wrong;
+    bool revocations_wrong, base_refused;
 };
 
 /* Makes cfs_error() a problem, if `rc` says that something in the store is wrong. Gives other

@@ -133,10 +133,11 @@ static int mend_refs(struct fsck *fsck)
     return 0;
 }
 
-/* A mended pack may show packages that were unreadable when their content was revoked. */
+/* A mended pack may show packages that were unreadable when their content was revoked. Nothing says
+ * that a pack was mended before this run, so it is done every time, unless it is sure to fail. */
 static int mend_revocations(struct fsck *fsck)
 {
-    if (!fsck->revocations_wrong && !fsck->packs.rows)
+    if (fsck->base_refused && !fsck->revocations_wrong && !fsck->packs.rows)
         return 0;
     cfs_auto(cfs_profiles) profiles = NULL;
     CFS_TRY(cfs_profiles_load(fsck->options->config, &profiles));
@@ -153,13 +154,13 @@ int fsck_repair(struct fsck *fsck)
         cfs_progress_report(fsck->options->progress, "repairing packs", repairs->count, 0);
         CFS_TRY(fsck_mend_pack(fsck, pack));
     }
+    CFS_TRY(mend_revocations(fsck)); /* before hidden entries come back */
     for (struct fsck_base *base = NULL; (base = upkeep_table_next(&fsck->bases, base));)
         if (base->stale)
             CFS_TRY(hide_damage(fsck, base));
     for (const struct cfs_digest *blob = NULL; (blob = upkeep_table_next(&fsck->blobs, blob));)
         CFS_TRY(set_blob_aside(fsck, blob));
     CFS_TRY(mend_refs(fsck));
-    CFS_TRY(mend_revocations(fsck));
     if (repairs->count)
         CFS_TRY(cfs_audit_operator(fsck->store, "fsck --repair",
                                    json_pack("{s:I}", "repairs", (json_int_t)repairs->count)));

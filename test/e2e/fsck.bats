@@ -241,7 +241,8 @@ repair() {
     diff -r sound "$revoked"
 }
 
-@test "a package that was revoked while its pack was damaged stays away once that is mended" {
+# revoke_while_damaged [COMMAND]...: COMMAND runs before the pack is whole again.
+revoke_while_damaged() {
     local package=uv/archive-v0/AbCdEfGhIjKlMnOpQrStU
     mkdir -p "tree/$package"
     echo bad >"tree/$package/revoked-file"
@@ -250,10 +251,18 @@ repair() {
     cp -a "$CARRELFS_STORE/packs" backup
     damage_packed revoked-file
     carrelfs revoke "$(digest_of "tree/$package/revoked-file")"
-    carrelfs fsck --repair
+    "$@"
     cp backup/* "$CARRELFS_STORE/packs/"
     carrelfs fsck --repair
     mount_view a
     [ -e a/bystander ]
     [ ! -e "a/$package" ]
+}
+
+@test "a package that was revoked while its pack was damaged stays away once that is mended" {
+    revoke_while_damaged carrelfs fsck --repair
+}
+
+@test "it also stays away if the pack is whole already, as after a repair that was killed" {
+    revoke_while_damaged
 }

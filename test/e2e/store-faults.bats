@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# A failure at each step of making a store, import, gc and key rotation.
+# A failure at each step of making a store, import, gc, repair and key rotation.
 # bats file_tags=slow
 # shellcheck disable=SC2154 # inject_sweep sets inject_status
 
@@ -57,6 +57,44 @@ sweep_gc() {
     inject_sweep "$1" check_gc carrelfs gc --expire-bases 0s
 }
 
+# What a repair decides: the content, what is hidden, and what each view holds.
+repaired_state() {
+    (cd "$CARRELFS_STORE" && find packs blobs damaged revoked views/*/refs -type l -printf '%p %l\n' \
+        -o -type f ! -name '.*' -exec sha256sum {} + | sort)
+}
+
+# A second repair ends where one that met no failure does.
+check_repair() {
+    carrelfs fsck --repair >report
+    diff <(echo "$after") <(repaired_state)
+    [ -z "$(sort report | uniq -d)" ]
+}
+
+# One pack comes back from a view's link. In another, one file has a good copy in a blob and one has
+# none. A view's blob has none.
+sweep_repair() {
+    local pack
+    mkdir first second
+    echo "bytes of a linked pack" >first/linked
+    echo "bytes with a copy" >second/copied
+    echo "bytes with none" >second/alone
+    carrelfs base import first
+    give_view a first/linked second/copied tree/small
+    pack=$(echo "$CARRELFS_STORE"/packs/*)
+    cp -p "$pack" copy
+    mv copy "$pack"
+    carrelfs base use none
+    carrelfs base import second
+    damage_packed "linked pack"
+    damage_packed "with a copy"
+    damage_packed "with none"
+    flip_byte "$(blob_of tree/small)" 3
+    cp -a "$CARRELFS_STORE" trial
+    carrelfs fsck --repair --store trial --json | jq -e '.clean and (.repairs | length) == 6'
+    after=$(CARRELFS_STORE=trial repaired_state)
+    inject_sweep "$1" check_repair carrelfs fsck --repair
+}
+
 @test "import is killed at each step" { sweep_import KILL; }
 @test "import meets EIO at each step" { sweep_import EIO; }
 @test "import meets ENOSPC at each step" { sweep_import ENOSPC; }
@@ -65,6 +103,10 @@ sweep_gc() {
 @test "gc meets EIO at each step" { sweep_gc EIO; }
 @test "gc meets ENOSPC at each step" { sweep_gc ENOSPC; }
 @test "gc meets ENOMEM at each step" { sweep_gc ENOMEM; }
+@test "fsck --repair is killed at each step" { sweep_repair KILL; }
+@test "fsck --repair meets EIO at each step" { sweep_repair EIO; }
+@test "fsck --repair meets ENOSPC at each step" { sweep_repair ENOSPC; }
+@test "fsck --repair meets ENOMEM at each step" { sweep_repair ENOMEM; }
 
 @test "the making of a store is killed at each step" {
     mkdir "$CARRELFS_STORE"
