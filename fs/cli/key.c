@@ -4,6 +4,8 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
+#include <unistd.h>
 
 static int run_export(struct cli *cli)
 {
@@ -45,6 +47,103 @@ static int run_trust(struct cli *cli)
     return CLI_DONE;
 }
 
+/* Counts the bases that each key of `ring` signed. The caller frees the array. */
+static int count_bases(const struct cfs_store *store, const struct cfs_keyring *ring, size_t **out)
+{
+    cfs_autofree struct cfs_digest *ids = NULL;
+    size_t count = 0;
+    CFS_TRY(cfs_base_list(store, &ids, &count));
+    *out = cfs_alloc(ring->count * sizeof **out);
+    for (size_t i = 0; i < count; i++) {
+        cfs_auto(cfs_base) base = NULL;
+        if (cfs_base_open(store, &ids[i], &base) < 0)
+            continue;
+        for (size_t j = 0; j < ring->count; j++)
+            (*out)[j] += memcmp(&ring->keys[j], &base->signed_by, sizeof base->signed_by) == 0;
+    }
+    return 0;
+}
+
+static int run_list(struct cli *cli)
+{
+    cfs_autokeyring struct cfs_keyring own = {0}, ring = {0};
+    cfs_autofree size_t *bases = NULL;
+    if (cli_open_store(cli) < 0 || cfs_store_own_keys(cli->store, &own) < 0 ||
+        cfs_store_keyring(cli->store, &ring) < 0 || count_bases(cli->store, &ring, &bases) < 0)
+        return cli_failed();
+    static const char *const HEADINGS[] = {"KEY", "BASES", "STATE"};
+    struct cli_table table = {.align = "lrl"};
+    for (size_t i = 0; i < CFS_COUNT(HEADINGS); i++)
+        cfs_strings_add(&table.cells, HEADINGS[i]);
+    json_auto_t *keys = json_array();
+    for (size_t i = 0; i < ring.count; i++) {
+        struct cfs_text id = cfs_pubkey_id(&ring.keys[i]);
+        const char *state = i == 0 ? "current" : i < own.count ? "retired" : "trusted";
+        json_array_append_new(keys, json_pack("{s:s, s:I, s:s}", "key_id", id.text, "bases",
+                                              (json_int_t)bases[i], "state", state));
+        cfs_strings_add(&table.cells, id.text);
+        cfs_strings_addf(&table.cells, "%zu", bases[i]);
+        cfs_strings_add(&table.cells, state);
+    }
+    if (cli->json)
+        cli_print_json(cfs_steal(keys));
+    else
+        cli_table_print(&table);
+    cfs_strings_clear(&table.cells);
+    return CLI_DONE;
+}
+
+/* The keys of the store's ring that `text` names, as an id or as a PEM file. */
+static int find_keys(const struct cfs_store *store, const char *text, struct cfs_keyring *out)
+{
+    cfs_autokeyring struct cfs_keyring ring = {0}, file = {0};
+    CFS_TRY(cfs_store_keyring(store, &ring));
+    for (size_t i = 0; i < ring.count; i++)
+        if (strcasecmp(cfs_pubkey_id(&ring.keys[i]).text, text) == 0)
+            cfs_keyring_add(out, &ring.keys[i]);
+    if (out->count)
+        return 0;
+    if (access(text, F_OK) < 0)
+        return cfs_fail(
+            -ENOENT, "'%s' is neither a trusted key's id nor a file; see carrelfs key list", text);
+    CFS_TRY(cfs_keyring_load(&file, AT_FDCWD, text));
+    for (size_t i = 0; i < file.count; i++)
+        if (cfs_keyring_has(&ring, &file.keys[i]))
+            cfs_keyring_add(out, &file.keys[i]);
+    return out->count ? 0
+                      : cfs_fail(-ENOENT, "no key in %s is trusted; see carrelfs key list", text);
+}
+
+static int run_untrust(struct cli *cli)
+{
+    cfs_autokeyring struct cfs_keyring ring = {0};
+    cfs_autofree size_t *bases = NULL;
+    if (cli_open_store(cli) < 0 || find_keys(cli->store, cli->args[0], &ring) < 0 ||
+        count_bases(cli->store, &ring, &bases) < 0)
+        return cli_failed();
+    json_auto_t *ids = json_array();
+    size_t refused = 0;
+    for (size_t i = 0; i < ring.count; i++) {
+        struct cfs_text id = cfs_pubkey_id(&ring.keys[i]);
+        if (cfs_store_untrust(cli->store, &ring.keys[i]) < 0 ||
+            cfs_audit_operator(cli->store, "key untrust", json_pack("{s:s}", "key_id", id.text)) <
+                0)
+            return cli_failed();
+        refused += bases[i];
+        json_array_append_new(ids, json_string(id.text));
+        if (!cli->json)
+            printf("Key %s is no longer trusted.\n", id.text);
+    }
+    if (cli->json)
+        cli_print_json(
+            json_pack("{s:O, s:I}", "key_ids", ids, "refused_bases", (json_int_t)refused));
+    if (refused)
+        cli_note("%zu %s now refused (see `base list`): make another current, unmount and reset "
+                 "their views, and `base rm` them",
+                 refused, refused == 1 ? "base is" : "bases are");
+    return CLI_DONE;
+}
+
 static int run_rotate(struct cli *cli)
 {
     cfs_autokeyring struct cfs_keyring ring = {0};
@@ -78,6 +177,19 @@ CLI_COMMAND(key_trust, .name = "key trust", .usage = "PUB.pem",
             .summary = "Accept bases and provenance that another store signed",
             .details = "PUB.pem is what 'carrelfs key export' printed there.",
             .group = CLI_GROUP_PROVENANCE, .min_args = 1, .max_args = 1, .run = run_trust)
+
+CLI_COMMAND(key_untrust, .name = "key untrust", .usage = "ID|PUB.pem",
+            .summary = "Stop trusting a key that 'key trust' added",
+            .details = "ID is as 'carrelfs key list' shows it. Bases that the key signed are "
+                       "refused from now on, and files that it certified fail 'verify'. A view "
+                       "that is mounted on such a base is still served: unmount it.",
+            .group = CLI_GROUP_PROVENANCE, .min_args = 1, .max_args = 1, .run = run_untrust)
+
+CLI_COMMAND(key_list, .name = "key list", .usage = "",
+            .summary = "List the keys that the store accepts",
+            .details = "STATE is current or retired for the store's own keys, and trusted for "
+                       "those from 'key trust'. BASES counts the bases here that the key signed.",
+            .group = CLI_GROUP_PROVENANCE, .run = run_list)
 
 CLI_COMMAND(key_rotate, .name = "key rotate", .usage = "", .summary = "Replace the store's key",
             .details = "The old public key is kept, so what it signed still verifies.",

@@ -96,6 +96,29 @@ int cfs_store_trust(const struct cfs_store *store, const struct cfs_pubkey *key)
     return save_ring(store, TRUSTED_KEYS, &trusted);
 }
 
+int cfs_store_untrust(const struct cfs_store *store, const struct cfs_pubkey *key)
+{
+    cfs_autoclose int lock = cfs_store_lock(store, CFS_LOCK_KEYS, true);
+    CFS_TRY(lock);
+    cfs_autokeyring struct cfs_keyring own = {0}, trusted = {0}, kept = {0};
+    CFS_TRY(cfs_store_own_keys(store, &own));
+    CFS_TRY(load_trusted(store, &trusted));
+    if (cfs_keyring_has(&own, key))
+        return cfs_fail(-EPERM, "key %s is this store's own, and cannot be untrusted",
+                        cfs_pubkey_id(key).text);
+    if (!cfs_keyring_has(&trusted, key))
+        return cfs_fail(-ENOENT, "key %s is not trusted; see carrelfs key list",
+                        cfs_pubkey_id(key).text);
+    for (size_t i = 0; i < trusted.count; i++)
+        if (memcmp(&trusted.keys[i], key, sizeof *key) != 0)
+            cfs_keyring_add(&kept, &trusted.keys[i]);
+    if (kept.count)
+        return save_ring(store, TRUSTED_KEYS, &kept);
+    /* An empty file would be a damaged one. */
+    CFS_TRY(cfs_remove_tree(store->fd, TRUSTED_KEYS));
+    return cfs_sync_dir(store->fd, "keys");
+}
+
 int cfs_keys_sweep(const struct cfs_store *store)
 {
     cfs_autokeyring struct cfs_keyring own = {0};

@@ -55,6 +55,9 @@ int cfs_store_own_keys(const struct cfs_store *store, struct cfs_keyring *out);
 /* The same, then those that `key trust` added. */
 int cfs_store_keyring(const struct cfs_store *store, struct cfs_keyring *out);
 int cfs_store_trust(const struct cfs_store *store, const struct cfs_pubkey *key);
+/* Takes back cfs_store_trust(). -ENOENT for a key that it did not add, -EPERM for the store's own.
+ */
+int cfs_store_untrust(const struct cfs_store *store, const struct cfs_pubkey *key);
 int cfs_store_rotate(const struct cfs_store *store);
 
 /* ---- Content ----

@@ -188,6 +188,24 @@ rewrite() {
     carrelfs key export --store other | cmp - other.pem
 }
 
+@test "key untrust takes back one trusted key, by id or by file, and never the store's own" {
+    carrelfs key export --store third >third.pem
+    carrelfs key trust --store other store.pem
+    carrelfs key trust --store other third.pem
+    carrelfs key list --store other --json >keys
+    [ "$(jq -c 'map(.state)' keys)" = '["current","trusted","trusted"]' ]
+    refused 1 "this store's own" carrelfs key untrust --store other "$(jq -r '.[0].key_id' keys)"
+    refused 1 "neither a trusted key's id nor a file" carrelfs key untrust --store other 1234
+
+    carrelfs key untrust --store other "$(jq -r '.[2].key_id' keys)"
+    carrelfs verify --store other alice/own
+    carrelfs key untrust --store other store.pem
+    refused 1 "no trusted store key" carrelfs verify --store other alice/own
+    refused 1 "no key in store.pem is trusted" carrelfs key untrust --store other store.pem
+    [ "$(carrelfs key list --store other --json | jq length)" = 1 ]
+    carrelfs fsck --store other
+}
+
 @test "a key file that is not a public key is refused" {
     openssl genpkey -algorithm ed25519 -out private.pem
     refused 1 "holds a private key" carrelfs key trust private.pem
