@@ -50,9 +50,9 @@ core_sources = files(
   'upkeep/repair.c', 'upkeep/report.c', 'upkeep/table.c',
 
   'remote/artifact.c', 'remote/challenge.c', 'remote/check.c', 'remote/http.c', 'remote/jobs.c',
-  'remote/layer.c', 'remote/libcurl.c', 'remote/login-files.c', 'remote/login.c', 'remote/pull.c',
-  'remote/push.c', 'remote/records.c', 'remote/reference.c', 'remote/registry.c',
-  'remote/revocations.c', 'remote/rollback.c', 'remote/session.c',
+  'remote/layer.c', 'remote/libcurl.c', 'remote/login-files.c', 'remote/login.c', 'remote/patch.c',
+  'remote/pull.c', 'remote/push.c', 'remote/records.c', 'remote/reference.c', 'remote/registry.c',
+  'remote/revocations.c', 'remote/rollback.c', 'remote/session.c', 'remote/unpacker.c',
 
   'drill/code.c', 'drill/drill.c', 'drill/image.c', 'drill/probe.c', 'drill/probes-cold.c',
   'drill/probes-held.c', 'drill/probes-host.c', 'drill/probes-inode.c', 'drill/probes-keeper.c',

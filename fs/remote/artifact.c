@@ -8,6 +8,7 @@
 #define BASE_TYPE "application/vnd.carrelfs.base.v1.dsse+json"
 #define REVOCATIONS_TYPE "application/vnd.carrelfs.revocations.v1.dsse+json"
 #define PACK_TYPE "application/vnd.carrelfs.pack.v1+zstd"
+#define PATCH_TYPE "application/vnd.carrelfs.patch.v1+zstd"
 #define PACK_ANNOTATION "vnd.carrelfs.pack"
 
 static bool has_type(const json_t *descriptor, const char *type)
@@ -47,8 +48,10 @@ static int parse_layers(const json_t *layers, struct cfs_artifact *out)
     json_array_foreach (layers, index, layer) {
         if (has_type(layer, REVOCATIONS_TYPE) && out->revocations.size == 0) {
             CFS_TRY(parse_layer(layer, CFS_SIGNED_MAX, &out->revocations));
-        } else if (has_type(layer, PACK_TYPE)) {
-            struct cfs_layer *pack = &out->packs[out->pack_count++];
+        } else if (has_type(layer, PACK_TYPE) || has_type(layer, PATCH_TYPE)) {
+            struct cfs_layer *pack = &out->packs[out->pack_count];
+            pack->position = out->pack_count++;
+            pack->patch = has_type(layer, PATCH_TYPE);
             const json_t *annotations = json_object_get(layer, "annotations");
             CFS_TRY(parse_layer(layer, INT64_MAX, pack));
             CFS_TRY(parse_digest(json_object_get(annotations, PACK_ANNOTATION), &pack->pack));
@@ -94,7 +97,7 @@ char *cfs_artifact_text(const struct cfs_artifact *artifact)
     json_t *layers = json_pack("[o]", describe(REVOCATIONS_TYPE, &artifact->revocations));
     for (size_t i = 0; i < artifact->pack_count; i++) {
         const struct cfs_layer *pack = &artifact->packs[i];
-        json_t *layer = describe(PACK_TYPE, pack);
+        json_t *layer = describe(pack->patch ? PATCH_TYPE : PACK_TYPE, pack);
         json_object_set_new(
             layer, "annotations",
             json_pack("{ss+}", PACK_ANNOTATION, "sha256:", cfs_hex(&pack->pack).text));

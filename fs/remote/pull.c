@@ -66,6 +66,7 @@ static int fetch_signed(struct pull *pull, struct cfs_http *http)
     *pull->transfer = (struct cfs_transfer){.base = pull->base->id,
                                             .manifest = cfs_sha256(manifest.data, manifest.size),
                                             .published = revocations->time,
+                                            .packs = pull->base->pack_count,
                                             .moved_bytes = manifest.size + envelope.size +
                                                            revocations->envelope.size};
     return 0;
@@ -86,10 +87,9 @@ static bool has_pack(const struct cfs_store *store, const struct cfs_pack_info *
            !cfs_pack_is_set_aside(store, &pack->id);
 }
 
-static int64_t pull_pack(void *context, struct cfs_http *http, size_t index)
+static int64_t pull_pack(void *context, struct cfs_http *http, const struct cfs_pack_info *pack)
 {
     const struct pull *pull = context;
-    const struct cfs_pack_info *pack = &pull->base->packs[index];
     if (has_pack(pull->store, pack))
         return 0;
     const struct cfs_layer *layer = cfs_artifact_find(&pull->artifact, &pack->id);
@@ -102,16 +102,43 @@ static int64_t pull_pack(void *context, struct cfs_http *http, size_t index)
     if (fd < 0)
         return cfs_fail_errno("cannot write in %s", pull->scratch->path);
     cfs_auto(cfs_unpacker) unpacker = NULL;
-    CFS_TRY(cfs_unpacker_new(pack, layer, fd, &unpacker));
+    CFS_TRY(cfs_unpacker_new(pull->store, pull->base, pack, layer, fd, &unpacker));
     struct cfs_sink sink = cfs_unpacker_sink(unpacker);
     CFS_TRY(cfs_registry_stream_blob(pull->registry, http, &layer->digest, &sink));
     CFS_TRY(cfs_unpacker_finish(unpacker));
-    CFS_TRY(cfs_layer_remember(pull->store, layer));
+    CFS_TRY(cfs_layer_remember(pull->store, layer, cfs_unpacker_needs(unpacker)));
 
     cfs_autoclose int lock = cfs_store_lock(pull->store, CFS_LOCK_BUILD, true);
     CFS_TRY(lock);
     CFS_TRY(cfs_pack_install(pull->store, pull->scratch->fd, name.text, &pack->id));
     return (int64_t)layer->size;
+}
+
+/* Plain layers come several at once. Patches follow one by one, as the OCI manifest has them. */
+static int pull_packs(struct pull *pull, struct cfs_http *http)
+{
+    const struct cfs_base *base = pull->base;
+    cfs_autofree struct cfs_pack_info *plain = cfs_resize(NULL, base->pack_count, sizeof *plain);
+    cfs_autofree struct cfs_pack_info *patches =
+        cfs_alloc((pull->artifact.pack_count + 1) * sizeof *patches);
+    size_t plain_count = 0, patch_count = 0;
+    for (size_t i = 0; i < base->pack_count; i++) {
+        const struct cfs_layer *layer = cfs_artifact_find(&pull->artifact, &base->packs[i].id);
+        if (layer && layer->patch)
+            patches[layer->position] = base->packs[i];
+        else
+            plain[plain_count++] = base->packs[i];
+    }
+    for (size_t i = 0; i < pull->artifact.pack_count; i++)
+        if (!cfs_digest_is_zero(&patches[i].id))
+            patches[patch_count++] = patches[i];
+    struct cfs_remote_options options = *pull->options;
+    CFS_TRY(cfs_for_each_pack(plain, plain_count, &options, http, "pulling packs", pull_pack, pull,
+                              pull->transfer));
+    options.jobs = 1;
+    return patch_count ? cfs_for_each_pack(patches, patch_count, &options, http, "pulling patches",
+                                           pull_pack, pull, pull->transfer)
+                       : 0;
 }
 
 static bool has_all_packs(const struct pull *pull)
@@ -153,8 +180,10 @@ static int run(struct pull *pull, const char *name)
     CFS_TRY(check_tag(pull));
     CFS_TRY(cfs_scratch_new(pull->store, &pull->scratch));
     for (int round = 0; round < ROUNDS_MAX; round++) {
-        CFS_TRY(cfs_for_each_pack(pull->base, pull->options, http, "pulling packs", pull_pack, pull,
-                                  pull->transfer));
+        int rc = pull_packs(pull, http);
+        if (rc == -ENOLINK && round + 1 < ROUNDS_MAX)
+            continue;
+        CFS_TRY(rc);
         cfs_autoclose int lock = cfs_store_lock(pull->store, CFS_LOCK_BUILD, true);
         CFS_TRY(lock);
         if (has_all_packs(pull))

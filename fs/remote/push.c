@@ -3,6 +3,7 @@
 #include "remote/transfer.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -13,10 +14,14 @@ struct push {
     struct cfs_registry *registry;
     struct cfs_scratch *scratch;
     struct cfs_artifact artifact;
+    struct cfs_buf *needs; /* of each pack's layer */
 };
 
 static void push_clear(struct push *push)
 {
+    for (size_t i = 0; i < push->artifact.pack_count; i++)
+        cfs_buf_clear(&push->needs[i]);
+    free(push->needs);
     cfs_artifact_clear(&push->artifact);
     cfs_scratch_autop(&push->scratch);
     cfs_registry_autop(&push->registry);
@@ -24,12 +29,14 @@ static void push_clear(struct push *push)
     cfs_base_autop(&push->base);
 }
 
-static int64_t push_pack(void *context, struct cfs_http *http, size_t index)
+static int64_t push_pack(void *context, struct cfs_http *http, const struct cfs_pack_info *pack)
 {
     struct push *push = context;
-    const struct cfs_pack_info *pack = &push->base->packs[index];
+    ptrdiff_t index = pack - push->base->packs;
+    struct cfs_buf *needs = &push->needs[index];
     struct cfs_layer *layer = &push->artifact.packs[index];
-    if (cfs_layer_recall(push->store, &pack->id, layer)) {
+    if (cfs_layer_recall(push->store, &pack->id, layer, needs) &&
+        cfs_patch_fits(push->base, needs, NULL)) {
         int has = cfs_registry_has_blob(push->registry, http, &layer->digest);
         if (has != 0)
             return has < 0 ? has : 0;
@@ -39,11 +46,35 @@ static int64_t push_pack(void *context, struct cfs_http *http, size_t index)
         openat(push->scratch->fd, name.text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0 || unlinkat(push->scratch->fd, name.text, 0) < 0)
         return cfs_fail_errno("cannot write in %s", push->scratch->path);
-    CFS_TRY(cfs_layer_make(push->store, pack, fd, layer));
-    CFS_TRY(cfs_layer_remember(push->store, layer));
+    CFS_TRY(cfs_layer_make(push->store, push->base, pack, fd, layer, needs));
+    CFS_TRY(cfs_layer_remember(push->store, layer, needs));
     struct cfs_source source = {.fd = fd, .size = layer->size};
     int sent = cfs_registry_put_blob(push->registry, http, &layer->digest, &source);
     return sent <= 0 ? sent : (int64_t)layer->size;
+}
+
+/* Puts each layer after those that it needs. */
+static int order_layers(struct push *push)
+{
+    size_t count = push->artifact.pack_count;
+    struct cfs_layer *ordered = push->artifact.packs;
+    cfs_autofree struct cfs_layer *layers = cfs_memdup(ordered, count * sizeof *layers);
+    cfs_autofree bool *placed = cfs_alloc(count + 1);
+    for (size_t done = 0; done < count;) {
+        size_t before = done;
+        for (size_t i = 0; i < count; i++) {
+            if (!placed[i] && cfs_patch_fits(push->base, &push->needs[i], placed)) {
+                ordered[done++] = layers[i];
+                placed[i] = true;
+            }
+        }
+        if (done == before)
+            return cfs_fail(
+                -ELOOP,
+                "layers that were pulled need each other: remove %s/remote/layers, and push again",
+                push->store->path);
+    }
+    return 0;
 }
 
 static int push_signed(struct push *push, struct cfs_http *http, const struct cfs_buf *envelope,
@@ -81,11 +112,14 @@ static int run(struct push *push, const struct cfs_reference *reference,
     cfs_auto(cfs_http) http = cfs_http_new(options);
 
     struct cfs_artifact *artifact = &push->artifact;
-    artifact->pack_count = push->base->pack_count;
+    out->packs = artifact->pack_count = push->base->pack_count;
+    push->needs = cfs_alloc((artifact->pack_count + 1) * sizeof *push->needs);
     artifact->packs = cfs_alloc((artifact->pack_count + 1) * sizeof *artifact->packs);
     CFS_TRY(push_signed(push, http, &push->base->envelope, &artifact->base, out));
     CFS_TRY(push_signed(push, http, &push->revocations.envelope, &artifact->revocations, out));
-    CFS_TRY(cfs_for_each_pack(push->base, options, http, "pushing packs", push_pack, push, out));
+    CFS_TRY(cfs_for_each_pack(push->base->packs, artifact->pack_count, options, http,
+                              "pushing packs", push_pack, push, out));
+    CFS_TRY(order_layers(push));
 
     cfs_autofree char *manifest = cfs_artifact_text(artifact);
     if (strlen(manifest) > CFS_ARTIFACT_MAX)

@@ -25,23 +25,38 @@ int cfs_record_save(const struct cfs_store *store, const char *kind, const struc
 }
 
 bool cfs_layer_recall(const struct cfs_store *store, const struct cfs_digest *pack,
-                      struct cfs_layer *out)
+                      struct cfs_layer *out, struct cfs_buf *needs)
 {
     json_auto_t *record = NULL;
     const char *digest = NULL;
     json_int_t size = 0;
+    int patch = 0;
+    json_t *ids = NULL;
     if (cfs_record_load(store, "layers", pack, &record) < 0 ||
-        json_unpack(record, "{ss sI}", "digest", &digest, "size", &size) < 0 || size <= 0)
+        json_unpack(record, "{ss sI sb so}", "digest", &digest, "size", &size, "patch", &patch,
+                    "needs", &ids) < 0 ||
+        size <= 0)
         return false;
-    *out = (struct cfs_layer){.size = (uint64_t)size, .pack = *pack};
+    *out = (struct cfs_layer){.size = (uint64_t)size, .pack = *pack, .patch = patch};
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        const char *id = json_string_value(json_array_get(ids, i));
+        if (!id || cfs_digest_parse(id, cfs_buf_grow(needs, CFS_DIGEST_SIZE)) < 0)
+            return false;
+    }
     return cfs_digest_parse(digest, &out->digest) == 0;
 }
 
-int cfs_layer_remember(const struct cfs_store *store, const struct cfs_layer *layer)
+int cfs_layer_remember(const struct cfs_store *store, const struct cfs_layer *layer,
+                       const struct cfs_buf *needs)
 {
+    json_t *ids = json_array();
+    for (size_t at = 0; at < needs->size; at += CFS_DIGEST_SIZE)
+        json_array_append_new(
+            ids, json_string(cfs_hex((const struct cfs_digest *)(needs->data + at)).text));
     return cfs_record_save(store, "layers", &layer->pack,
-                           json_pack("{ss sI}", "digest", cfs_hex(&layer->digest).text, "size",
-                                     (json_int_t)layer->size));
+                           json_pack("{ss sI sb so}", "digest", cfs_hex(&layer->digest).text,
+                                     "size", (json_int_t)layer->size, "patch", layer->patch,
+                                     "needs", ids));
 }
 
 /* Drops each record in `records` whose namesake in `subjects` is gone. */

@@ -9,19 +9,47 @@
 #ifndef CARRELFS_REMOTE_TRANSFER_H
 #define CARRELFS_REMOTE_TRANSFER_H
 
+#include "carrelfs/layout.h"
 #include "remote/registry.h"
+
+/* A layer's `needs` are the ids of the packs that it cannot be unpacked without. */
+
+/* ---- patch.c ---- */
+
+/* Each zstd frame of a patch follows a header: a skippable frame with the place of its prefix. */
+#define CFS_PATCH_HEADER_SIZE (2 * sizeof(uint32_t) + CFS_PLACE_SIZE)
+#define CFS_PATCH_WINDOW_LOG 27
+#define CFS_PATCH_SHRINK_MAX 2 /* a prefix is at most this many times what it helps to make */
+void cfs_patch_header_put(struct cfs_buf *out, const struct cfs_content *earlier);
+/* The place has the size 0, or is of bounded size and within a pack of `base`. */
+int cfs_patch_header_parse(const void *header, const struct cfs_base *base,
+                           struct cfs_content *out);
+/* Appends a struct cfs_revision for each object of a pack that has an earlier one in `base`. */
+void cfs_patch_plan(const struct cfs_store *store, const struct cfs_base *base,
+                    const struct cfs_digest *pack, struct cfs_buf *out);
+/* Replaces `out` by checked bytes, and adds their pack to `needs`. -ENOLINK if that is not here. */
+int cfs_patch_read_earlier(const struct cfs_store *store, const struct cfs_content *earlier,
+                           struct cfs_buf *out, struct cfs_buf *needs);
+/* Whether `base` has all of `needs`, each marked in `ready` unless that is NULL. */
+bool cfs_patch_fits(const struct cfs_base *base, const struct cfs_buf *needs, const bool *ready);
 
 /* ---- layer.c ---- */
 
-/* Compresses a pack into `fd`, checking it against its name on the way. */
-int cfs_layer_make(const struct cfs_store *store, const struct cfs_pack_info *pack, int fd,
-                   struct cfs_layer *out);
+/* Compresses a pack of `base` into `fd`, checking it against its name on the way. */
+int cfs_layer_make(const struct cfs_store *store, const struct cfs_base *base,
+                   const struct cfs_pack_info *pack, int fd, struct cfs_layer *out,
+                   struct cfs_buf *needs);
+
+/* ---- unpacker.c ---- */
 
 /* Turns a layer back into a pack in `fd`, taking and writing no more than the pack's signed size
- * allows. Blocks of zeros become holes. */
+ * allows. Blocks of zeros become holes. Only a patch uses `store` and `base`, which are borrowed.
+ */
 struct cfs_unpacker;
-int cfs_unpacker_new(const struct cfs_pack_info *pack, const struct cfs_layer *layer, int fd,
+int cfs_unpacker_new(const struct cfs_store *store, const struct cfs_base *base,
+                     const struct cfs_pack_info *pack, const struct cfs_layer *layer, int fd,
                      struct cfs_unpacker **out);
+const struct cfs_buf *cfs_unpacker_needs(const struct cfs_unpacker *unpacker);
 struct cfs_sink cfs_unpacker_sink(struct cfs_unpacker *unpacker);
 /* 0 only if both the layer and the pack are whole and match their digests. */
 int cfs_unpacker_finish(struct cfs_unpacker *unpacker);
@@ -30,12 +58,14 @@ CFS_DEFINE_AUTO(cfs_unpacker, cfs_unpacker_free)
 
 /* ---- jobs.c ---- */
 
-/* Moves base->packs[index], and gives how many bytes that took: 0 if there was no need. */
-typedef int64_t cfs_pack_job(void *context, struct cfs_http *http, size_t index);
-/* Runs `job` for each pack, several at once, and counts into `out`. After a failure, jobs that are
- * under way finish, so that the next transfer has less to do. */
-int cfs_for_each_pack(const struct cfs_base *base, const struct cfs_remote_options *options,
-                      struct cfs_http *http, const char *phase, cfs_pack_job *job, void *context,
+/* Moves one pack, and gives how many bytes that took: 0 if there was no need. */
+typedef int64_t cfs_pack_job(void *context, struct cfs_http *http,
+                             const struct cfs_pack_info *pack);
+/* Runs `job` for each pack in order, options->jobs at once, and counts into `out`. After a failure,
+ * jobs that are under way finish, so that the next transfer has less to do. */
+int cfs_for_each_pack(const struct cfs_pack_info *packs, size_t count,
+                      const struct cfs_remote_options *options, struct cfs_http *http,
+                      const char *phase, cfs_pack_job *job, void *context,
                       struct cfs_transfer *out);
 
 /* ---- records.c ---- */
@@ -47,8 +77,9 @@ int cfs_record_load(const struct cfs_store *store, const char *kind, const struc
 int cfs_record_save(const struct cfs_store *store, const char *kind, const struct cfs_digest *name,
                     json_t *value);
 bool cfs_layer_recall(const struct cfs_store *store, const struct cfs_digest *pack,
-                      struct cfs_layer *out);
-int cfs_layer_remember(const struct cfs_store *store, const struct cfs_layer *layer);
+                      struct cfs_layer *out, struct cfs_buf *needs);
+int cfs_layer_remember(const struct cfs_store *store, const struct cfs_layer *layer,
+                       const struct cfs_buf *needs);
 /* Drops the records of packs and bases that are gone. Needs CFS_LOCK_BUILD. */
 void cfs_records_prune(const struct cfs_store *store);
 

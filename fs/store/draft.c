@@ -89,6 +89,8 @@ int cfs_draft_write(struct cfs_draft *dir, struct cfs_packer *packer)
     }
     cfs_autobuf struct cfs_buf object = {0};
     CFS_TRY(cfs_directory_end(&writer, &object, &dir->entry));
+    struct cfs_content earlier = dir->entry.content;
     dir->entry.content = (struct cfs_content){0};
-    return object.size ? cfs_packer_add_directory(packer, &object, &dir->entry.content) : 0;
+    return object.size ? cfs_packer_add_directory(packer, &object, &earlier, &dir->entry.content)
+                       : 0;
 }

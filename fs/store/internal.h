@@ -39,6 +39,8 @@ int cfs_ref_parse(const char *text, struct cfs_content *content);
 #define CFS_PACK_ROW_SIZE (CFS_DIGEST_SIZE + 2 * sizeof(uint64_t))
 #define CFS_PACK_FOOTER_SIZE (CFS_PACK_BUCKETS * sizeof(uint32_t) + sizeof CFS_PACK_MAGIC - 1)
 #define CFS_PACK_OBJECTS_MAX 65536
+#define CFS_REVISIONS_MAGIC "CFSREVS1"
+#define CFS_REVISION_SIZE (2 * sizeof(uint64_t) + CFS_PLACE_SIZE)
 
 struct cfs_pack_index {
     uint32_t ends[CFS_PACK_BUCKETS]; /* how many digests have a first byte of at most this */
@@ -48,6 +50,8 @@ struct cfs_pack_index {
 int cfs_pack_footer_parse(const void *footer, uint64_t pack_size, struct cfs_pack_index *out);
 int cfs_pack_row_parse(const struct cfs_pack_index *index, const void *row,
                        struct cfs_content *out);
+/* Appends the revisions in `rows`, up to the first bad one. The pack's objects stop at `end`. */
+void cfs_pack_revisions_parse(const void *rows, size_t size, uint64_t end, struct cfs_buf *out);
 /* cfs_pack_find() over every pack that is not set aside. */
 void cfs_packs_find(const struct cfs_store *store, struct cfs_content *items, size_t count);
 

@@ -45,6 +45,39 @@ int cfs_pack_row_parse(const struct cfs_pack_index *index, const void *row, stru
     return 0;
 }
 
+void cfs_place_put(struct cfs_buf *out, const struct cfs_content *content)
+{
+    cfs_buf_add(out, &content->digest, sizeof content->digest);
+    cfs_buf_add(out, &content->pack, sizeof content->pack);
+    cfs_buf_u64(out, content->offset);
+    cfs_buf_u64(out, content->size);
+}
+
+void cfs_place_take(struct cfs_cursor *cursor, struct cfs_content *out)
+{
+    *out = (struct cfs_content){0};
+    cfs_take_into(cursor, &out->digest, sizeof out->digest);
+    cfs_take_into(cursor, &out->pack, sizeof out->pack);
+    out->offset = cfs_take_u64(cursor);
+    out->size = cfs_take_u64(cursor);
+}
+
+void cfs_pack_revisions_parse(const void *rows, size_t size, uint64_t end, struct cfs_buf *out)
+{
+    struct cfs_cursor cursor = {.data = rows, .left = size};
+    for (uint64_t from = 0; cursor.left;) {
+        struct cfs_revision row;
+        row.offset = cfs_take_u64(&cursor);
+        row.size = cfs_take_u64(&cursor);
+        cfs_place_take(&cursor, &row.earlier);
+        if (cursor.bad || row.offset < from || row.offset > end || row.size > end - row.offset ||
+            row.size < CFS_REVISION_MIN || !row.earlier.size || !cfs_content_valid(&row.earlier))
+            return;
+        from = row.offset + row.size;
+        cfs_buf_add(out, &row, sizeof row);
+    }
+}
+
 static int read_exactly(int fd, void *data, size_t size, uint64_t offset)
 {
     ssize_t count = cfs_pread_all(fd, data, size, offset);
@@ -91,6 +124,29 @@ int cfs_pack_objects(int dirfd, const char *prefix, const struct cfs_digest *id,
     for (size_t at = 0; at < rows.size; at += CFS_PACK_ROW_SIZE)
         if (cfs_pack_row_parse(&index, rows.data + at, &(*out)[*count]) == 0)
             (*out)[(*count)++].pack = *id;
+    return 0;
+}
+
+int cfs_pack_revisions(const struct cfs_store *store, const struct cfs_digest *id,
+                       struct cfs_buf *out)
+{
+    struct cfs_pack_index index = {0};
+    cfs_autoclose int fd = open_index(store->fd, cfs_name_of("packs/", id).text, &index);
+    CFS_TRY(fd);
+    uint8_t tail[sizeof(uint32_t) + sizeof CFS_REVISIONS_MAGIC - 1];
+    if (index.start < sizeof tail)
+        return 0;
+    uint64_t end = index.start - sizeof tail;
+    CFS_TRY(read_exactly(fd, tail, sizeof tail, end));
+    struct cfs_cursor cursor = {.data = tail, .left = sizeof tail};
+    uint32_t count = cfs_take_u32(&cursor);
+    size_t size = count * CFS_REVISION_SIZE;
+    if (memcmp(cursor.data, CFS_REVISIONS_MAGIC, cursor.left) != 0 ||
+        count > CFS_PACK_OBJECTS_MAX || size > end)
+        return 0;
+    cfs_autofree void *rows = cfs_resize(NULL, size, 1);
+    CFS_TRY(read_exactly(fd, rows, size, end - size));
+    cfs_pack_revisions_parse(rows, size, end - size, out);
     return 0;
 }
 

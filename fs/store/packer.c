@@ -9,6 +9,9 @@
 #include <uthash.h>
 
 #define PACK_FULL (32 * CFS_MIB)
+/* Directories join the last files, even in a full pack. A pack that had only directories would
+ * leave the next base, and then a push could not send that one's as patches to them. */
+#define DIRECTORIES_FULL (64 * CFS_MIB)
 #define FLUSH_AT CFS_MIB
 
 /* A copy of some content, in a pack of the store or a new one. */
@@ -40,6 +43,9 @@ struct cfs_packer {
     uint64_t written;       /* how much of it is in the file; the rest is pending */
     struct cfs_buf pending; /* and not yet hashed */
     struct cfs_buf rows;    /* of struct cfs_content */
+    struct cfs_buf revisions;
+    bool at_directories; /* no file comes after the first of them */
+    uint64_t files_end;
 };
 
 static size_t finished_count(const struct cfs_packer *packer)
@@ -108,6 +114,7 @@ void cfs_packer_free(struct cfs_packer *packer)
     cfs_buf_clear(&packer->finished);
     cfs_buf_clear(&packer->pending);
     cfs_buf_clear(&packer->rows);
+    cfs_buf_clear(&packer->revisions);
     free(packer);
 }
 
@@ -160,6 +167,10 @@ static int finish(struct cfs_packer *packer)
     size_t count = packer->rows.size / sizeof *rows;
     qsort(rows, count, sizeof *rows, cfs_compare_digests);
     struct cfs_buf *out = &packer->pending;
+    /* Also when there are none, or the last file's bytes could pass for a list. */
+    cfs_buf_add(out, packer->revisions.data, packer->revisions.size);
+    cfs_buf_u32(out, (uint32_t)(packer->revisions.size / CFS_REVISION_SIZE));
+    cfs_buf_add(out, CFS_REVISIONS_MAGIC, strlen(CFS_REVISIONS_MAGIC));
     for (size_t i = 0; i < count; i++) {
         cfs_buf_add(out, &rows[i].digest, sizeof rows[i].digest);
         cfs_buf_u64(out, rows[i].offset);
@@ -176,7 +187,7 @@ static int finish(struct cfs_packer *packer)
     cfs_closep(&packer->fd);
     struct cfs_digest id = cfs_hasher_end(&packer->now.hasher);
     cfs_buf_add(&packer->finished, &id, sizeof id);
-    packer->rows.size = 0;
+    packer->rows.size = packer->revisions.size = 0;
     return 0;
 }
 
@@ -188,10 +199,11 @@ static int check_failure(const struct cfs_packer *packer)
                     strerror(-packer->failure));
 }
 
-int cfs_packer_prepare(struct cfs_packer *packer)
+static int make_room(struct cfs_packer *packer)
 {
     CFS_TRY(check_failure(packer));
-    if (packer->fd >= 0 && (packer->now.size >= PACK_FULL ||
+    uint64_t full = packer->at_directories ? packer->files_end + DIRECTORIES_FULL : PACK_FULL;
+    if (packer->fd >= 0 && (packer->now.size >= full ||
                             packer->rows.size / sizeof(struct cfs_content) >= CFS_PACK_OBJECTS_MAX))
         CFS_TRY(finish(packer));
     if (packer->fd >= 0)
@@ -200,17 +212,25 @@ int cfs_packer_prepare(struct cfs_packer *packer)
                         O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (packer->fd < 0)
         return write_failed(packer);
-    packer->now.size = packer->written = 0;
+    packer->now.size = packer->written = packer->files_end = 0;
     cfs_hasher_init(&packer->now.hasher);
     packer->staged_at = packer->now;
     return 0;
+}
+
+int cfs_packer_prepare(struct cfs_packer *packer)
+{
+    if (!packer->at_directories)
+        packer->files_end = packer->now.size;
+    packer->at_directories = true;
+    return make_room(packer);
 }
 
 int cfs_packer_stage(struct cfs_packer *packer, const struct cfs_source *source,
                      struct cfs_content *out)
 {
     static const uint8_t padding[CFS_ALIGN];
-    CFS_TRY(cfs_packer_prepare(packer));
+    CFS_TRY(make_room(packer));
     uint64_t end = packer->staged_at.size = packer->now.size;
     packer->staged_offset = source->size > CFS_CHUNK ? cfs_align_up(end) : end;
     int rc = append(packer, padding, packer->staged_offset - end);
@@ -311,11 +331,16 @@ int cfs_packer_move(struct cfs_packer *packer, struct cfs_content *content)
 
 /* Never shared by digest: what its zero pack id means depends on where it lies. */
 int cfs_packer_add_directory(struct cfs_packer *packer, const struct cfs_buf *object,
-                             struct cfs_content *out)
+                             const struct cfs_content *earlier, struct cfs_content *out)
 {
     CFS_TRY(cfs_packer_stage(
         packer, &(struct cfs_source){.data = object->data, .size = object->size}, out));
     keep_staged(packer, out);
+    if (CFS_MIN(earlier->size, out->size) >= CFS_REVISION_MIN) {
+        cfs_buf_u64(&packer->revisions, out->offset);
+        cfs_buf_u64(&packer->revisions, out->size);
+        cfs_place_put(&packer->revisions, earlier);
+    }
     return 0;
 }
 

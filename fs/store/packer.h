@@ -24,11 +24,12 @@ void cfs_packer_drop(struct cfs_packer *packer);
 int cfs_packer_move(struct cfs_packer *packer, struct cfs_content *content);
 
 /* For a directory object: `prepare` fixes the pack that it will go into, and `settle` then gives
- * the real id of content's pack, or zero for that one. */
+ * the real id of content's pack, or zero for that one. `earlier` is the object that it replaces,
+ * or has the size 0. */
 int cfs_packer_prepare(struct cfs_packer *packer);
 void cfs_packer_settle(const struct cfs_packer *packer, struct cfs_content *content);
 int cfs_packer_add_directory(struct cfs_packer *packer, const struct cfs_buf *object,
-                             struct cfs_content *out);
+                             const struct cfs_content *earlier, struct cfs_content *out);
 
 /* Finishes the last pack, and moves them all into packs/. */
 int cfs_packer_install(struct cfs_packer *packer);

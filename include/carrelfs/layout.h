@@ -115,6 +115,22 @@ int cfs_pack_objects(int dirfd, const char *prefix, const struct cfs_digest *id,
 /* Fills in `pack` and `offset` of each item whose `pack` is zero and that the index names. */
 void cfs_pack_find(const struct cfs_store *store, const struct cfs_digest *id,
                    struct cfs_content *items, size_t count);
+
+/* A place is content's `digest`, `pack`, `offset` and `size`. Taking one checks nothing. */
+#define CFS_PLACE_SIZE (2 * (CFS_DIGEST_SIZE + sizeof(uint64_t)))
+void cfs_place_put(struct cfs_buf *out, const struct cfs_content *content);
+void cfs_place_take(struct cfs_cursor *cursor, struct cfs_content *out);
+
+/* A directory object in a pack, and the place of the one that it replaced. */
+struct cfs_revision {
+    uint64_t offset, size;
+    struct cfs_content earlier;
+};
+#define CFS_REVISION_MIN 512 /* a smaller object is not worth a row */
+/* Appends a pack's revisions, which are in order and do not overlap. Sets no message. */
+int cfs_pack_revisions(const struct cfs_store *store, const struct cfs_digest *id,
+                       struct cfs_buf *out);
+
 #define CFS_DAMAGED "damaged"
 #define CFS_SET_ASIDE_PREFIX CFS_DAMAGED "/" CFS_PACK_LINK_PREFIX
 

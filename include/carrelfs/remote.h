@@ -54,6 +54,8 @@ struct cfs_layer {
     struct cfs_digest digest;
     uint64_t size;
     struct cfs_digest pack; /* what it claims to unpack to */
+    bool patch;             /* it needs packs whose layers are not patches, or come before it */
+    size_t position;        /* once parsed: among the packs' layers */
 };
 struct cfs_artifact {
     struct cfs_layer base, revocations;

@@ -39,6 +39,13 @@ pull() {
     carrelfs base pull --ca-file "$T/ca.crt" "$@"
 }
 
+copy_with_skopeo() {
+    mkdir certs
+    cp ca.crt certs/
+    skopeo --insecure-policy copy -q --src-cert-dir certs --dest-cert-dir certs \
+        "docker://$REF" "docker://$HOST/$1"
+}
+
 @test "one store warms and pushes, another pulls, and a fresh agent there downloads nothing" {
     start_made_up_npm
     made_up_project project big-one@1.0.0 @scope/two@2.0.0
@@ -63,44 +70,82 @@ pull() {
 @test "a base that skopeo copied to another repository pulls, by tag and by digest" {
     base=$(publish_file a/file 300000)
     digest=$(push "$REF" --json | jq -r .digest)
-    mkdir certs
-    cp ca.crt certs/
-    skopeo --insecure-policy copy -q --src-cert-dir certs --dest-cert-dir certs \
-        "docker://$REF" "docker://$HOST/other/place:v1"
+    copy_with_skopeo other/place:v1
     [ "$(pull "$HOST/other/place:v1")" = "$base" ]
     trust_publisher --store "$T/third"
     [ "$(pull "$HOST/other/place@$digest" --store "$T/third")" = "$base" ]
     carrelfs fsck
 }
 
-@test "a base that adds 1% moves at most 5%, each way, and an unchanged one moves no pack" {
-    # Spread over folders as npm's content is, so that the addition changes most of them.
-    scatter() {
-        python3 - "$@" <<'EOF'
+# scatter DIR COUNT SIZE LAYOUT: files of random bytes, spread over the layout's folders.
+scatter() {
+    python3 - "$@" <<'EOF'
 import os, sys
-for _ in range(int(sys.argv[2])):
-    name = os.urandom(32).hex()
-    folder = f"{sys.argv[1]}/content/{name[:2]}/{name[2:4]}"
-    os.makedirs(folder, exist_ok=True)
-    open(f"{folder}/{name}", "wb").write(os.urandom(8192))
+top, count, size, layout = sys.argv[1:]
+for i in range(int(count)):
+    name = os.urandom(64).hex()
+    folder = {"npm": f"{name[:2]}/{name[2:4]}", "pnpm": f"{i % 256:02x}", "even": i % 50}[layout]
+    os.makedirs(f"{top}/content/{folder}", exist_ok=True)
+    open(f"{top}/content/{folder}/{name}", "wb").write(os.urandom(int(size)))
 EOF
-    }
-    scatter first 2000
-    scatter more 20
-    publisher base import first
-    whole=$(push "$REF" --json | jq .moved_bytes)
-    ((whole > 2000 * 8192))
-    pull "$REF"
+}
 
-    publisher base import more
-    before=$(du -sb registry | cut -f1)
-    pushed=$(push "$REF" --json | jq .moved_bytes)
-    pulled=$(pull "$REF" --json | jq .moved_bytes)
-    grown=$(($(du -sb registry | cut -f1) - before))
-    echo "whole $whole, pushed $pushed, pulled $pulled, registry grew $grown"
-    ((pushed > 20 * 8192 && pushed * 20 <= whole && pulled == pushed && grown * 20 <= whole))
+# The bytes that the registry keeps, and those that its log says it has sent.
+kept() {
+    find registry -name data -printf '%s\n' | jq -s 'add // 0'
+}
+sent() {
+    sed -n 's/.*"GET [^"]*" 200 \([0-9]*\) .*/\1/p' registry.log | jq -s 'add // 0'
+}
+has_sent() {
+    (($(sent) >= $1))
+}
+
+# Pulls, and prints the bytes that the registry sent. It logs a request after it has answered.
+counted_pull() {
+    local before claimed
+    before=$(sent)
+    claimed=$(pull "$REF" --json | jq -e .moved_bytes) &&
+        eventually has_sent $((before + claimed)) && echo $(($(sent) - before))
+}
+
+# adding_one_percent COUNT SIZE LAYOUT: twice over, it moves at most 5% of a full transfer each way.
+adding_one_percent() {
+    local whole round before pushed pulled
+    scatter first "$@"
+    publisher base import first
+    push "$REF"
+    whole=$(counted_pull)
+    ((whole > $1 * $2 && whole == $(kept)))
+    for round in second third; do
+        scatter "$round" $(($1 / 100)) "${@:2}"
+        publisher base import "$round"
+        publisher gc --expire-bases 0s
+        before=$(kept)
+        push "$REF"
+        pushed=$(($(kept) - before))
+        pulled=$(counted_pull)
+        echo "whole $whole, pushed $pushed, pulled $pulled"
+        ((pushed > $1 * $2 / 100 && pushed * 20 <= whole && pulled * 20 <= whole))
+    done
+}
+
+@test "a base that adds 1% moves at most 5%, each way, and an unchanged one moves no pack" {
+    adding_one_percent 2000 8192 npm
     [ "$(push "$REF" --json | jq .moved_packs)" = 0 ]
     [ "$(pull "$REF" --json | jq .moved_packs)" = 0 ]
+}
+
+@test "so does 1% more in each of the 256 folders of a pnpm store" {
+    adding_one_percent 25600 1024 pnpm
+}
+
+@test "so does 1% more in every folder of 2 KiB files, and a new host pulls skopeo's copy of that" {
+    adding_one_percent 5000 2048 even
+    copy_with_skopeo other/place:v1
+    trust_publisher --store "$T/new-host"
+    [ "$(pull "$HOST/other/place:v1" --store "$T/new-host")" = "$(current_base)" ]
+    diff -r store/packs new-host/packs
 }
 
 @test "a wrong password, no login, an unknown CA and a missing tag each say so and change nothing" {

@@ -391,3 +391,106 @@ requests() {
     mount_view agent
     cmp agent/file tree/file
 }
+
+@test "a publisher's bases are refused once its key is untrusted, until it is trusted again" {
+    one_behind
+    [ "$(carrelfs key list --json | jq -c 'map(.bases)')" = '[0,1]' ]
+    [ "$(carrelfs key untrust publisher.pem --json | jq .refused_bases)" = 1 ]
+    pull_fails "not signed by a trusted key"
+    mkdir agent
+    run -1 carrelfs mount agent agent
+    [[ $output == *"is refused"*"a trusted key"* ]]
+    trust_publisher
+    [ "$(pull)" = "$NEWER" ]
+}
+
+# A folder that is large enough to travel as a patch. The host has the base before the addition.
+one_patch_behind() {
+    mkdir -p tree/folder
+    for i in $(seq 50); do
+        echo "$i" >"tree/folder/file-$i"
+    done
+    publisher base import tree
+    push
+    BEFORE=$(pull)
+    NEWER=$(publish_file folder/new 10)
+    push
+    [ "$(patches)" = 1 ]
+}
+
+patches() {
+    jq '[.layers[] | select(.mediaType | test("patch"))] | length' registry/manifests/main
+}
+
+new_host_pulls() {
+    rm -rf new-host
+    trust_publisher --store "$T/new-host"
+    [ "$(pull --store "$T/new-host")" = "$(cat publisher/current)" ]
+}
+
+@test "a chain of patches reaches a new host, also through a mirror, and only in its order" {
+    one_patch_behind
+    for i in 1 2 3 4; do
+        publish_file "folder/more-$i" 10
+    done
+    digest=$(push --json | jq -r .digest)
+    [ "$(patches)" = 5 ]
+    new_host_pulls
+    edit_manifest '.layers |= reverse'
+    pull_fails "it needs packs/*which has not arrived"
+    push
+    pull
+    rm registry/blobs/*
+    [ "$(carrelfs base push --plain-http "$REF" --json | jq -r .digest)" = "$digest" ]
+    new_host_pulls
+}
+
+@test "a patch is made again when the base no longer has the pack that it needed" {
+    one_patch_behind
+    publish_file folder/newer 10
+    push
+    publish_file folder/new 10 # which leaves nothing of the second pack
+    [ "$(push --json | jq -c '[.packs, .moved_packs]')" = '[3,2]' ]
+    [ "$(patches)" = 2 ]
+    new_host_pulls
+}
+
+@test "damage in what a patch needs is named by a pull, which mends it, and spoils no patch" {
+    one_patch_behind
+    damage_packed file-25
+    pull_fails "which it needs, is damaged here*fsck --repair"
+    carrelfs fsck --repair
+    [ "$(pull)" = "$NEWER" ]
+    carrelfs fsck --repair --json | jq -e '.clean and .notes == []'
+
+    { read -r first && read -r second; } < <(jq -r '.layers[1:][].annotations[][7:]' registry/manifests/main)
+    rm "publisher/remote/layers/$second"
+    flip_byte "publisher/packs/$first" "$(grep -abo file-25 "publisher/packs/$first" | cut -d: -f1)"
+    push
+    [ "$(patches)" = 0 ]
+    new_host_pulls
+}
+
+@test "a patch that asks for too much, or for what the base lacks, or unpacks without end is refused" {
+    one_patch_behind
+    # The first frame is the new file, so the second header is the first to name a place.
+    python3 - "$(layer_file 2)" <<'EOF'
+import sys
+layer = open(sys.argv[1], "rb").read()
+start = layer.index(layer[:8], 1)
+header, empty_frame = layer[start : start + 88], bytes.fromhex("28b52ffd2000010000")
+open("greedy", "wb").write((header + empty_frame) * 10)
+open("elsewhere", "wb").write(header[:40] + bytes(32) + header[72:])
+open("beyond", "wb").write(header[:72] + (1 << 63).to_bytes(8, "little") + header[80:])
+open("bomb", "wb").write(header)
+EOF
+    yes | head -c 20M | zstd -q >>bomb
+    replace_layer 2 greedy
+    pull_fails "asks for too much"
+    for layer in elsewhere beyond; do
+        replace_layer 2 "$layer"
+        pull_fails "not in the base's packs"
+    done
+    replace_layer 2 bomb
+    pull_fails "unpacks to more than"
+}

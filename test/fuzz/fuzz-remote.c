@@ -107,19 +107,29 @@ FUZZ_TARGET(artifact, 10000)
 
 static const uint8_t PACK[3 * 4096] = "a pack that is mostly zeros";
 
+/* An input is a layer, and a patch if it starts as one does. */
 static void layer_start(void)
 {
-    uint8_t seed[ZSTD_COMPRESSBOUND(sizeof PACK)];
-    fuzz_seed(seed, ZSTD_compress(seed, sizeof seed, PACK, sizeof PACK, 1));
+    uint8_t frame[ZSTD_COMPRESSBOUND(sizeof PACK)];
+    size_t size = ZSTD_compress(frame, sizeof frame, PACK, sizeof PACK, 1);
+    fuzz_seed(frame, size);
+    cfs_autobuf struct cfs_buf patch = {0};
+    cfs_patch_header_put(&patch, &(struct cfs_content){0});
+    cfs_buf_add(&patch, frame, size);
+    fuzz_seed(patch.data, patch.size);
 }
 
 FUZZ_RUN(layer)
 {
-    const struct cfs_pack_info pack = {cfs_sha256(PACK, sizeof PACK), sizeof PACK};
-    const struct cfs_layer layer = {cfs_sha256(data, size), size, pack.id};
+    struct cfs_pack_info pack = {cfs_sha256(PACK, sizeof PACK), sizeof PACK};
+    const struct cfs_layer layer = {cfs_sha256(data, size), size, pack.id,
+                                    .patch =
+                                        size > 0 && data[0] == (uint8_t)ZSTD_MAGIC_SKIPPABLE_START};
+    const struct cfs_base base = {.packs = &pack, .pack_count = 1};
+    const struct cfs_store store = {.fd = -1};
     cfs_autoclose int fd = memfd_create("pack", MFD_CLOEXEC);
     cfs_auto(cfs_unpacker) unpacker = NULL;
-    if (cfs_unpacker_new(&pack, &layer, fd, &unpacker) < 0)
+    if (cfs_unpacker_new(&store, &base, &pack, &layer, fd, &unpacker) < 0)
         return false;
     struct cfs_sink sink = cfs_unpacker_sink(unpacker);
     bool good = sink.start(sink.context) >= 0 && sink.write(sink.context, data, size / 2) >= 0 &&

@@ -120,6 +120,33 @@ FUZZ_RUN(pack_index)
 }
 FUZZ_TARGET(pack_index, 10000)
 
+static void revisions_start(void)
+{
+    cfs_autobuf struct cfs_buf seed = {0};
+    struct cfs_content earlier = some_content(CFS_KIB);
+    for (uint64_t i = 0; i < 2; i++) {
+        cfs_buf_u64(&seed, i * CFS_KIB);
+        cfs_buf_u64(&seed, CFS_KIB);
+        cfs_place_put(&seed, &earlier);
+    }
+    fuzz_seed(seed.data, seed.size);
+}
+
+FUZZ_RUN(revisions)
+{
+    cfs_autobuf struct cfs_buf list = {0};
+    cfs_pack_revisions_parse(data, size, CFS_MIB, &list);
+    uint64_t end = 0;
+    for (size_t at = 0; at < list.size; at += sizeof(struct cfs_revision)) {
+        const struct cfs_revision *row = (const struct cfs_revision *)(list.data + at);
+        FUZZ_CHECK(row->offset >= end && row->offset <= CFS_MIB &&
+                   row->size <= CFS_MIB - row->offset);
+        end = row->offset + row->size;
+    }
+    return list.size > 0;
+}
+FUZZ_TARGET(revisions, 5000)
+
 static void ref_start(void)
 {
     fuzz_seed_text("BBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBBA:1f00");

@@ -1,6 +1,6 @@
 /* The parsers that face a registry, the unpacker, and the check of a pulled tree. */
 #include "remote/transfer.h"
-#include "support.h"
+#include "store-support.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -187,7 +187,7 @@ START_TEST(a_layer_unpacks_from_pieces_of_any_size_and_after_a_false_start)
     for (size_t step = 1; step < 100 * size; step *= 100) {
         cfs_autoclose int fd = memfd_create("pack", 0);
         cfs_auto(cfs_unpacker) unpacker = NULL;
-        ck_ok(cfs_unpacker_new(&pack, &layer, fd, &unpacker));
+        ck_ok(cfs_unpacker_new(NULL, NULL, &pack, &layer, fd, &unpacker));
         struct cfs_sink sink = cfs_unpacker_sink(unpacker);
         ck_ok(sink.start(sink.context));
         ck_ok(sink.write(sink.context, packed, size - 1));
@@ -198,6 +198,51 @@ START_TEST(a_layer_unpacks_from_pieces_of_any_size_and_after_a_false_start)
         ck_ok(cfs_unpacker_finish(unpacker));
         ck_assert_int_eq(cfs_pread_all(fd, found, SIZE + 1, 0), SIZE);
         ck_assert_int_eq(memcmp(found, plain, SIZE), 0);
+    }
+}
+END_TEST
+
+/* Adds the files `first` to `last` to one folder, and then one that fills a pack if `fill`. */
+static struct cfs_base *add_files(const struct cfs_store *store, int first, int last, bool fill)
+{
+    struct cfs_builder *builder = new_builder(store);
+    for (int i = first; i <= last; i++) {
+        cfs_autofree char *path = cfs_format("folder/%d", i);
+        ck_ok(add_bytes(builder, path, path, strlen(path)));
+    }
+    if (fill) {
+        cfs_autofree void *zeros = cfs_alloc(32 * CFS_MIB);
+        ck_ok(add_bytes(builder, "large", zeros, 32 * CFS_MIB));
+    }
+    return commit_base(builder);
+}
+
+START_TEST(a_patch_is_small_though_the_last_pack_was_full_and_unpacks_from_pieces_of_any_size)
+{
+    cfs_auto(cfs_store) store = new_store();
+    cfs_base_free(add_files(store, 1, 200, true));
+    cfs_auto(cfs_base) base = add_files(store, 201, 201, false);
+    const struct cfs_pack_info *pack =
+        &base->packs[!cfs_digest_equal(&base->packs[0].id, &base->root.content.pack)];
+    cfs_autoclose int made = memfd_create("layer", 0);
+    cfs_autobuf struct cfs_buf needs = {0};
+    struct cfs_layer layer;
+    ck_ok(cfs_layer_make(store, base, pack, made, &layer, &needs));
+    ck_assert_uint_lt(layer.size, pack->size / 10);
+    cfs_autofree uint8_t *bytes = cfs_alloc(layer.size);
+    ck_ok(cfs_pread_all(made, bytes, layer.size, 0));
+
+    cfs_autoclose int fd = memfd_create("pack", 0);
+    cfs_auto(cfs_unpacker) unpacker = NULL;
+    ck_ok(cfs_unpacker_new(store, base, pack, &layer, fd, &unpacker));
+    struct cfs_sink sink = cfs_unpacker_sink(unpacker);
+    for (size_t step = 1; step < 10 * layer.size; step *= 10) {
+        ck_ok(sink.start(sink.context));
+        ck_ok(sink.write(sink.context, bytes, step % layer.size));
+        ck_ok(sink.start(sink.context));
+        for (size_t at = 0; at < layer.size; at += step)
+            ck_ok(sink.write(sink.context, bytes + at, CFS_MIN(step, layer.size - at)));
+        ck_ok(cfs_unpacker_finish(unpacker));
     }
 }
 END_TEST
@@ -238,4 +283,5 @@ TEST_MAIN("remote", a_tree_must_be_what_its_manifest_says, references_are_made_c
           a_token_cannot_add_a_header, the_closest_login_wins_and_no_other_host_gets_it,
           a_credential_helper_is_a_word_and_not_a_path, an_artifact_reads_back,
           a_malformed_artifact_is_refused,
+          a_patch_is_small_though_the_last_pack_was_full_and_unpacks_from_pieces_of_any_size,
           a_layer_unpacks_from_pieces_of_any_size_and_after_a_false_start)
