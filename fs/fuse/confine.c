@@ -92,10 +92,10 @@ static const char *const ALLOWED[] = {
     /* memory */
     "brk", "munmap", "mremap", "madvise", "mlock", "munlock",
     /* threads, signals and time */
-    "futex", "rseq", "set_robust_list", "sched_yield", "sched_getaffinity", "rt_sigaction",
-    "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "restart_syscall", "clock_gettime",
-    "gettimeofday", "time", "clock_nanosleep", "nanosleep", "getrandom", "getpid", "gettid",
-    "getuid", "geteuid", "getegid", "exit", "exit_group"};
+    "futex", "rseq", "set_robust_list", "sched_yield", "getrusage", "sched_getaffinity",
+    "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "sigaltstack", "restart_syscall",
+    "clock_gettime", "gettimeofday", "time", "clock_nanosleep", "nanosleep", "getrandom", "getpid",
+    "gettid", "getuid", "geteuid", "getegid", "exit", "exit_group"};
 
 static int add_rules(scmp_filter_ctx filter)
 {

@@ -7,11 +7,13 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #define REQUEST_MAX (WRITE_MAX + CFS_BLOCK)
 #define LINGER (CFS_MILLISECOND / 20)
+#define LINGER_REST (50 * CFS_MILLISECOND)
 #define BURST_GAP (3 * LINGER)
 /* From Linux 6.9, so not in Debian 12's headers. */
 #define NOTIFY_RESEND 7
@@ -62,13 +64,23 @@ static bool drops_set_id(const struct fuse_in_header *request)
     return (valid & FATTR_KILL_SUIDGID) || !(valid & ~(FATTR_FH | FATTR_LOCKOWNER | FATTR_CTIME));
 }
 
+static long times_displaced(void)
+{
+    struct rusage usage = {0};
+    (void)getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nivcsw;
+}
+
 /* A program that works through many files sends its next request within microseconds, and going to
- * sleep and being woken can take longer than that. */
-static void linger(const struct server *server, int64_t until)
+ * sleep and being woken can take longer than that. Gives false if something else wanted the core:
+ * the scheduler then favours a server that sleeps. */
+static bool linger(const struct server *server, int64_t until)
 {
     struct pollfd kernel = {server->setup->fuse_fd, POLLIN};
+    long before = times_displaced();
     while (poll(&kernel, 1, 0) == 0 && cfs_monotonic() < until)
         (void)sched_yield();
+    return times_displaced() == before;
 }
 
 static void process(struct server *server, void *request, size_t size)
@@ -144,6 +156,7 @@ int server_session_run(struct server *server)
     if (request == MAP_FAILED)
         return cfs_fail_errno("cannot make room for requests");
     ssize_t size = 0;
+    int64_t linger_from = 0;
     for (int64_t answered_at = 0; (size = next_request(server, request)) > 0;) {
         bool in_burst = cfs_monotonic() - answered_at < BURST_GAP;
         /* Requests are answered one at a time, so the one that this is about is done. */
@@ -156,8 +169,8 @@ int server_session_run(struct server *server)
         atomic_store_explicit(&memory->in_flight, 0, memory_order_relaxed);
         atomic_fetch_add_explicit(&memory->answered, 1, memory_order_relaxed);
         answered_at = cfs_monotonic();
-        if (in_burst)
-            linger(server, answered_at + LINGER);
+        if (in_burst && answered_at >= linger_from && !linger(server, answered_at + LINGER))
+            linger_from = answered_at + LINGER_REST;
     }
     (void)munmap(request, REQUEST_MAX);
     return (int)size;
