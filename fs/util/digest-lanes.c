@@ -1,4 +1,5 @@
-/* SHA-256 of sixteen pieces at once, one in each lane of AVX-512 (FIPS 180-4). libcrypto has no
+/* SHA-256 (FIPS 180-4) of several pieces at once: sixteen in the lanes of AVX-512, or two that take
+ * turns at the SHA instructions, which one piece leaves idle half of the time. libcrypto has no
  * public call for this, and hashing one piece after another is what limits a large read. */
 #include "carrelfs/util.h"
 
@@ -6,11 +7,13 @@
 
 #ifdef __x86_64__
 #include <immintrin.h>
+#include <sys/platform/x86.h>
 
 #define BLOCK 64
 #define WORDS 16    /* in a block */
 #define LANES_MIN 6 /* with fewer pieces, libcrypto may be as quick */
 #define AVX512 __attribute__((target("avx512f,avx512bw")))
+#define SHA __attribute__((target("sha,ssse3")))
 #define ROTATE(x, n) ((x) >> (n) | (x) << (32 - (n)))
 
 typedef uint32_t lanes __attribute__((vector_size(CFS_SHA256_LANES * sizeof(uint32_t))));
@@ -88,16 +91,72 @@ AVX512 static void hash_lanes(const uint8_t *data, size_t size, size_t count,
         for (size_t i = 0; i < CFS_DIGEST_SIZE; i++)
             out[piece].bytes[i] = (uint8_t)(state[i / 4][piece] >> (24 - i % 4 * 8));
 }
+
+/* The eight words, as the SHA instructions take them. */
+struct halves {
+    __m128i abef, cdgh;
+};
+
+SHA static inline void compress_pair(struct halves state[2], const uint8_t *blocks, size_t apart)
+{
+    const __m128i big_endian = _mm_set_epi32(0x0c0d0e0f, 0x08090a0b, 0x04050607, 0x00010203);
+    struct halves now[2] = {state[0], state[1]};
+    __m128i words[2][4];
+#pragma GCC unroll 32
+    for (size_t step = 0; step < 2 * CFS_COUNT(ROUND) / 4; step++) {
+        size_t i = step % 2, t = step / 2; /* which piece, and which four rounds */
+        __m128i *w = words[i];
+        if (t < 4) {
+            const __m128i *block = (const __m128i *)(blocks + i * apart);
+            w[t] = _mm_shuffle_epi8(_mm_loadu_si128(block + t), big_endian);
+        } else {
+            __m128i sum = _mm_add_epi32(_mm_sha256msg1_epu32(w[t % 4], w[(t - 3) % 4]),
+                                        _mm_alignr_epi8(w[(t - 1) % 4], w[(t - 2) % 4], 4));
+            w[t % 4] = _mm_sha256msg2_epu32(sum, w[(t - 1) % 4]);
+        }
+        __m128i input = _mm_add_epi32(w[t % 4], _mm_loadu_si128((const __m128i *)ROUND + t));
+        now[i].cdgh = _mm_sha256rnds2_epu32(now[i].cdgh, now[i].abef, input);
+        now[i].abef = _mm_sha256rnds2_epu32(now[i].abef, now[i].cdgh, _mm_srli_si128(input, 8));
+    }
+    for (size_t i = 0; i < 2; i++) {
+        state[i].abef = _mm_add_epi32(state[i].abef, now[i].abef);
+        state[i].cdgh = _mm_add_epi32(state[i].cdgh, now[i].cdgh);
+    }
+}
+
+SHA static void hash_pair(const uint8_t *data, size_t size, struct cfs_digest out[2])
+{
+    static const size_t PLACE[] = {3, 2, 7, 6, 1, 0, 5, 4}; /* of a to h, in struct halves */
+    struct cfs_hasher fresh;
+    cfs_hasher_init(&fresh);
+    uint32_t words[2][CFS_COUNT(PLACE)];
+    for (size_t i = 0; i < CFS_COUNT(PLACE); i++)
+        words[0][PLACE[i]] = words[1][PLACE[i]] = fresh.state.h[i];
+    struct halves state[2];
+    memcpy(state, words, sizeof state);
+    uint8_t padding[BLOCK] = {0x80};
+    uint64_t bits = __builtin_bswap64(size << 3);
+    memcpy(padding + BLOCK - sizeof bits, &bits, sizeof bits);
+    for (size_t offset = 0; offset <= size; offset += BLOCK)
+        compress_pair(state, offset < size ? data + offset : padding, offset < size ? size : 0);
+    memcpy(words, state, sizeof state);
+    for (size_t piece = 0; piece < 2; piece++)
+        for (size_t i = 0; i < CFS_DIGEST_SIZE; i++)
+            out[piece].bytes[i] = (uint8_t)(words[piece][PLACE[i / 4]] >> (24 - i % 4 * 8));
+}
 #endif
 
 void cfs_sha256_each(const uint8_t *data, size_t size, size_t count, struct cfs_digest *out)
 {
+    size_t done = 0;
 #ifdef __x86_64__
     if (count >= LANES_MIN && size % BLOCK == 0 && __builtin_cpu_supports("avx512bw")) {
         hash_lanes(data, size, count, out);
         return;
     }
+    for (; done + 1 < count && size % BLOCK == 0 && CPU_FEATURE_ACTIVE(SHA); done += 2)
+        hash_pair(data + done * size, size, out + done);
 #endif
-    for (size_t i = 0; i < count; i++)
-        out[i] = cfs_sha256(data + i * size, size);
+    for (; done < count; done++)
+        out[done] = cfs_sha256(data + done * size, size);
 }
