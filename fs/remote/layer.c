@@ -116,16 +116,17 @@ int cfs_layer_make(const struct cfs_store *store, const struct cfs_base *base,
 
     cfs_autobuf struct cfs_buf plan = {0};
     cfs_autobuf struct cfs_buf bytes = {0};
+    const struct cfs_buf no_bytes = {0};
     cfs_patch_plan(store, base, &pack->id, &plan);
     for (size_t at = 0; at < plan.size; at += sizeof(struct cfs_revision)) {
         const struct cfs_revision *revision = (const struct cfs_revision *)(plan.data + at);
         if (cfs_patch_read_earlier(store, &revision->earlier, &bytes, needs) < 0)
             continue;
         out->patch = true;
-        CFS_TRY(add_frame(maker, revision->offset, &NOTHING, NULL));
+        CFS_TRY(add_frame(maker, revision->offset, &NOTHING, &no_bytes));
         CFS_TRY(add_frame(maker, revision->offset + revision->size, &revision->earlier, &bytes));
     }
-    CFS_TRY(add_frame(maker, pack->size, &NOTHING, NULL));
+    CFS_TRY(add_frame(maker, pack->size, &NOTHING, &no_bytes));
     (void)posix_fadvise(maker->from, 0, 0, POSIX_FADV_DONTNEED);
     out->digest = cfs_hasher_end(&maker->layer_hasher);
     out->pack = cfs_hasher_end(&maker->pack_hasher);

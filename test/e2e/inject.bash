@@ -18,11 +18,6 @@ restore_store() {
     cp -a "$T/inject.store" "$CARRELFS_STORE"
 }
 
-# For fsck, a read that fails is a finding, and so is on standard output.
-said_why() {
-    [ -s "$T/inject.err" ] || grep -q '^remains: ' "$T/inject.out"
-}
-
 # inject_sweep FAULT CHECK COMMAND...
 #
 # FAULT is KILL or an errno's name. For each call that COMMAND makes of a system call that can meet
@@ -57,7 +52,7 @@ inject_sweep() {
             if [ "$fault" = KILL ]; then
                 [ "$inject_status" = 137 ]
             else
-                [ "$inject_status" = 0 ] || { [ "$inject_status" = 1 ] && said_why; }
+                [ "$inject_status" = 0 ] || { [ "$inject_status" = 1 ] && [ -s "$T/inject.err" ]; }
             fi
             "$check"
             steps=$((steps + 1))

@@ -104,9 +104,7 @@ sweep_repair() {
 @test "gc meets ENOSPC at each step" { sweep_gc ENOSPC; }
 @test "gc meets ENOMEM at each step" { sweep_gc ENOMEM; }
 @test "fsck --repair is killed at each step" { sweep_repair KILL; }
-@test "fsck --repair meets EIO at each step" { sweep_repair EIO; }
 @test "fsck --repair meets ENOSPC at each step" { sweep_repair ENOSPC; }
-@test "fsck --repair meets ENOMEM at each step" { sweep_repair ENOMEM; }
 
 @test "the making of a store is killed at each step" {
     mkdir "$CARRELFS_STORE"

@@ -238,7 +238,7 @@ START_TEST(a_patch_is_small_though_the_last_pack_was_full_and_unpacks_from_piece
     struct cfs_sink sink = cfs_unpacker_sink(unpacker);
     for (size_t step = 1; step < 10 * layer.size; step *= 10) {
         ck_ok(sink.start(sink.context));
-        ck_ok(sink.write(sink.context, bytes, step % layer.size));
+        ck_ok(sink.write(sink.context, bytes, CFS_MIN(step, layer.size / 2)));
         ck_ok(sink.start(sink.context));
         for (size_t at = 0; at < layer.size; at += step)
             ck_ok(sink.write(sink.context, bytes + at, CFS_MIN(step, layer.size - at)));
