@@ -112,3 +112,12 @@ int cfs_dsse_open(const void *envelope, size_t size, const char *type,
         *signed_by = *key;
     return 0;
 }
+
+int cfs_dsse_open_unchecked(const void *envelope, size_t size, const char *type,
+                            struct cfs_buf *payload)
+{
+    __attribute__((cleanup(cfs_envelope_clear))) struct cfs_envelope parsed = {0};
+    CFS_TRY(cfs_envelope_parse(envelope, size, type, &parsed));
+    cfs_buf_add(payload, parsed.payload.data, parsed.payload.size);
+    return 0;
+}

@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static int run_export(struct cli *cli)
@@ -114,6 +115,29 @@ static int find_keys(const struct cfs_store *store, const char *text, struct cfs
                       : cfs_fail(-ENOENT, "no key in %s is trusted; see carrelfs key list", text);
 }
 
+static int stop_at_key(void *ring, const char *path, const struct cfs_entry *entry)
+{
+    (void)path;
+    return S_ISREG(entry->mode) && cfs_keyring_has(ring, &entry->signer->issuer) ? -EKEYREJECTED
+                                                                                 : 0;
+}
+
+/* Adds the id of each base that is still accepted, and has a file that a key of `ring` certified.
+ */
+static int find_derived(const struct cfs_store *store, struct cfs_keyring *ring, json_t *derived)
+{
+    cfs_autofree struct cfs_digest *ids = NULL;
+    size_t count = 0;
+    CFS_TRY(cfs_base_list(store, &ids, &count));
+    for (size_t i = 0; i < count; i++) {
+        cfs_auto(cfs_base) base = NULL;
+        if (cfs_base_open(store, &ids[i], &base) == 0 &&
+            cfs_base_walk(store, base, stop_at_key, ring) == -EKEYREJECTED)
+            json_array_append_new(derived, json_string(cfs_hex(&ids[i]).text));
+    }
+    return 0;
+}
+
 static int run_untrust(struct cli *cli)
 {
     cfs_autokeyring struct cfs_keyring ring = {0};
@@ -134,9 +158,15 @@ static int run_untrust(struct cli *cli)
         if (!cli->json)
             printf("Key %s is no longer trusted.\n", id.text);
     }
+    json_auto_t *derived = json_array();
+    if (find_derived(cli->store, &ring, derived) < 0)
+        return cli_failed();
     if (cli->json)
-        cli_print_json(
-            json_pack("{s:O, s:I}", "key_ids", ids, "refused_bases", (json_int_t)refused));
+        cli_print_json(json_pack("{s:O, s:I, s:O}", "key_ids", ids, "refused_bases",
+                                 (json_int_t)refused, "derived_bases", derived));
+    for (size_t i = 0; i < json_array_size(derived); i++)
+        cli_note("base %.12s is still served, and has that publisher's files: stop using it too",
+                 json_string_value(json_array_get(derived, i)));
     if (refused)
         cli_note("%zu %s now refused (see `base list`): make another current, unmount and reset "
                  "their views, and `base rm` them",
@@ -180,9 +210,12 @@ CLI_COMMAND(key_trust, .name = "key trust", .usage = "PUB.pem",
 
 CLI_COMMAND(key_untrust, .name = "key untrust", .usage = "ID|PUB.pem",
             .summary = "Stop trusting a key that 'key trust' added",
-            .details = "ID is as 'carrelfs key list' shows it. Bases that the key signed are "
-                       "refused from now on, and files that it certified fail 'verify'. A view "
-                       "that is mounted on such a base is still served: unmount it.",
+            .details =
+                "ID is as 'carrelfs key list' shows it. Bases that the key signed are "
+                "refused from now on, and files that it certified fail 'verify'. A view "
+                "that is mounted on such a base is still served: unmount it. So is a base that "
+                "was built on one, which is named. What the key revoked stays revoked, "
+                "until 'revoke --undo --publisher ID'.",
             .group = CLI_GROUP_PROVENANCE, .min_args = 1, .max_args = 1, .run = run_untrust)
 
 CLI_COMMAND(key_list, .name = "key list", .usage = "",

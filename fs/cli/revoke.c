@@ -32,7 +32,8 @@ static void print_table(const json_t *rows, const char *align, const char *const
 
 static int list(struct cli *cli)
 {
-    if (cli->arg_count || cli_value(cli, "principal") || cli_flag(cli, "undo"))
+    if (cli->arg_count || cli_value(cli, "principal") || cli_value(cli, "publisher") ||
+        cli_flag(cli, "undo"))
         return cli_usage(cli, "--list takes nothing else");
     json_auto_t *revoked = NULL;
     if (cli_open_store(cli) < 0 || cfs_revoke_list(cli->store, &revoked) < 0)
@@ -49,6 +50,22 @@ static int list(struct cli *cli)
     return CLI_DONE;
 }
 
+static int undo_publisher(struct cli *cli, const char *key_id)
+{
+    if (cli->arg_count || cli_value(cli, "principal") || !cli_flag(cli, "undo"))
+        return cli_usage(cli, "--publisher goes with --undo, and nothing else");
+    cfs_auto(cfs_profiles) profiles = NULL;
+    if (cli_open_store(cli) < 0 || cfs_profiles_load(&cli->config, &profiles) < 0 ||
+        cfs_revoke_undo_publisher(cli->store, profiles, key_id) < 0)
+        return cli_failed();
+    if (cli->json)
+        cli_print_json(json_pack("{s{ss} sb s[]}", "subject", "publisher", key_id, "revoked", false,
+                                 "warnings"));
+    else
+        printf("Undone, until the next pull of a base that this key signed.\n");
+    return CLI_DONE;
+}
+
 static void print_revoked(const json_t *report)
 {
     const json_t *files = json_object_get(report, "files");
@@ -56,6 +73,8 @@ static void print_revoked(const json_t *report)
     if (json_array_size(files)) {
         printf("Revoked, each with the package that holds it:\n");
         print_table(files, "ll", (const char *const[]){"purl", "path", NULL});
+    } else if (json_object_get(json_object_get(report, "subject"), "principal")) {
+        printf("Revoked. No base holds a file that the operator's log has as promoted from it.\n");
     } else {
         printf("Revoked. No base holds any of it.\n");
     }
@@ -71,6 +90,8 @@ static int run(struct cli *cli)
 {
     if (cli_flag(cli, "list"))
         return list(cli);
+    if (cli_value(cli, "publisher"))
+        return undo_publisher(cli, cli_value(cli, "publisher"));
     struct cfs_subject subject;
     int status = cli_subject(cli, &subject);
     if (status != CLI_DONE)
@@ -98,6 +119,7 @@ static int run(struct cli *cli)
 static const struct cli_option options[] = {
     {"principal", 0, "P", "revoke the files that were promoted from P"},
     {"undo", 0, NULL, "lift that revocation"},
+    {"publisher", 0, "ID", "with --undo: lift all that was pulled under this key"},
     {"list", 0, NULL, "show what is revoked"},
     {0},
 };

@@ -13,6 +13,30 @@
 #define CURRENT "current"
 #define SEQUENCE "sequence"
 
+static int read_manifest(const struct cfs_store *store, const struct cfs_digest *id,
+                         struct cfs_buf *envelope)
+{
+    int rc = cfs_read_file(store->fd, cfs_name_of("bases/", id).text, MANIFEST_MAX, envelope);
+    if (rc == -ENOENT)
+        return cfs_fail(rc, "there is no base %s; see carrelfs base list", cfs_hex(id).text);
+    return rc;
+}
+
+int cfs_base_open_to_hide(const struct cfs_store *store, const struct cfs_digest *id,
+                          struct cfs_base **out)
+{
+    cfs_autobuf struct cfs_buf envelope = {0};
+    cfs_autobuf struct cfs_buf payload = {0};
+    cfs_auto(cfs_base) base = cfs_alloc(sizeof *base);
+    CFS_TRY(read_manifest(store, id, &envelope));
+    CFS_TRY(cfs_dsse_open_unchecked(envelope.data, envelope.size, CFS_TYPE_BASE, &payload));
+    CFS_TRY(cfs_manifest_parse(payload.data, payload.size, base));
+    if (!cfs_digest_equal(&base->id, id))
+        return cfs_fail(-EBADMSG, "its manifest is damaged");
+    *out = cfs_steal(base);
+    return 0;
+}
+
 int cfs_base_open(const struct cfs_store *store, const struct cfs_digest *id, struct cfs_base **out)
 {
     if (cfs_digest_is_zero(id)) {
@@ -21,14 +45,11 @@ int cfs_base_open(const struct cfs_store *store, const struct cfs_digest *id, st
         return 0;
     }
     cfs_autobuf struct cfs_buf envelope = {0};
-    int rc = cfs_read_file(store->fd, cfs_name_of("bases/", id).text, MANIFEST_MAX, &envelope);
-    if (rc == -ENOENT)
-        return cfs_fail(rc, "there is no base %s; see carrelfs base list", cfs_hex(id).text);
-    CFS_TRY(rc);
+    CFS_TRY(read_manifest(store, id, &envelope));
     cfs_autokeyring struct cfs_keyring ring = {0};
     CFS_TRY(cfs_store_keyring(store, &ring));
     cfs_auto(cfs_base) base = NULL;
-    rc = cfs_base_parse(envelope.data, envelope.size, &ring, &base);
+    int rc = cfs_base_parse(envelope.data, envelope.size, &ring, &base);
     if (rc == 0 && !cfs_digest_equal(&base->id, id))
         rc = cfs_fail(-EBADMSG, "its signature is for another base");
     if (rc < 0)

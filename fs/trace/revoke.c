@@ -55,7 +55,7 @@ static int derive(struct change *change, const struct cfs_digest *id)
 {
     cfs_auto(cfs_base) base = NULL;
     struct cfs_hit_visitor hits = {note_file, change};
-    int rc = cfs_base_open(change->store, id, &base);
+    int rc = cfs_base_open_to_hide(change->store, id, &base);
     if (rc == 0)
         rc = cfs_ranges_derive(change->store, change->profiles, base, &change->all,
                                change->files ? &hits : NULL);
@@ -92,7 +92,7 @@ static void hide_files(const struct change *change, const struct cfs_digest *ids
     for (size_t i = 0; i < count; i++) {
         cfs_auto(cfs_base) base = NULL;
         json_array_append_new(found, json_object());
-        if (cfs_base_open(store, &ids[i], &base) == 0)
+        if (cfs_base_open_to_hide(store, &ids[i], &base) == 0)
             (void)cfs_ranges_add_files(store, change->profiles, base, &change->added,
                                        json_array_get(found, i));
     }
@@ -100,7 +100,7 @@ static void hide_files(const struct change *change, const struct cfs_digest *ids
     for (size_t i = 0; i < count; i++) {
         cfs_auto(cfs_base) base = NULL;
         const json_t *paths = json_array_get(found, i);
-        if (json_object_size(paths) && cfs_base_open(store, &ids[i], &base) == 0)
+        if (json_object_size(paths) && cfs_base_open_to_hide(store, &ids[i], &base) == 0)
             (void)cfs_ranges_add_index_files(store, change->profiles, base, paths);
     }
     (void)cfs_mount_refresh_all(store);
@@ -269,6 +269,21 @@ int cfs_revoke_undo(const struct cfs_store *store, const struct cfs_profiles *pr
     *report = json_pack("{so sb sO}", "subject", cfs_subject_json(subject), "revoked", false,
                         "warnings", warnings);
     return 0;
+}
+
+int cfs_revoke_undo_publisher(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                              const char *key_id)
+{
+    auto_change change = {store, profiles};
+    cfs_autoclose int lock = cfs_store_lock(store, CFS_LOCK_BUILD, true);
+    CFS_TRY(lock);
+    json_auto_t *rules = NULL;
+    CFS_TRY(cfs_rules_load(store, &rules));
+    cfs_autofree char *given = cfs_format("key %s", key_id);
+    cfs_autofree char *name = cfs_escape(given);
+    if (!cfs_rules_remove(rules, CFS_RULE_PUBLISHER, name) && !cfs_rules_pending(rules))
+        return cfs_fail(-ENOENT, "nothing is revoked by %s: see `revoke --list`", name);
+    return apply(&change, rules, "revoke undo", json_pack("{ss}", "publisher", name));
 }
 
 int cfs_revoke_again(const struct cfs_store *store, const struct cfs_profiles *profiles)

@@ -76,6 +76,8 @@ void cfs_dsse_envelope(const struct cfs_pubkey *key, const char *type, const voi
 int cfs_dsse_open(const void *envelope, size_t size, const char *type,
                   const struct cfs_keyring *ring, struct cfs_buf *payload,
                   struct cfs_pubkey *signed_by);
+int cfs_dsse_open_unchecked(const void *envelope, size_t size, const char *type,
+                            struct cfs_buf *payload);
 
 /* ---- Provenance ---- */
 

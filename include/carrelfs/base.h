@@ -53,7 +53,11 @@ struct cfs_base {
 /* Reads a manifest and checks its signature against the store's keyring; reads no pack. */
 int cfs_base_open(const struct cfs_store *store, const struct cfs_digest *id,
                   struct cfs_base **out);
-/* The same for a manifest from anywhere. */
+/* Checks the manifest against its id alone. A base whose key is no longer trusted may still be
+ * mounted, so revocations must reach it. */
+int cfs_base_open_to_hide(const struct cfs_store *store, const struct cfs_digest *id,
+                          struct cfs_base **out);
+/* cfs_base_open() for a manifest from anywhere. */
 int cfs_base_parse(const void *envelope, size_t size, const struct cfs_keyring *ring,
                    struct cfs_base **out);
 void cfs_base_free(struct cfs_base *base);

@@ -73,6 +73,9 @@ int cfs_revoke(const struct cfs_store *store, const struct cfs_profiles *profile
                const struct cfs_subject *subject, json_t **report);
 int cfs_revoke_undo(const struct cfs_store *store, const struct cfs_profiles *profiles,
                     const struct cfs_subject *subject, json_t **report);
+/* Lifts all that came from one key, until the next pull of a base that it signed. */
+int cfs_revoke_undo_publisher(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                              const char *key_id);
 int cfs_revoke_list(const struct cfs_store *store, json_t **out);
 /* Fails if the rules are damaged, a change is unfinished, views follow other digests, or a base
  * lacks the ranges that go with them. */

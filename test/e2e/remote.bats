@@ -404,6 +404,31 @@ requests() {
     [ "$(pull)" = "$NEWER" ]
 }
 
+@test "untrust names the bases built on a publisher's, and revocations still reach its mounted one" {
+    publish_file local-bad 100
+    publish_file their-bad 100
+    push
+    pull
+    mount_view agent
+    mine=$(sha256sum <agent/local-bad | cut -c1-64)
+    publisher revoke "$(sha256sum <agent/their-bad | cut -c1-64)"
+    push
+    pull
+    mkdir more
+    echo more >more/file
+    derived=$(carrelfs base import more)
+    carrelfs key untrust publisher.pem --json >untrusted
+    [ "$(jq -r '.derived_bases[]' untrusted)" = "$derived" ]
+
+    carrelfs revoke "$mine"
+    [ -z "$(ls agent)" ]
+    key=$(jq -r '.key_ids[0]' untrusted)
+    refused 2 "goes with --undo" carrelfs revoke --publisher "$key"
+    carrelfs revoke --undo --publisher "$key"
+    [ "$(ls agent)" = their-bad ]
+    refused 1 "nothing is revoked by key" carrelfs revoke --undo --publisher "$key"
+}
+
 # A folder that is large enough to travel as a patch. The host has the base before the addition.
 one_patch_behind() {
     mkdir -p tree/folder
