@@ -11,7 +11,9 @@ int cfs_audit_operator(const struct cfs_store *store, const char *action, json_t
                                    "details", details ? details : json_object());
     const char *principal = entry ? json_string_value(json_object_get(details, "principal")) : NULL;
     if (principal)
-        json_object_set_new(entry, "logged", json_boolean(cfs_audit_has_files(store, principal)));
+        json_object_set_new(entry, "logged",
+                            json_boolean(json_is_true(json_object_get(details, "anchored")) ||
+                                         cfs_audit_has_files(store, principal)));
     cfs_autofree char *text = entry ? json_dumps(entry, JSON_COMPACT) : NULL;
     if (!text)
         return cfs_fail(-EINVAL, "cannot log \"%s\": its details are not valid JSON", action);

@@ -103,16 +103,21 @@ static int change_view(struct cli *cli, int (*change)(const struct cfs_store *, 
     if (status != CLI_DONE)
         return status;
     const char *principal = cli->args[0];
+    struct cfs_view_info info;
+    bool anchored = change == cfs_views_remove &&
+                    cfs_views_info(cli->store, principal, &info) == 0 && info.logged;
     if (change(cli->store, principal) < 0)
         return cli_failed();
 
     json_auto_t *result = json_pack("{s:s}", "principal", principal);
-    struct cfs_view_info info;
     if (change != cfs_views_remove && cfs_views_info(cli->store, principal, &info) == 0)
         json_object_set_new(result, "base",
                             cfs_digest_is_zero(&info.base) ? json_null()
                                                            : json_string(cfs_hex(&info.base).text));
-    if (cfs_audit_operator(cli->store, cli->spec->name, json_copy(result)) < 0) {
+    json_t *details = json_copy(result);
+    if (anchored)
+        json_object_set_new(details, "anchored", json_true());
+    if (cfs_audit_operator(cli->store, cli->spec->name, details) < 0) {
         cli_note("%s is done, but could not be logged: %s", cli->spec->name, cfs_error());
         return CLI_FAILED;
     }

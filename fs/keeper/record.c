@@ -33,6 +33,23 @@ void keeper_record_load(int folder_fd, struct mount_record *out)
             out->phase = i;
 }
 
+int64_t cfs_mount_last_end(const struct cfs_store *store, const char *name, bool note)
+{
+    cfs_autoclose int folder = cfs_views_folder(store, name);
+    struct stat file;
+    if (folder < 0 || fstatat(folder, RECORD_FILE, &file, 0) < 0)
+        return 0;
+    cfs_autoclose int lock = note ? cfs_views_lock(store, name, false) : -1;
+    struct mount_record record;
+    keeper_record_load(folder, &record);
+    if (record.phase == PHASE_ENDED)
+        return file.st_mtim.tv_sec * CFS_SECOND + file.st_mtim.tv_nsec;
+    record.phase = PHASE_ENDED;
+    if (lock >= 0)
+        keeper_record_save(folder, &record);
+    return cfs_now();
+}
+
 /* The file is rewritten in place and never shrinks below a block, so a full disk cannot stop it. */
 void keeper_record_save(int folder_fd, const struct mount_record *record)
 {

@@ -90,6 +90,8 @@ int cfs_unmount(const char *dir)
     struct mount_record record = {0};
     if (behind.keeper_fd >= 0)
         keeper_record_load(behind.folder_fd, &record);
+    else if (behind.server_fd >= 0)
+        (void)snprintf(record.failure, sizeof record.failure, "its keeper had died");
     if (record.failure[0])
         return cfs_fail(-EIO,
                         "%s is unmounted, but its view is not all sealed and saved: %s; the next "

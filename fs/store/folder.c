@@ -204,6 +204,19 @@ int cfs_scratch_new(const struct cfs_store *store, struct cfs_scratch **out)
     return fd;
 }
 
+int cfs_scratch_take(const struct cfs_store *store, int dirfd, const char *name,
+                     struct cfs_scratch **out)
+{
+    cfs_autoclose int fd = cfs_open_dir(dirfd, name);
+    CFS_TRY(fd);
+    cfs_autofree char *path = cfs_format("%s/tmp/%s", store->path, cfs_random_name("").text);
+    if (cfs_flock(fd, LOCK_EX) < 0 || renameat(dirfd, name, AT_FDCWD, path) < 0)
+        return cfs_fail_errno("cannot move %s to %s", name, path);
+    *out = cfs_alloc(sizeof **out);
+    **out = (struct cfs_scratch){.path = cfs_steal(path), .fd = cfs_steal_fd(&fd)};
+    return 0;
+}
+
 void cfs_scratch_free(struct cfs_scratch *scratch)
 {
     if (!scratch)

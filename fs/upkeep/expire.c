@@ -2,6 +2,7 @@
 #include "upkeep/internal.h"
 
 #include "carrelfs/audit.h"
+#include "carrelfs/keeper.h"
 
 /* A scratch view is unlocked for moments between its owner's steps. */
 #define SCRATCH_GRACE (INT64_C(600) * CFS_SECOND)
@@ -65,6 +66,9 @@ static int expire_view(struct gc *gc, const char *name)
     CFS_TRY(cfs_views_info(gc->store, name, &info));
     if (gc->now - info.last_used < age || is_locked(gc->store, name))
         return 0;
+    if (!scratch && age &&
+        gc->now - cfs_mount_last_end(gc->store, name, !gc->options->dry_run) < age)
+        return 0;
     cfs_autofree char *path = cfs_format("views/%s", name);
     gc_count_tree(gc, gc->store->fd, path);
     if (!gc->options->dry_run)
@@ -72,8 +76,9 @@ static int expire_view(struct gc *gc, const char *name)
     cfs_strings_add(&gc->report->views, name);
     if (scratch || gc->options->dry_run)
         return 0;
-    return cfs_audit_operator(gc->store, "view rm",
-                              json_pack("{s:s, s:b}", "principal", name, "expired", true));
+    return cfs_audit_operator(
+        gc->store, "view rm",
+        json_pack("{s:s, s:b, s:b}", "principal", name, "expired", true, "anchored", info.logged));
 }
 
 int gc_expire_views(struct gc *gc)

@@ -53,7 +53,7 @@ int cfs_view_setattr(struct cfs_view *view, const struct cfs_caller *caller, uin
     } else {
         record_node(view_begin(view), node, &attrs);
         /* Go makes a directory writable before it can delete from it. */
-        CFS_TRY(view_commit(view, caller, 0, which == CFS_SET_MODE));
+        CFS_TRY(view_commit(view, caller, 0, which == CFS_SET_MODE ? CHANGE_TIDIES : CHANGE_ADDS));
     }
     return view_stat_id(view, node, out);
 }

@@ -160,7 +160,7 @@ int view_claim(struct cfs_view *view, struct found *found)
         record_node(txn, found->id, &found->attrs);
         record_name(txn, parent.id, found->entry.name, FIRST_COOKIE + found->entry.index,
                     found->id);
-        CFS_TRY(view_commit(view, NULL, 0, true));
+        CFS_TRY(view_commit(view, NULL, 0, CHANGE_TIDIES));
         found->node = view_node(view, found->id);
     }
     found->attrs = found->node->attrs;

@@ -85,10 +85,11 @@ static sqlite3_int64 checksum(const struct cfs_view *view, const void *record, s
 static int open_if_written(const struct cfs_view *view, sqlite3 **db)
 {
     struct stat file;
+    bool folded = fstatat(view->state_fd, FOLDED_FILE, &file, 0) == 0;
     if (fstatat(view->state_fd, INDEX_FILE, &file, 0) < 0)
         return cfs_fail_errno("cannot find " INDEX_FILE);
     if (file.st_size == 0)
-        return 0;
+        return folded ? cfs_fail(-EBADMSG, INDEX_FILE ": it was written, and is now empty") : 0;
     CFS_TRY(index_open(view, db));
     CFS_TRY(run(*db, "BEGIN"));
     cfs_auto(sqlite3_stmt) query = NULL;
@@ -184,7 +185,11 @@ int view_index_write(const struct cfs_view *view, const struct cfs_buf *rows,
     for (size_t i = 0; i < CFS_COUNT(values); i++)
         (void)sqlite3_bind_int64(put_mark, (int)i + 1, (sqlite3_int64)values[i]);
     CFS_TRY(step_once(db, put_mark));
-    return run(db, "COMMIT");
+    CFS_TRY(run(db, "COMMIT"));
+    /* Only a safeguard, so it may fail. */
+    int folded = openat(view->state_fd, FOLDED_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    cfs_closep(&folded);
+    return 0;
 }
 
 int view_index_check(const struct cfs_view *view)

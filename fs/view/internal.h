@@ -223,6 +223,7 @@ int view_open_state(const struct cfs_store *store, const char *name, const char 
 /* ---- folder.c: these need no view ---- */
 
 #define STATE_DIR "state"
+#define FOLDED_FILE "folded"
 #define LOST_FILE "lost"
 #define LOCK_FILE "lock"
 int view_folder_fill(const struct cfs_store *store, int folder_fd, const char *name,
@@ -292,9 +293,19 @@ int view_apply(struct cfs_view *view, const void *records, size_t size);
 
 /* Starts a transaction, to which records are then added. */
 struct cfs_buf *view_begin(struct cfs_view *view);
-/* Journals and applies it. If `freeing`, it may use the room that is kept for a full disk. */
+/* How much a change may use of the room that is kept for a full disk. */
+enum change {
+    CHANGE_ADDS,   /* none */
+    CHANGE_TIDIES, /* all but the last part */
+    CHANGE_VITAL,  /* all: it may give room back, or the view cannot open without it */
+};
+static inline enum change view_removal(const struct attrs *attrs)
+{
+    return attrs->place == PLACE_WORK || attrs->place == PLACE_REF ? CHANGE_VITAL : CHANGE_TIDIES;
+}
+/* Journals and applies it. */
 int view_commit(struct cfs_view *view, const struct cfs_caller *caller, uint64_t answer,
-                bool freeing);
+                enum change change);
 static inline bool view_answered(const struct cfs_view *view, const struct cfs_caller *caller)
 {
     return caller && caller->request && caller->request == view->mark.request;
@@ -305,6 +316,7 @@ int view_recover(struct cfs_view *view);
  * the last one that the view now has ends. */
 int view_replay(struct cfs_view *view, const struct cfs_buf *file, uint64_t *end);
 int view_journal_reserve(struct cfs_view *view, size_t size);
+void view_journal_release(struct cfs_view *view);
 int view_sync(struct cfs_view *view); /* unlocked */
 
 /* ---- index.c and fold.c ---- */

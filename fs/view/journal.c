@@ -8,6 +8,7 @@
 #define FILE_MAX (4 * CFS_GIB)
 /* Kept allocated past the end, so that deleting works on a full disk. */
 #define RESERVE (256 * CFS_KIB)
+#define RESERVE_VITAL (64 * CFS_KIB) /* the last of it */
 #define RESERVE_STEP_MAX (4 * CFS_MIB)
 
 static const char *const FILE_NAMES[] = {"journal.0", "journal.1"};
@@ -25,19 +26,35 @@ struct cfs_buf *view_begin(struct cfs_view *view)
     return &view->txn;
 }
 
-int view_journal_reserve(struct cfs_view *view, size_t size)
+/* Sees that `least` bytes are allocated past the end, and if they are not, asks for `more`. */
+static int allocate(struct cfs_view *view, uint64_t least, uint64_t more)
 {
     struct journal *journal = &view->journal;
     uint64_t end = journal->size[journal->active];
-    if (end + size + RESERVE <= journal->reserved)
+    if (end + least <= journal->reserved)
         return 0;
-    uint64_t more = size + RESERVE + (size ? CFS_MIN(end + RESERVE, RESERVE_STEP_MAX) : 0);
     if (view->io->fallocate(journal->fd[journal->active], FALLOC_FL_KEEP_SIZE, (off_t)end,
                             (off_t)more) < 0 &&
         errno != EOPNOTSUPP)
         return cfs_errno();
     journal->reserved = end + more;
     return 0;
+}
+
+int view_journal_reserve(struct cfs_view *view, size_t size)
+{
+    uint64_t end = view->journal.size[view->journal.active];
+    uint64_t ahead = size ? CFS_MIN(end + RESERVE, RESERVE_STEP_MAX) : 0;
+    return allocate(view, size + RESERVE, size + RESERVE + ahead);
+}
+
+/* A view that is not in use needs no room kept for it, unless it could not get that back. */
+void view_journal_release(struct cfs_view *view)
+{
+    struct journal *journal = &view->journal;
+    uint64_t end = journal->size[journal->active];
+    if (journal->reserved >= end + RESERVE)
+        (void)ftruncate(journal->fd[journal->active], (off_t)end);
 }
 
 static void advance(struct cfs_view *view, uint64_t request, uint64_t answer)
@@ -49,11 +66,13 @@ static void advance(struct cfs_view *view, uint64_t request, uint64_t answer)
     }
 }
 
-static int append(struct cfs_view *view, bool freeing)
+static int append(struct cfs_view *view, enum change change)
 {
     struct journal *journal = &view->journal;
     int rc = view_journal_reserve(view, view->txn.size);
-    if (rc < 0 && !freeing)
+    if (rc < 0 && change == CHANGE_TIDIES)
+        rc = allocate(view, view->txn.size + RESERVE_VITAL, view->txn.size + RESERVE_VITAL);
+    if (rc < 0 && change != CHANGE_VITAL)
         return rc;
     uint64_t end = journal->size[journal->active];
     ssize_t count =
@@ -67,7 +86,7 @@ static int append(struct cfs_view *view, bool freeing)
 }
 
 int view_commit(struct cfs_view *view, const struct cfs_caller *caller, uint64_t answer,
-                bool freeing)
+                enum change change)
 {
     if (view->options.mode == CFS_VIEW_SNAPSHOT)
         return cfs_fail(-EROFS, "a snapshot cannot be changed");
@@ -79,7 +98,7 @@ int view_commit(struct cfs_view *view, const struct cfs_caller *caller, uint64_t
     header[0] = htole64(checksum(view, txn->data, txn->size));
     memcpy(txn->data, header, sizeof header[0]);
 
-    int rc = append(view, freeing);
+    int rc = append(view, change);
     if (rc < 0) {
         cfs_error_set("cannot write the journal: %s", strerror(-rc));
         cfs_log("%s", cfs_error());

@@ -60,7 +60,7 @@ int view_purge(struct cfs_view *view, struct node *dir, const char *text)
         record_drop(txn, child->id);
     else
         view_record_unlinked(view, child, child->attrs.ctime);
-    return view_commit(view, NULL, 0, true);
+    return view_commit(view, NULL, 0, CHANGE_VITAL);
 }
 
 int view_find_to_change(struct cfs_view *view, struct found *dir, const char *text,
@@ -91,12 +91,12 @@ static int find_vacancy(struct cfs_view *view, uint64_t dir, const char *text, s
 
 static int commit_in_dir(struct cfs_view *view, const struct cfs_caller *caller,
                          struct found *parent, const char *text, uint64_t child,
-                         struct timespec now)
+                         struct timespec now, enum change change)
 {
     view_record_link(view, parent->id, &parent->attrs, text, child);
     parent->attrs.mtime = parent->attrs.ctime = now;
     record_node(&view->txn, parent->id, &parent->attrs);
-    return view_commit(view, caller, child, child == NO_CHILD);
+    return view_commit(view, caller, child, change);
 }
 
 /* What root makes is the owner's, so that an operator's touch leaves the cache usable. Any other
@@ -155,7 +155,7 @@ int cfs_view_make(struct cfs_view *view, const struct cfs_caller *caller, uint64
     record_node(txn, id, &attrs);
     if (target_size)
         record_extra(txn, id, EXTRA_TARGET, target, target_size);
-    CFS_TRY(commit_in_dir(view, caller, &parent, name, id, attrs.ctime));
+    CFS_TRY(commit_in_dir(view, caller, &parent, name, id, attrs.ctime, CHANGE_ADDS));
     view->status.written_files += S_ISREG(mode);
     return view_stat_id(view, id, out);
 }
@@ -182,7 +182,7 @@ int cfs_view_link(struct cfs_view *view, const struct cfs_caller *caller, uint64
     CFS_TRY(view_admit(view, file.node, &file.attrs, view_metadata(file.node)));
     file.attrs.ctime = view_stamp(view);
     record_node(view_begin(view), node, &file.attrs);
-    CFS_TRY(commit_in_dir(view, caller, &parent, name, node, file.attrs.ctime));
+    CFS_TRY(commit_in_dir(view, caller, &parent, name, node, file.attrs.ctime, CHANGE_ADDS));
     return view_stat_id(view, node, out);
 }
 
@@ -218,7 +218,7 @@ static int remove_name(struct cfs_view *view, const struct cfs_caller *caller, u
     struct timespec now = view_stamp(view);
     (void)view_begin(view);
     view_record_unlinked(view, child.node, now);
-    return commit_in_dir(view, caller, &parent, name, NO_CHILD, now);
+    return commit_in_dir(view, caller, &parent, name, NO_CHILD, now, view_removal(&child.attrs));
 }
 
 int cfs_view_unlink(struct cfs_view *view, const struct cfs_caller *caller, uint64_t dir,
@@ -242,5 +242,5 @@ void cfs_view_forget(struct cfs_view *view, uint64_t node)
     /* If this fails, the node goes when the view is next opened. */
     view_use(view);
     record_drop(view_begin(view), node);
-    (void)view_commit(view, NULL, 0, true);
+    (void)view_commit(view, NULL, 0, view_removal(&forgotten->attrs));
 }

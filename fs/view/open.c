@@ -73,7 +73,7 @@ static int forget_last_mount(struct cfs_view *view)
             record_drop(txn, node->id);
     if (txn->size == empty && (!view->mark.request || view->mark.request == NO_REQUEST))
         return 0;
-    return view_commit(view, &(struct cfs_caller){.request = NO_REQUEST}, 0, true);
+    return view_commit(view, &(struct cfs_caller){.request = NO_REQUEST}, 0, CHANGE_VITAL);
 }
 
 void cfs_view_forget_all(struct cfs_view *view)
@@ -151,9 +151,7 @@ void cfs_view_free(struct cfs_view *view)
     if (!view)
         return;
     struct journal *journal = &view->journal;
-    /* A view that is not in use needs no room kept for it. */
-    if (journal->reserved)
-        (void)ftruncate(journal->fd[journal->active], (off_t)journal->size[journal->active]);
+    view_journal_release(view);
     view_tables_free(view);
     if (view->audit)
         cfs_audit_free(view->audit);

@@ -33,7 +33,7 @@ static int merge(struct cfs_view *view, const struct found *old, struct found *n
     struct cfs_buf *txn = view_begin(view);
     record_node(txn, new->id, &attrs);
     record_extras(txn, new->id, old->node);
-    return view_commit(view, NULL, 0, false);
+    return view_commit(view, NULL, 0, CHANGE_ADDS);
 }
 
 /* Adds to the transaction what an old base entry needs to stand without its base. */
@@ -85,7 +85,7 @@ static int carry(struct graft *graft, const struct found *old, struct node *dir,
     record_extras(txn, *id, old->node);
     view_record_link(view, dir->id, &parent, text, *id);
     record_node(txn, dir->id, &parent);
-    return view_commit(view, NULL, 0, false);
+    return view_commit(view, NULL, 0, CHANGE_ADDS);
 }
 
 /* Gives 1 if the new base has `text` in `dir`, whether or not it shows. */

@@ -102,7 +102,7 @@ static int commit_rename(struct cfs_view *view, const struct cfs_caller *caller,
     record_node(txn, from->dir.id, &source);
     if (target != &source)
         record_node(txn, to->dir.id, target);
-    return view_commit(view, caller, 0, false);
+    return view_commit(view, caller, 0, CHANGE_ADDS);
 }
 
 int cfs_view_rename(struct cfs_view *view, const struct cfs_caller *caller, uint64_t from_dir,

@@ -186,7 +186,7 @@ static int job_finish(struct cfs_view *view, const struct job *job)
         struct attrs attrs = node->attrs;
         attrs.place = PLACE_REF;
         record_node(view_begin(view), node->id, &attrs);
-        rc = view_commit(view, NULL, 0, false);
+        rc = view_commit(view, NULL, 0, CHANGE_ADDS);
     }
     if (rc >= 0)
         return 0;

@@ -47,15 +47,13 @@ int cfs_views_folder(const struct cfs_store *store, const char *name)
     return fd;
 }
 
-static int move_view(const struct cfs_store *store, const char *name,
-                     const struct cfs_scratch *scratch, bool in, unsigned flags)
+static int install_view(const struct cfs_store *store, const char *name,
+                        const struct cfs_scratch *scratch, unsigned flags)
 {
     cfs_autoclose int views = cfs_open_dir(store->fd, "views");
     if (views < 0)
         return views;
-    int rc = in ? renameat2(scratch->fd, STAGED, views, name, flags)
-                : renameat2(views, name, scratch->fd, STAGED, flags);
-    if (rc < 0 || fsync(views) < 0)
+    if (renameat2(scratch->fd, STAGED, views, name, flags) < 0 || fsync(views) < 0)
         return cfs_fail_errno("cannot change the view of %s", name);
     return 0;
 }
@@ -86,7 +84,7 @@ static int create_view(const struct cfs_store *store, const char *name,
         return bases;
     cfs_auto(cfs_scratch) scratch = NULL;
     CFS_TRY(stage_view(store, name, base, &scratch));
-    int rc = move_view(store, name, scratch, true, RENAME_NOREPLACE);
+    int rc = install_view(store, name, scratch, RENAME_NOREPLACE);
     return rc == -EEXIST ? 0 : rc;
 }
 
@@ -95,8 +93,11 @@ static int load_identity(int folder, struct identity *out, struct cfs_view_info 
     cfs_autoclose int state = cfs_open_dir(folder, STATE_DIR);
     if (state < 0)
         return state;
-    if (info)
+    if (info) {
+        struct stat anchor;
         info->last_used = view_status_load(state, &info->status);
+        info->logged = fstatat(state, CFS_AUDIT_ANCHOR, &anchor, 0) == 0;
+    }
     return view_identity_load(state, out);
 }
 
@@ -209,9 +210,9 @@ int cfs_views_on_base(const struct cfs_store *store, const struct cfs_digest *ba
 }
 
 /* Frees at once the blobs that only this view held. What is missed here, gc finds. */
-static void release_staged(const struct cfs_store *store, const struct cfs_scratch *scratch)
+static void release_refs(const struct cfs_store *store, int dirfd, const char *path)
 {
-    cfs_autoclose int refs = cfs_open_dir(scratch->fd, STAGED "/refs");
+    cfs_autoclose int refs = cfs_open_dir(dirfd, path);
     cfs_autostrings struct cfs_strings names = {0};
     if (refs < 0 || cfs_list_dir(refs, ".", &names) < 0)
         return;
@@ -228,9 +229,12 @@ int cfs_views_remove(const struct cfs_store *store, const char *name)
     if (lock < 0)
         return lock;
     cfs_auto(cfs_scratch) scratch = NULL;
-    CFS_TRY(cfs_scratch_new(store, &scratch));
-    CFS_TRY(move_view(store, name, scratch, false, RENAME_NOREPLACE));
-    release_staged(store, scratch);
+    cfs_autoclose int views = cfs_open_dir(store->fd, "views");
+    CFS_TRY(views);
+    CFS_TRY(cfs_scratch_take(store, views, name, &scratch));
+    if (fsync(views) < 0)
+        return cfs_fail_errno("cannot remove the view of %s", name);
+    release_refs(store, scratch->fd, "refs");
     return 0;
 }
 
@@ -244,9 +248,9 @@ int cfs_views_reset(const struct cfs_store *store, const char *name)
         return bases;
     cfs_auto(cfs_scratch) scratch = NULL;
     CFS_TRY(stage_view(store, name, NULL, &scratch));
-    CFS_TRY(move_view(store, name, scratch, true, RENAME_EXCHANGE));
+    CFS_TRY(install_view(store, name, scratch, RENAME_EXCHANGE));
     cfs_closep(&bases);
-    release_staged(store, scratch);
+    release_refs(store, scratch->fd, STAGED "/refs");
     return 0;
 }
 

@@ -137,6 +137,24 @@ int view_work_create(struct cfs_view *view, struct found *file, uint64_t keep, u
     return cfs_steal_fd(&fd);
 }
 
+/* What a work file has in a hole is from a write that never reached the journal. */
+static int clear_holes(struct cfs_view *view, const struct node *node)
+{
+    struct holes holes;
+    view_holes_load(node, &holes);
+    if (!holes.count)
+        return 0;
+    struct cfs_text name = view_work_name(node->attrs.work);
+    cfs_autoclose int fd = view->io->openat(view->work_fd, name.text, O_RDWR | O_CLOEXEC, 0);
+    int rc = CFS_MIN(fd, 0);
+    for (const struct hole *at = holes.items; rc == 0 && at < holes.items + holes.count; at++)
+        rc = view->io->fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                 (off_t)(at->first * CFS_BLOCK),
+                                 (off_t)((at->end - at->first) * CFS_BLOCK));
+    return rc < 0 && errno != EOPNOTSUPP ? cfs_fail_errno("cannot mend work file %s", name.text)
+                                         : 0;
+}
+
 /* A power cut can leave a work file that was never synced short, or not there. */
 static int reconcile(struct cfs_view *view, struct node *node)
 {
@@ -145,7 +163,7 @@ static int reconcile(struct cfs_view *view, struct node *node)
     if (fstatat(view->work_fd, name.text, &file, 0) < 0 && errno != ENOENT)
         return cfs_fail_errno("cannot find work file %s", name.text);
     if (file.st_size > 0 && (uint64_t)file.st_size >= node->attrs.size)
-        return 0;
+        return clear_holes(view, node);
     struct attrs attrs = node->attrs;
     attrs.size = (uint64_t)file.st_size;
     if (!attrs.size)
@@ -153,7 +171,7 @@ static int reconcile(struct cfs_view *view, struct node *node)
     struct cfs_buf *txn = view_begin(view);
     record_node(txn, node->id, &attrs);
     record_extra(txn, node->id, EXTRA_HOLES, NULL, 0);
-    return view_commit(view, NULL, 0, true);
+    return view_commit(view, NULL, 0, CHANGE_VITAL);
 }
 
 int view_work_reconcile(struct cfs_view *view)

@@ -18,7 +18,9 @@ static int commit_edit(struct cfs_view *view, const struct edit *edit)
     view_holes_record(view, edit->file->node, &edit->holes);
     if (extra_size(edit->file->node, EXTRA_CARRIED))
         record_extra(&view->txn, edit->file->id, EXTRA_CARRIED, NULL, 0);
-    return view_commit(view, edit->caller, edit->size, edit->attrs->size < edit->file->attrs.size);
+    bool shrinks = edit->attrs->size < edit->file->attrs.size;
+    return view_commit(view, edit->caller, edit->size,
+                       shrinks ? view_removal(&edit->file->attrs) : CHANGE_ADDS);
 }
 
 static int edit_inline(struct cfs_view *view, struct edit *edit, uint64_t keep)
@@ -208,7 +210,7 @@ static int fill_holes(struct cfs_view *view, const struct cfs_caller *caller, st
     file->attrs.ctime = view_stamp(view);
     record_node(txn, file->id, &file->attrs);
     view_holes_record(view, file->node, &holes);
-    return view_commit(view, caller, 0, false);
+    return view_commit(view, caller, 0, CHANGE_ADDS);
 }
 
 int cfs_view_fallocate(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,

@@ -172,7 +172,7 @@ static int change_xattr(struct cfs_view *view, const struct cfs_caller *caller, 
     struct cfs_buf *txn = view_begin(view);
     record_node(txn, node, &found.attrs);
     record_extra(txn, node, EXTRA_XATTRS, all.data, all.size);
-    return view_commit(view, caller, 0, !replacement);
+    return view_commit(view, caller, 0, replacement ? CHANGE_ADDS : CHANGE_TIDIES);
 }
 
 int cfs_view_setxattr(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,

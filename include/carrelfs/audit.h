@@ -54,7 +54,8 @@ CFS_DEFINE_AUTO(cfs_audit, cfs_audit_free)
 
 /* Appends to the operator's log, signed and synced. `action` is the command, such as "base use".
  * Takes over the reference to `details`, a JSON object or NULL. If that has a "principal", the
- * record's "logged" says whether that principal's log had begun. */
+ * record's "logged" says whether that principal's log had begun: it has files, or "anchored" is
+ * true. */
 int cfs_audit_operator(const struct cfs_store *store, const char *action, json_t *details);
 
 /* ---- Reading and checking ----

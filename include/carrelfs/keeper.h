@@ -40,6 +40,10 @@ struct cfs_mount_status {
 /* Works for any view, mounted or not. */
 int cfs_mount_status(const struct cfs_store *store, const char *name, struct cfs_mount_status *out);
 
+/* When the last mount of a view that is not mounted ended, or 0 if it had none. One that died did
+ * not say when, so it ends now; with `note`, later calls give this time. */
+int64_t cfs_mount_last_end(const struct cfs_store *store, const char *name, bool note);
+
 /* Each of these asks a mounted view's server and returns when it is done; for a view that is not
  * mounted there is nothing to do. */
 

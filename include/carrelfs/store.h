@@ -37,6 +37,9 @@ struct cfs_scratch {
     int fd;
 };
 int cfs_scratch_new(const struct cfs_store *store, struct cfs_scratch **out);
+/* Makes scratch of a folder in the store, which needs no room on the disk. */
+int cfs_scratch_take(const struct cfs_store *store, int dirfd, const char *name,
+                     struct cfs_scratch **out);
 void cfs_scratch_free(struct cfs_scratch *scratch);
 CFS_DEFINE_AUTO(cfs_scratch, cfs_scratch_free)
 

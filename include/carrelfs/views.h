@@ -28,6 +28,7 @@ struct cfs_view_info {
     struct cfs_digest base;
     int64_t created, last_used;
     bool mounted;
+    bool logged;                   /* its audit log has begun */
     struct cfs_view_status status; /* as last saved; cfs_mount_status() has it live */
 };
 /* Costs the same for any size of view. -ENOENT if there is no such view. */

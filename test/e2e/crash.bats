@@ -127,11 +127,51 @@ has_written() {
     mount_view a
     kill -9 "$(view_field a keeper_pid)"
     head -c 1M /dev/urandom | tee expected >a/large
-    carrelfs umount a
+    refused 1 "not all sealed and saved: its keeper had died" carrelfs umount a
     [ "$(view_field a mounted)" = false ]
     mount_view a
     cmp a/large expected
     eventually is_settled a
+}
+
+@test "a write into a hole that never reached the journal is not read back" {
+    echo '{"seal_delay_ms": 60000}' >config.json
+    mount_view a
+    head -c 1M /dev/urandom | tee expected >a/sparse
+    truncate -s 4M a/sparse expected
+    kill_everything a
+    echo stray | dd of="$(echo store/views/a/state/work/*)" bs=1M seek=2 conv=notrunc
+    carrelfs mount a a
+    cmp a/sparse expected
+}
+
+@test "a view is idle from when gc finds its mount dead, not from when it was last busy" {
+    mount_view a
+    kill_everything a
+    carrelfs umount a
+    backdate() {
+        sed -i -E 's/("(created|saved)": *)[0-9]+/\11/' store/views/a/state/*.json
+        touch -d '2 days ago' store/views/a/mount.json
+    }
+    backdate
+    carrelfs gc --expire-views 1d --json | jq -e '.views == []'
+    carrelfs gc --expire-views 1d --json | jq -e '.views == []'
+    backdate
+    carrelfs gc --expire-views 1d --json | jq -e '.views == ["a"]'
+}
+
+@test "a view whose index was emptied is refused, and keeps what it holds" {
+    mount_view a
+    echo kept >a/file
+    carrelfs umount a
+    mv store/views/a/state/index.db .
+    touch store/views/a/state/index.db
+    run -1 carrelfs fsck
+    [[ $output == *"is now empty"* ]]
+    refused 1 "is now empty" carrelfs mount a a
+    mv index.db store/views/a/state/
+    mount_view a
+    [ "$(cat a/file)" = kept ]
 }
 
 is_saving() {

@@ -82,6 +82,36 @@ can_write() {
     carrelfs fsck
 }
 
+fill_disk() {
+    dd if=/dev/zero of=disk/filler bs=4K oflag=append conv=notrunc || true
+    sync -f disk
+    [ "$(stat -f -c %a disk)" -lt 16 ]
+}
+
+@test "deletes that free nothing leave room for one that does, and view rm needs none" {
+    store_on_disk 32M
+    mount_view a
+    mkdir a/empty
+    (cd a/empty && seq 2000 | xargs touch)
+    head -c 4M /dev/urandom >a/first
+    head -c 4M /dev/urandom >a/second
+    remount_view a
+    fill_disk
+    fails_with "No space left" rm -r a/empty
+    carrelfs umount a || true
+    fill_disk
+    mount_view a
+    rm a/first
+    eventually can_write a/later
+    rm -r a/empty
+    carrelfs umount a
+
+    fill_disk
+    carrelfs view rm a
+    [ "$(stat -f -c %a disk)" -gt 1000 ]
+    carrelfs fsck
+}
+
 @test "a view that cannot be sealed for lack of room says so, and keeps its files" {
     store_on_disk 32M
     mount_view a

@@ -235,6 +235,11 @@ relay() {
     mount_view alice
     for agent in alice bob; do carrelfs umount $agent; done
     mv store/audit/bob evidence
+    carrelfs view rm bob
+    run -1 carrelfs fsck
+    [[ $output == *"audit/bob: the whole log is missing"* ]]
+    mount_view bob
+    carrelfs umount bob
     for agent in alice bob; do carrelfs view reset $agent; done
     carrelfs fsck
 }
