@@ -106,8 +106,14 @@ int cfs_session_script(struct cfs_session *session, const struct cfs_script *scr
         cfs_strings_addf(&kit.variables, "LOCKFILE=%s", script->lockfile);
     if (!script->output)
         cfs_buf_printf(&kit.prelude, "%s", PROGRESS_SCRIPT);
+    const struct cfs_strings *allowed = session->options->allowed_sources;
+    cfs_autobuf struct cfs_buf variable = {0};
+    cfs_buf_printf(&variable, "CARRELFS_ALLOWED_SOURCES=");
+    for (size_t i = 0; allowed && i < allowed->count; i++)
+        cfs_buf_printf(&variable, "%s ", allowed->items[i]);
+    cfs_strings_add(&kit.variables, (char *)variable.data);
     /* However a project words it, no repository is cloned unless the operator allowed a source. */
-    if (!session->options->allowed_sources || !session->options->allowed_sources->count)
+    if (!allowed || !allowed->count)
         cfs_strings_add(&kit.variables, "GIT_ALLOW_PROTOCOL=none");
 
     cfs_autoclose int output = script->output ? memfd_create("output", MFD_CLOEXEC) : -1;

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # npm, pnpm and yarn, on real packages. After a warm, the network is cut.
+# shellcheck disable=SC2030,SC2031
 # bats file_tags=slow
 
 load helpers
@@ -41,8 +42,25 @@ lock_with_pnpm() {
     run ! grep _logs "$T/files"
 }
 
+with_alias_and_link() {
+    mkdir linked
+    echo '{"name": "project", "dependencies": {"ms": "2.1.3", "types": "npm:@types/ms@0.7.34",
+        "linked": "link:linked"}}' >package.json
+}
+
+# keeps_free_text_out SCRIPT: warms pnpm-lock.yaml as sed changes it.
+keeps_free_text_out() {
+    mkdir -p "$T/changed"
+    sed "$1" pnpm-lock.yaml >"$T/changed/pnpm-lock.yaml"
+    run -0 carrelfs warm "$T/changed"
+    [[ $output == *'left out "'*free-text* ]]
+    base_files >"$T/files"
+    run -1 grep -r free-text "$T/files" "$T/base/pnpm"
+}
+
 @test "pnpm 10 installs offline" {
     uses_from_npm pnpm-10 pnpm@10
+    with_alias_and_link
     lock_with_pnpm
     installs_offline_after_warm pnpm-lock.yaml pnpm install --frozen-lockfile
     [ -f "$T/of-fresh/node_modules/ms/index.js" ]
@@ -54,6 +72,7 @@ lock_with_pnpm() {
 @test "pnpm 11 installs offline, also the first of two projects that were warmed at once" {
     uses_from_conda node-22 nodejs=22
     uses_from_npm pnpm-11 pnpm@11
+    with_alias_and_link
     lock_with_pnpm
     mkdir "$T/other"
     echo '{"dependencies": {"is-number": "7.0.0"}}' >"$T/other/package.json"
@@ -68,17 +87,29 @@ lock_with_pnpm() {
     agent_runs second --no-network -- pnpm install --frozen-lockfile
     [ -f "$T/of-fresh/node_modules/ms/index.js" ]
     [ -f "$T/of-second/node_modules/is-number/index.js" ]
+    keeps_free_text_out 's|^  ms@2.1.3:$|&\n    id: free-text@1.0.0|'
 }
 
-@test "pnpm's hooks do not run, and a tarball from elsewhere is refused" {
+@test "pnpm's hooks do not run, and a tarball cannot be from elsewhere or have another's name" {
     uses_from_npm pnpm-10 pnpm@10
     lock_with_pnpm
     echo 'throw new Error("the hook ran")' >.pnpmfile.cjs
     sed -i 's|^    resolution: .*|&\n    deprecated: See https://example.test/why|' pnpm-lock.yaml
     carrelfs warm .
-    sed -i 's|resolution: {|&tarball: http://elsewhere.invalid/ms.tgz, |' pnpm-lock.yaml
-    run -1 carrelfs warm .
-    [[ $output == *elsewhere.invalid*--allow-source* ]]
+    local form url=${registry%/}/ms/-/ms-2.1.3.tgz
+    keeps_free_text_out "s/ ms\([@:]\)/ free-text\1/; /^  free-text@.*:\$/{n; s|}|, tarball: $url}|}"
+
+    cp pnpm-lock.yaml "$T/honest"
+    for form in http://127.0.0.1:1/ms.tgz //127.0.0.1:1/ms.tgz "'ms.tgz'" file:ms.tgz; do
+        sed "s|resolution: {|&tarball: $form, |" "$T/honest" >pnpm-lock.yaml
+        run -1 carrelfs warm .
+        [[ $output == *'ms.tgz" is outside the registries'*--allow-source* ]]
+    done
+    for form in '"tarball": ms.tgz' '? tarball : ms.tgz' '[tarball]: ms.tgz' 'tarball:\n      ms.tgz' \
+        'a: \&- b' '!<tag:yaml.org,2002:str> a: b'; do
+        sed "s|resolution: {|&$form, |" "$T/honest" >pnpm-lock.yaml
+        refused 1 "is YAML that pnpm does not write" carrelfs warm .
+    done
 }
 
 @test "yarn 1 installs offline, and fetches a revoked package again" {
