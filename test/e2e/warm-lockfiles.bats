@@ -80,14 +80,20 @@ installs_with_no_request() {
     printf '%s\n' 'diff --git a/added.js b/added.js' 'new file mode 100644' '--- /dev/null' \
         '+++ b/added.js' '@@ -0,0 +1 @@' '+console.log("patched")' >.yarn/patches/a.patch
     echo '{"dependencies": {"left": "patch:left@npm%3A1.0.0#~/.yarn/patches/a.patch", "@scope/right": "*",
-            "listed": "catalog:", "own": "file:./own"},
+            "listed": "catalog:", "resolve": "1.0.0", "own": "file:./own"},
         "resolutions": {"@scope/right": "patch:@scope/right@1.0.0#./.yarn/patches/a.patch"}}' >package.json
     touch yarn.lock
     YARN_GLOBAL_FOLDER=$T/resolving YARN_ENABLE_IMMUTABLE_INSTALLS=false YARN_NPM_MINIMAL_AGE_GATE=0 \
         yarn install --mode=update-lockfile
-    carrelfs warm .
+    mkdir "$T/changed"
+    echo '{"dependencies": {"left": "1.0.0"}}' >"$T/changed/package.json"
+    printf '%s\n' '__metadata:' "$(grep -m1 '^  version' yarn.lock)" '' '"left@npm:1.0.0":' '  version: 1.0.0' \
+        '  resolution: "left@npm:1.0.0"' '  dependencies:' \
+        '    free-text: "patch:left@npm%3A1.0.0#optional!builtin<compat/resolve>"' \
+        '  languageName: node' '  linkType: hard' >"$T/changed/yarn.lock"
+    carrelfs warm . "$T/changed"
     base_files >"$T/files"
-    run -1 grep -E 'patch|own' "$T/files"
+    run -1 grep -E 'patch|own|free-text' "$T/files"
     agent_runs fresh --no-network -- yarn install --immutable
     [ "$(agent_runs fresh -- yarn node -e 'require("left/added")')" = patched ]
     sed -i 's|left@npm%3A1.0.0|left@someone/repository|' package.json
@@ -97,7 +103,10 @@ installs_with_no_request() {
 @test "with resolved, npm needs neither prefer-offline nor the variable that it warns of" {
     with_registry
     made_up_project . left@1.0.0
+    sed -i 's/\.tgz"/.tgz#0123456789abcdef"/' package-lock.json
     carrelfs warm .
+    base_files >"$T/files"
+    run -1 grep -r 0123456789abcdef "$T/base/npm"
     run -0 agent_runs fresh --env npm_config_prefer_offline=false --env npm_config_store_dir= \
         --no-network -- npm ci --no-audit --fetch-retries=0
     [[ $output != *warn* ]]
@@ -131,17 +140,29 @@ installs_with_no_request() {
     uses_from_npm yarn-1 yarn@1
     with_registry
     export YARN_REGISTRY=$npm_config_registry
-    echo '{"dependencies": {"left": "1.0.0", "other": "npm:@scope/right@1.0.0"}}' >package.json
+    echo '{"dependencies": {"left": "1.0.0", "@scope/a.b": "1.0.0", "free-text": "npm:right@1.0.0"}}' >package.json
     yarn install --cache-folder "$T/resolving"
+    rm -r node_modules
     cp yarn.lock "$T/honest"
     sed -i '/^left@/,/^$/{s|left/-/left-1.0.0.tgz[^"]*|wrong/-/wrong-1.0.0.tgz|; /integrity/d}' yarn.lock
     run -0 carrelfs warm yarn.lock
     [[ $output == *'left out "npm-left-1.0.0'* ]]
     base_files >"$T/files"
-    run -1 grep npm-left "$T/files"
-    sed 's|"other@|"@a/../../planted@|' "$T/honest" >yarn.lock
+    run -1 grep -E 'npm-left|free-text' "$T/files"
+    sed 's|"free-text@|"@a/../../planted@|' "$T/honest" >yarn.lock
     refused 1 "leads out of" carrelfs warm yarn.lock
-    cp "$T/honest" yarn.lock
+    sed '/^left@/,/^$/s|integrity \(.*\)|integrity "\1 sha1-FreeText"|' "$T/honest" >yarn.lock
     carrelfs warm yarn.lock
-    agent_runs fresh --env YARN_REGISTRY --no-network -- yarn install --frozen-lockfile --offline
+    base_files >"$T/files"
+    run -1 grep -r FreeText "$T/base/yarn"
+    cp "$T/honest" yarn.lock
+    : >"$T/npm-registry/log"
+    agent_runs fresh --env YARN_REGISTRY -- yarn install --frozen-lockfile
+    [ "$(grep tgz "$T/npm-registry/log")" = /right/-/right-1.0.0.tgz ]
+
+    # The second entry stops the warm before anything is fetched.
+    printf '%s@1:\n  resolved "%s/a.tgz"\n' a https://registry.npmjs.org b http://127.0.0.1:1 >yarn.lock
+    refused 1 'npmjs.org/a.tgz" is outside' carrelfs warm yarn.lock
+    refused 1 '127.0.0.1:1/a.tgz" is outside' env -i PATH="$PATH" HOME="$HOME" \
+        CARRELFS_STORE="$CARRELFS_STORE" CARRELFS_CONFIG="$CARRELFS_CONFIG" carrelfs warm yarn.lock
 }
