@@ -246,6 +246,7 @@ static int read_recipe(struct reader *reader, json_t *value, void *out)
         {"lockfiles", read_wholes, offsetof(struct cfs_recipe, lockfiles), false},
         {"containing", read_search, offsetof(struct cfs_recipe, containing), false},
         {"manifests", read_wholes, offsetof(struct cfs_recipe, manifests), false},
+        {"skip", read_search, offsetof(struct cfs_recipe, skip), false},
         {"includes", read_search, offsetof(struct cfs_recipe, includes), false},
         {"manifest_keys", read_texts, offsetof(struct cfs_recipe, manifest_keys), false},
         {"tools", read_texts, offsetof(struct cfs_recipe, tools), false},
@@ -322,6 +323,7 @@ static void free_recipe(struct cfs_recipe *recipe)
     cfs_patterns_clear(&recipe->manifests);
     cfs_patterns_clear(&recipe->operator_variables);
     cfs_pattern_free(recipe->containing);
+    cfs_pattern_free(recipe->skip);
     cfs_pattern_free(recipe->includes);
     cfs_strings_clear(&recipe->manifest_keys);
     cfs_strings_clear(&recipe->tools);

@@ -162,6 +162,25 @@ static int parse_json(const struct cfs_strings *keys, struct cfs_buf *text, json
     return 0;
 }
 
+static void remove_skipped(const struct staging *staging, const char *path, struct cfs_buf *text)
+{
+    struct cfs_pattern *pattern = staging->project->profile->recipe->skip;
+    cfs_autofree char *before = (char *)text->data;
+    cfs_autofree char *shown_path = cfs_escape(path);
+    size_t size = text->size, at = 0;
+    *text = (struct cfs_buf){0};
+    while (cfs_pattern_find(pattern, before, size, at) > 0 && cfs_pattern_end(pattern) > at) {
+        cfs_buf_printf(text, "%.*s", (int)(cfs_pattern_start(pattern) - at), before + at);
+        at = cfs_pattern_end(pattern);
+        cfs_autofree char *skipped = cfs_pattern_group(pattern, NULL);
+        cfs_autofree char *shown = cfs_escape(skipped);
+        cfs_session_note(staging->sources->session,
+                         "skipping \"%s\" in %s/%s: it is not from a registry", shown,
+                         staging->project->dir, shown_path);
+    }
+    cfs_buf_printf(text, "%s", before + at);
+}
+
 static int copy_file(struct staging *staging, int dirfd, const char *name, const char *path,
                      const char *copy_path);
 
@@ -223,6 +242,8 @@ static int copy_file(struct staging *staging, int dirfd, const char *name, const
     json_auto_t *json = NULL;
     CFS_TRY(read_text(dirfd, name, &text));
     bool is_lockfile = strcmp(path, project->lockfile) == 0;
+    if (text.size && project->profile->recipe->skip)
+        remove_skipped(staging, path, &text);
     if (text.size && project->profile->recipe->includes)
         CFS_TRY(copy_includes(staging, path, &text));
     if (cfs_has_suffix(copy_path, ".json"))

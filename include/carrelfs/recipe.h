@@ -12,7 +12,7 @@ struct cfs_refusal {
 
 struct cfs_recipe {
     struct cfs_patterns lockfiles, manifests;
-    struct cfs_pattern *containing, *includes; /* or NULL */
+    struct cfs_pattern *containing, *skip, *includes; /* or NULL */
     struct cfs_strings manifest_keys, tools;
     struct cfs_patterns operator_variables;
     struct cfs_strings operator_files;

@@ -28,7 +28,8 @@ uv_project() {
 
 @test "pip downloads no package after a warm" {
     uses_debian pip
-    printf 'alpha==1.0.0  # see https://example.test/why\r\n-r more/requirements.txt' >requirements.txt
+    echo '# -*- coding: utf-8 -*-' >requirements.txt
+    printf 'alpha==1.0.0  # see https://example.test/why\r\n-r more/requirements.txt' >>requirements.txt
     mkdir more
     echo beta==1.0.0 | iconv -t UTF-16 >more/requirements.txt
     downloads_only_when_cold requirements.txt -- pip install --target site -r requirements.txt
@@ -64,7 +65,8 @@ uv_project() {
     echo unbuilt==1.0.0 >requirements.txt
     run -1 carrelfs warm .
     [[ $output == *"No matching distribution"* ]]
-    for line in '--no-binary :all:' '-e .' '--index-url http://elsewhere.invalid/simple' \
+    for line in '--no-binary :all:' '-e . --no-binary :all:' '# coding: utf-7 coding: utf-8' \
+        '-i https://pypi.org/simple' '--index-url http://elsewhere.invalid/simple' \
         'alpha @ http://elsewhere.invalid/alpha.whl' './local' '-r /etc/passwd' \
         '--pre "--no-binary=:all:"' $'\xc2\xa0--no-binary :all:'; do
         echo "$line" >requirements.txt
@@ -72,6 +74,11 @@ uv_project() {
         [[ $output == 'carrelfs: ./requirements.txt: "'* ]]
     done
     [ "$(package_bytes)" = 0 ]
+
+    # With no requirement left, pip asks no index.
+    printf '%s\n' '-i https://pypi.org/simple' $'-e .\r' . '.[dev]  # why' >requirements.txt
+    run -0 env -u PIP_INDEX_URL -u PIP_EXTRA_INDEX_URL PIP_CONFIG_FILE=/dev/null carrelfs warm .
+    [[ $output == *'skipping "-e ." in ./requirements.txt'* ]]
 }
 
 @test "uv downloads no package after a warm, and fetches a revoked one again" {
