@@ -109,9 +109,24 @@ END
     fits_path_rules 'example/alpha.*(jar|pom)$'
     fetch_by_name maven pkg:maven/test.example/alpha
 
-    sed -i 's|</project>|<repositories><repository><id>r</id><url>http://elsewhere.invalid/r</url></repository></repositories>&|' pom.xml
-    run -1 carrelfs warm .
-    [[ $output == *elsewhere.invalid/r*--allow-source* ]]
+    local listed=$T/second/test/example/alpha
+    mkdir -p "$listed" "$T/ranged"
+    echo '<metadata><versioning><versions><version>1.0.0</version></versions></versioning></metadata>' \
+        >"$listed/maven-metadata.xml"
+    sed -i 's|>\*<|>central<|' "$HOME/.m2/settings.xml"
+    sed "s|>1.0.0<|>[1,2)<|; s|</project>|<repositories><repository><id>free-text</id>\\
+        <url>file://$T/second</url></repository></repositories>&|" pom.xml >"$T/ranged/pom.xml"
+    carrelfs warm "$T/ranged" --allow-source "file://$T/second" --ro "$T/second"
+    base_files >"$T/files"
+    run -1 grep free-text "$T/files"
+
+    # The second repository stops the warm before anything is fetched.
+    local repositories
+    repositories=$(printf '<repository><url>%s</url></repository>' https://repo.maven.apache.org/maven2 http://elsewhere.invalid/r)
+    sed -i "s|</project>|<repositories>$repositories</repositories>&|" pom.xml
+    refused 1 'maven2" is outside' carrelfs warm .
+    rm "$HOME/.m2/settings.xml"
+    refused 1 'elsewhere.invalid/r" is outside' carrelfs warm .
 }
 
 @test "ccache hits on what the operator's command compiled" {
