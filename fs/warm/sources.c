@@ -1,6 +1,7 @@
 /* Keeps a project from naming sources outside the operator's registries. */
 #include "warm/internal.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -40,6 +41,10 @@ bool cfs_source_is_under(const char *source, const char *prefix, bool loose)
     if (cfs_has_prefix(rest, "/-/") || strstr(rest, "//") || strstr(rest, "/./") ||
         strcasestr(rest, "/%2d"))
         return false;
+    /* A registry reads %6c as l, and the tool keeps the spelling. */
+    for (const char *at = rest; (at = strchr(at, '%')) && at[1]; at++)
+        if (isalnum((int)strtoul((char[]){at[1], at[2], '\0'}, NULL, 16) & 0xff))
+            return false;
     const char *fragment = strchr(rest, '#');
     if (fragment)
         fragment += cfs_has_prefix(fragment, "#sha256:") ? strlen("#sha256:") : 1;

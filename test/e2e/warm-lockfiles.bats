@@ -161,8 +161,10 @@ installs_with_no_request() {
     [ "$(grep tgz "$T/npm-registry/log")" = /right/-/right-1.0.0.tgz ]
 
     # The second entry stops the warm before anything is fetched.
-    printf '%s@1:\n  resolved "%s/a.tgz"\n' a https://registry.npmjs.org b http://127.0.0.1:1 >yarn.lock
-    refused 1 'npmjs.org/a.tgz" is outside' carrelfs warm yarn.lock
-    refused 1 '127.0.0.1:1/a.tgz" is outside' env -i PATH="$PATH" HOME="$HOME" \
+    mkdir "$T/unset"
+    default=$(env -i PATH="$PATH" HOME="$T/unset" npm config get registry)
+    printf '%s@1:\n  resolved "%s/a.tgz"\n' a "${default%/}" b http://127.0.0.1:1 >yarn.lock
+    refused 1 "${default%/}/a.tgz\" is outside" carrelfs warm yarn.lock
+    refused 1 '127.0.0.1:1/a.tgz" is outside' env -i PATH="$PATH" HOME="$T/unset" \
         CARRELFS_STORE="$CARRELFS_STORE" CARRELFS_CONFIG="$CARRELFS_CONFIG" carrelfs warm yarn.lock
 }

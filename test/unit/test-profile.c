@@ -177,12 +177,13 @@ START_TEST(a_source_must_lie_under_the_registry)
 {
     static const char REGISTRY[] = "https://me:pw@r.test/npm/";
     static const char *const OUTSIDE[] = {
-        "https://r.test/npm-other/a",    "https://r.test/npm/../a",
-        "https://r.test/npm/%2E%2e/a",   "https://r.test/npm/a?text",
-        "https://r.test/npm/a#text",     "https://r.test/npm/.\t./a",
-        "https://x@r.test/npm/a",        "git+https://r.test/npm/a",
-        "https://r.test.x.test/npm/a",   "https://r.test/npm/-/whoami",
-        "https://r.test/npm/./-/whoami", "https://r.test/npm//-/whoami",
+        "https://r.test/npm-other/a",   "https://r.test/npm/../a",
+        "https://r.test/npm/%2E%2e/a",  "https://r.test/npm/%6ceft",
+        "https://r.test/npm/a?text",    "https://r.test/npm/a#text",
+        "https://r.test/npm/.\t./a",    "https://x@r.test/npm/a",
+        "git+https://r.test/npm/a",     "https://r.test.x.test/npm/a",
+        "https://r.test/npm/-/whoami",  "https://r.test/npm/./-/whoami",
+        "https://r.test/npm//-/whoami",
     };
     for (size_t i = 0; i < CFS_COUNT(OUTSIDE); i++)
         ck_assert_msg(!cfs_source_is_under(OUTSIDE[i], REGISTRY, false), "%s", OUTSIDE[i]);
