@@ -11,8 +11,6 @@
 
 /* Descriptors left for deduplication. */
 #define SPARE_FDS 768
-/* An ext4 inode holds four extents, so a file of four blocks has no block map elsewhere. */
-#define MAPPED_IN_INODE (4 * CFS_BLOCK)
 
 static void load_block_map(int fd)
 {
@@ -21,7 +19,8 @@ static void load_block_map(int fd)
         (void)ioctl(fd, FS_IOC_FIEMAP, &(struct fiemap){.fm_length = FIEMAP_MAX_OFFSET});
 }
 
-/* All of them, since agents could write their way past any limit. They are too many to hold. */
+/* All of them, since agents could write their way past any limit. They are too many to hold. Small
+ * ones count too: ext4 has their map in the inode, but caches it apart at its first use. */
 static void load_blobs(const struct cfs_store *store, const char *name)
 {
     cfs_autofree char *path = cfs_format("%s/views/%s/refs", store->path, name);
@@ -29,7 +28,7 @@ static void load_blobs(const struct cfs_store *store, const char *name)
     for (const struct dirent *ref = NULL; refs && (ref = readdir(refs));) {
         struct stat blob;
         if (fstatat(dirfd(refs), ref->d_name, &blob, AT_SYMLINK_NOFOLLOW) < 0 ||
-            !S_ISREG(blob.st_mode) || (uint64_t)blob.st_size <= MAPPED_IN_INODE)
+            !S_ISREG(blob.st_mode))
             continue;
         cfs_autoclose int fd = openat(dirfd(refs), ref->d_name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW);
         if (fd >= 0)
