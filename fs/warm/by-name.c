@@ -171,9 +171,5 @@ int cfs_warm_packages(const struct cfs_store *store, const struct cfs_config *co
                       const struct cfs_strings *purls, const struct cfs_warm_options *options,
                       struct cfs_warm_result *out)
 {
-    for (unsigned attempt = 1;; attempt++) {
-        int rc = warm_packages(store, config, purls, options, out);
-        if (!cfs_starts_again(rc, attempt, options, out))
-            return rc;
-    }
+    return cfs_warm_with_retries(warm_packages, store, config, purls, options, out);
 }

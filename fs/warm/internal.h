@@ -85,10 +85,13 @@ int cfs_collect(const struct cfs_session *session, struct cfs_warm_result *out);
  * whichever base the view is on. */
 int cfs_check_not_overtaken(const struct cfs_session *session, struct cfs_view *view,
                             const struct cfs_base *current);
-/* Whether a warm whose `attempt` (from 1) gave `rc` is to be tried again. If so, it says that and
- * clears `result`. */
-bool cfs_starts_again(int rc, unsigned attempt, const struct cfs_warm_options *options,
-                      struct cfs_warm_result *result);
+typedef int cfs_warm_attempt(const struct cfs_store *store, const struct cfs_config *config,
+                             const struct cfs_strings *wanted,
+                             const struct cfs_warm_options *options, struct cfs_warm_result *out);
+/* Calls `warm`, and again, with a note, if it was overtaken. */
+int cfs_warm_with_retries(cfs_warm_attempt *warm, const struct cfs_store *store,
+                          const struct cfs_config *config, const struct cfs_strings *wanted,
+                          const struct cfs_warm_options *options, struct cfs_warm_result *out);
 
 /* ---- sources.c ---- */
 

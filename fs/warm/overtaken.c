@@ -36,13 +36,16 @@ int cfs_check_not_overtaken(const struct cfs_session *session, struct cfs_view *
     return cfs_base_diff(session->store, start, current, check_difference, view);
 }
 
-bool cfs_starts_again(int rc, unsigned attempt, const struct cfs_warm_options *options,
-                      struct cfs_warm_result *result)
+int cfs_warm_with_retries(cfs_warm_attempt *warm, const struct cfs_store *store,
+                          const struct cfs_config *config, const struct cfs_strings *wanted,
+                          const struct cfs_warm_options *options, struct cfs_warm_result *out)
 {
-    if (rc != -ESTALE || attempt == ATTEMPTS_MAX)
-        return false;
-    cfs_warm_result_clear(result);
-    if (options->note)
-        options->note("another command changed the current base: starting again from that one");
-    return true;
+    for (unsigned attempt = 1;; attempt++) {
+        int rc = warm(store, config, wanted, options, out);
+        if (rc != -ESTALE || attempt == ATTEMPTS_MAX)
+            return rc;
+        cfs_warm_result_clear(out);
+        if (options->note)
+            options->note("another command changed the current base: starting again from that one");
+    }
 }

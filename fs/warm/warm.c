@@ -80,11 +80,7 @@ int cfs_warm_projects(const struct cfs_store *store, const struct cfs_config *co
                       const struct cfs_strings *paths, const struct cfs_warm_options *options,
                       struct cfs_warm_result *out)
 {
-    for (unsigned attempt = 1;; attempt++) {
-        int rc = warm_projects(store, config, paths, options, out);
-        if (!cfs_starts_again(rc, attempt, options, out))
-            return rc;
-    }
+    return cfs_warm_with_retries(warm_projects, store, config, paths, options, out);
 }
 
 int cfs_warm_command(const struct cfs_store *store, const struct cfs_config *config,
