@@ -134,7 +134,8 @@ static int mend_refs(struct fsck *fsck)
 }
 
 /* A mended pack may show packages that were unreadable when their content was revoked. Nothing says
- * that a pack was mended before this run, so it is done every time, unless it is sure to fail. */
+ * that a pack was mended before this run, so it is done every time, unless a base is refused:
+ * a damaged manifest would leave the revocation unfinished. */
 static int mend_revocations(struct fsck *fsck)
 {
     if (fsck->base_refused && !fsck->revocations_wrong && !fsck->packs.rows)
