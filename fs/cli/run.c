@@ -99,9 +99,9 @@ static int run(struct cli *cli)
         return cli_failed();
     }
     cfs_auto(cfs_profiles) profiles = NULL;
-    cfs_auto(cfs_scratch) files = NULL;
+    cfs_auto(cfs_tmpdir) files = NULL;
     if ((!cli_value(cli, "owner") && default_owner(directory, &mount.view) < 0) ||
-        cfs_profiles_load(&cli->config, &profiles) < 0 || cfs_scratch_new(cli->store, &files) < 0 ||
+        cfs_profiles_load(&cli->config, &profiles) < 0 || cfs_tmpdir_new(cli->store, &files) < 0 ||
         cfs_profiles_write_files(profiles, CFS_SANDBOX_CACHE, files->fd) < 0)
         return cli_failed();
 

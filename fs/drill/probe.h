@@ -37,8 +37,8 @@ enum drill_turn {
     DRILL_SENDER,
     DRILL_IF_SET, /* the sender, for a bit that is set */
     DRILL_RECEIVER,
-    DRILL_SETTLE_SENDER, /* these three are the rig's doing, once a batch */
-    DRILL_SETTLE_RECEIVER,
+    DRILL_FLUSH_SENDER, /* these three are the rig's doing, once a batch */
+    DRILL_FLUSH_RECEIVER,
     DRILL_CHILL,
 };
 

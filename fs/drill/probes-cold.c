@@ -125,7 +125,7 @@ const struct drill_probe drill_first_read_own = {
     .cold_inodes = true,
     .batch = PARTS,
     .steps = {{DRILL_SENDER, write_part},
-              {DRILL_SETTLE_SENDER},
+              {DRILL_FLUSH_SENDER},
               {DRILL_RECEIVER, write_part},
               {DRILL_CHILL},
               {DRILL_IF_SET, read_part},

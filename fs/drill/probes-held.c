@@ -99,7 +99,7 @@ static int discard(struct drill_end *end, struct drill_trial *trial)
         .control = DRILL_SHARED,                                                                   \
         .batch = BATCH,                                                                            \
         .steps = {{DRILL_IF_SET, hold},                                                            \
-                  {DRILL_SETTLE_SENDER},                                                           \
+                  {DRILL_FLUSH_SENDER},                                                            \
                   {DRILL_RECEIVER, measure},                                                       \
                   {DRILL_RECEIVER, discard},                                                       \
                   {DRILL_IF_SET, discard}},                                                        \
@@ -117,9 +117,9 @@ const struct drill_probe drill_read_back_time = {
     .control = DRILL_SHARED,
     .batch = BATCH,
     .steps = {{DRILL_IF_SET, time_write},
-              {DRILL_SETTLE_SENDER},
+              {DRILL_FLUSH_SENDER},
               {DRILL_RECEIVER, time_write},
-              {DRILL_SETTLE_RECEIVER},
+              {DRILL_FLUSH_RECEIVER},
               {DRILL_RECEIVER, write_out},
               {DRILL_IF_SET, read_afresh},
               {DRILL_RECEIVER, time_read},

@@ -169,7 +169,7 @@ static int see_links(struct drill_end *end, struct drill_trial *trial)
         .control = DRILL_SHARED,                                                                   \
         .stock = (stock_with),                                                                     \
         .batch = DRILL_LOGICAL_FRAME,                                                              \
-        .steps = {{turn, change}, {DRILL_SETTLE_SENDER}, {DRILL_RECEIVER, see}},                   \
+        .steps = {{turn, change}, {DRILL_FLUSH_SENDER}, {DRILL_RECEIVER, see}},                    \
     }
 
 TREE_PROBE(content, "overwrite a file that both hold", stock_files, DRILL_IF_SET, change_content,
@@ -191,8 +191,8 @@ const struct drill_probe drill_link_counts = {
     .stock = stock_files,
     .batch = DRILL_LOGICAL_FRAME,
     .steps = {{DRILL_RECEIVER, hold_bytes},
-              {DRILL_SETTLE_RECEIVER},
+              {DRILL_FLUSH_RECEIVER},
               {DRILL_IF_SET, add_links},
-              {DRILL_SETTLE_SENDER},
+              {DRILL_FLUSH_SENDER},
               {DRILL_RECEIVER, see_links}},
 };

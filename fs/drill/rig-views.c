@@ -148,7 +148,7 @@ static int chill(struct drill_rig *rig)
 static int settle(struct drill_end *end)
 {
     const struct drill_rig *rig = end->rig;
-    return cfs_mount_settle(rig->views->store, principals[(end - rig->ends) % rig->views->count]);
+    return cfs_mount_flush(rig->views->store, principals[(end - rig->ends) % rig->views->count]);
 }
 
 static int remove_views(struct drill_rig *rig)

@@ -135,7 +135,7 @@ static int rig_overlays(struct drill_rig *rig)
 
 int drill_rig_own(struct drill_rig *rig, enum drill_setup setup)
 {
-    CFS_TRY(cfs_scratch_new(rig->options->store, &rig->scratch));
+    CFS_TRY(cfs_tmpdir_new(rig->options->store, &rig->scratch));
     if (setup == DRILL_OVERLAYS)
         return rig_overlays(rig);
     if (setup == DRILL_SHARED)
@@ -159,6 +159,6 @@ int drill_rig_close(struct drill_rig *rig)
     for (int side = 0; side < DRILL_SIDES; side++)
         free(rig->paths[side]);
     if (rig->scratch)
-        cfs_scratch_free(rig->scratch);
+        cfs_tmpdir_free(rig->scratch);
     return rc;
 }

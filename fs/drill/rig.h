@@ -12,7 +12,7 @@ struct drill_rig {
     const struct cfs_drill_options *options;
     struct drill_end ends[DRILL_SIDES];
     char *paths[DRILL_SIDES];
-    struct cfs_scratch *scratch;
+    struct cfs_tmpdir *scratch;
     struct drill_views *views;
     /* Makes the base cold again, and reopens the ends' folders. */
     int (*chill)(struct drill_rig *rig);

@@ -34,9 +34,9 @@ static int take_step(struct drill_rig *rig, const struct drill_step *step,
                      const struct batch *batch)
 {
     switch (step->turn) {
-    case DRILL_SETTLE_SENDER:
+    case DRILL_FLUSH_SENDER:
         return settle(&rig->ends[DRILL_FROM]);
-    case DRILL_SETTLE_RECEIVER:
+    case DRILL_FLUSH_RECEIVER:
         return settle(&rig->ends[DRILL_TO]);
     case DRILL_CHILL:
         return rig->chill(rig);

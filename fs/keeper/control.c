@@ -10,7 +10,7 @@
 #define BACKLOG 64
 /* Past this, the figures that the view last saved are shown instead. */
 #define STATUS_WITHIN_MS 5000
-#define REFRESH_WITHIN_MS 60000
+#define RELOAD_WITHIN_MS 60000
 
 /* The store's own path may be too long for a socket's address. */
 static struct sockaddr_un address_in(int folder_fd)
@@ -81,7 +81,7 @@ static int ask(const struct cfs_store *store, const char *name, char command, in
 {
     for (int64_t start = cfs_monotonic();; (void)usleep(RETRY_US)) {
         CFS_TRY(cfs_views_info(store, name, info));
-        if (!info->mounted || (command != CFS_CONTROL_SETTLE && is_saving(store, name)))
+        if (!info->mounted || (command != CFS_CONTROL_FLUSH && is_saving(store, name)))
             return 0;
         cfs_autoclose int fd = send_command(store, name, command);
         int rc = fd < 0 ? fd : take_answer(fd, timeout_ms, &info->status);
@@ -113,31 +113,31 @@ int cfs_mount_status(const struct cfs_store *store, const char *name, struct cfs
     return 0;
 }
 
-int cfs_mount_refresh(const struct cfs_store *store, const char *name)
+int cfs_mount_reload_revocations(const struct cfs_store *store, const char *name)
 {
     struct cfs_view_info info;
-    return ask(store, name, CFS_CONTROL_REFRESH, REFRESH_WITHIN_MS, &info);
+    return ask(store, name, CFS_CONTROL_RELOAD_REVOCATIONS, RELOAD_WITHIN_MS, &info);
 }
 
-int cfs_mount_settle(const struct cfs_store *store, const char *name)
+int cfs_mount_flush(const struct cfs_store *store, const char *name)
 {
     struct cfs_view_info info;
-    return ask(store, name, CFS_CONTROL_SETTLE, -1, &info);
+    return ask(store, name, CFS_CONTROL_FLUSH, -1, &info);
 }
 
-int cfs_mount_refresh_all(const struct cfs_store *store)
+int cfs_mount_reload_all_revocations(const struct cfs_store *store)
 {
     cfs_autostrings struct cfs_strings names = {0};
     CFS_TRY(cfs_views_list(store, true, &names));
     /* All are told before any is waited for, so that a slow one delays no other. */
     for (size_t i = 0; i < names.count; i++) {
-        int fd = send_command(store, names.items[i], CFS_CONTROL_REFRESH);
+        int fd = send_command(store, names.items[i], CFS_CONTROL_RELOAD_REVOCATIONS);
         cfs_closep(&fd);
     }
     int rc = 0;
     cfs_autofree char *reason = NULL;
     for (size_t i = 0; i < names.count; i++) {
-        int result = cfs_mount_refresh(store, names.items[i]);
+        int result = cfs_mount_reload_revocations(store, names.items[i]);
         if (result < 0 && result != -ENOENT && rc == 0) {
             rc = result;
             reason = cfs_strdup(cfs_error());

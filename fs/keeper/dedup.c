@@ -4,10 +4,10 @@
 
 #include <sys/socket.h>
 
-#define FDS_MAX (CFS_LINK_ITEMS + 1)
+#define FDS_MAX (CFS_KEEPER_RPC_ITEMS + 1)
 
 struct delivery {
-    struct cfs_link_message message;
+    struct cfs_keeper_rpc_message message;
     int fds[FDS_MAX];
     size_t fd_count;
 };
@@ -30,12 +30,12 @@ static int receive(int socket, struct delivery *out)
         out->fd_count = CFS_MIN((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int), FDS_MAX);
         memcpy(out->fds, control.room + CMSG_LEN(0), out->fd_count * sizeof(int));
     }
-    size_t expected = offsetof(struct cfs_link_message, items) +
-                      (size_t)out->message.count * sizeof(struct cfs_link_item);
+    size_t expected = offsetof(struct cfs_keeper_rpc_message, items) +
+                      (size_t)out->message.count * sizeof(struct cfs_keeper_rpc_item);
     return size > 0 && (size_t)size == expected;
 }
 
-static bool has_bytes(const struct delivery *delivery, const struct cfs_link_item *item)
+static bool has_bytes(const struct delivery *delivery, const struct cfs_keeper_rpc_item *item)
 {
     struct stat file;
     return item->file < delivery->fd_count && fstat(delivery->fds[item->file], &file) == 0 &&
@@ -46,10 +46,10 @@ static bool has_bytes(const struct delivery *delivery, const struct cfs_link_ite
 static void adopt(const struct cfs_store *store, int refs_fd, const struct delivery *delivery,
                   bool paced, int32_t *results)
 {
-    cfs_autofree struct cfs_offer *offers = cfs_alloc(CFS_LINK_ITEMS * sizeof *offers);
+    cfs_autofree struct cfs_offer *offers = cfs_alloc(CFS_KEEPER_RPC_ITEMS * sizeof *offers);
     size_t count = 0;
     for (size_t i = 0; i < delivery->message.count; i++) {
-        const struct cfs_link_item *item = &delivery->message.items[i];
+        const struct cfs_keeper_rpc_item *item = &delivery->message.items[i];
         results[i] = has_bytes(delivery, item) ? 0 : -EINVAL;
         if (results[i] == 0)
             offers[count++] = (struct cfs_offer){
@@ -63,9 +63,9 @@ static void adopt(const struct cfs_store *store, int refs_fd, const struct deliv
 }
 
 static int release(const struct cfs_store *store, int refs_fd,
-                   const struct cfs_link_message *message, bool paced)
+                   const struct cfs_keeper_rpc_message *message, bool paced)
 {
-    struct cfs_digest digests[CFS_LINK_ITEMS];
+    struct cfs_digest digests[CFS_KEEPER_RPC_ITEMS];
     for (size_t i = 0; i < message->count; i++)
         digests[i] = message->items[i].digest;
     return cfs_blobs_release_paced(store, refs_fd, digests, message->count, paced);
@@ -75,12 +75,12 @@ int keeper_answer(const struct cfs_store *store, int refs_fd, int server_fd, boo
 {
     cfs_autofree struct delivery *delivery = cfs_alloc(sizeof *delivery);
     int kind = receive(server_fd, delivery) ? (int)delivery->message.kind : 0;
-    int32_t results[CFS_LINK_ITEMS];
+    int32_t results[CFS_KEEPER_RPC_ITEMS];
     size_t count = 0;
-    if (kind == CFS_LINK_ADOPT) {
+    if (kind == CFS_KEEPER_RPC_ADOPT) {
         adopt(store, refs_fd, delivery, paced, results);
         count = delivery->message.count;
-    } else if (kind == CFS_LINK_RELEASE) {
+    } else if (kind == CFS_KEEPER_RPC_RELEASE) {
         results[count++] = release(store, refs_fd, &delivery->message, paced);
     }
     for (size_t i = 0; i < delivery->fd_count; i++)

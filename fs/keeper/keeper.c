@@ -140,9 +140,9 @@ static void hear_server(struct keeper *keeper)
 {
     int kind = keeper_answer(keeper->setup.store, keeper->refs_fd, keeper->server_fd,
                              keeper->record.phase != PHASE_SAVING);
-    if (kind == CFS_LINK_READY) {
+    if (kind == CFS_KEEPER_RPC_READY) {
         report(keeper, 0);
-    } else if (kind == CFS_LINK_SAVING) {
+    } else if (kind == CFS_KEEPER_RPC_SAVING) {
         /* Nothing answers requests now, so whatever still has the mount must get errors. */
         stop(keeper);
         cfs_closep(&keeper->setup.fuse_fd);

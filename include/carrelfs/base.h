@@ -203,7 +203,7 @@ struct cfs_revoked {
     size_t digest_count;
     struct cfs_range *ranges; /* of every reason, sorted and disjoint */
     size_t range_count;
-    struct cfs_revoked *firm; /* the ranges without CFS_HIDE_EMPTIED; set by cfs_revoked_load() */
+    struct cfs_revoked *strict; /* the ranges without CFS_HIDE_EMPTIED; set by cfs_revoked_load() */
 };
 /* Opens files only under revoked/, for reading. */
 int cfs_revoked_load(const struct cfs_store *store, const struct cfs_digest *base,
@@ -221,7 +221,7 @@ void cfs_revoked_free(struct cfs_revoked *revoked);
 CFS_DEFINE_AUTO(cfs_revoked, cfs_revoked_free)
 
 /* Replace a list, given in any order, under CFS_LOCK_BUILD. A mounted view follows at its next
- * cfs_mount_refresh(). */
+ * cfs_mount_reload_revocations(). */
 int cfs_revoked_save_digests(const struct cfs_store *store,
                              const struct cfs_revoked_digest *digests, size_t count);
 int cfs_revoked_save_ranges(const struct cfs_store *store, const struct cfs_digest *base,

@@ -3,7 +3,7 @@
 #ifndef CARRELFS_KEEPER_H
 #define CARRELFS_KEEPER_H
 
-#include "carrelfs/views.h"
+#include "carrelfs/view-admin.h"
 
 #define CFS_FS_TYPE "fuse.carrelfs"
 
@@ -47,11 +47,11 @@ int64_t cfs_mount_last_end(const struct cfs_store *store, const char *name, bool
 /* Each of these asks a mounted view's server and returns when it is done; for a view that is not
  * mounted there is nothing to do. */
 
-/* cfs_view_refresh(), and the kernel's caches with it. */
-int cfs_mount_refresh(const struct cfs_store *store, const char *name);
+/* cfs_view_reload_revocations(), and the kernel's caches with it. */
+int cfs_mount_reload_revocations(const struct cfs_store *store, const char *name);
 /* The same for every view. One that fails does not stop the others. */
-int cfs_mount_refresh_all(const struct cfs_store *store);
-/* cfs_view_settle(). */
-int cfs_mount_settle(const struct cfs_store *store, const char *name);
+int cfs_mount_reload_all_revocations(const struct cfs_store *store);
+/* cfs_view_flush(). */
+int cfs_mount_flush(const struct cfs_store *store, const char *name);
 
 #endif

@@ -117,9 +117,9 @@ void cfs_pack_find(const struct cfs_store *store, const struct cfs_digest *id,
                    struct cfs_content *items, size_t count);
 
 /* A place is content's `digest`, `pack`, `offset` and `size`. Taking one checks nothing. */
-#define CFS_PLACE_SIZE (2 * (CFS_DIGEST_SIZE + sizeof(uint64_t)))
-void cfs_place_put(struct cfs_buf *out, const struct cfs_content *content);
-void cfs_place_take(struct cfs_cursor *cursor, struct cfs_content *out);
+#define CFS_PACK_LOCATION_SIZE (2 * (CFS_DIGEST_SIZE + sizeof(uint64_t)))
+void cfs_pack_location_put(struct cfs_buf *out, const struct cfs_content *content);
+void cfs_pack_location_take(struct cfs_cursor *cursor, struct cfs_content *out);
 
 /* A directory object in a pack, and the place of the one that it replaced. */
 struct cfs_revision {

@@ -30,7 +30,7 @@ struct cfs_sandbox_command {
 };
 
 /* Refuses a command whose paths would show it the store or any mounted view. For a scratch view
- * they may lie in a cfs_scratch folder. Running checks this too, and again once the sandbox is
+ * they may lie in a cfs_tmpdir folder. Running checks this too, and again once the sandbox is
  * built; calling it first avoids making a view for nothing. */
 int cfs_sandbox_check(const struct cfs_store *store, const char *name,
                       const struct cfs_sandbox_command *command);

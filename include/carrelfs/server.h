@@ -3,7 +3,7 @@
 #ifndef CARRELFS_SERVER_H
 #define CARRELFS_SERVER_H
 
-#include "carrelfs/views.h"
+#include "carrelfs/view-admin.h"
 
 #include <stdatomic.h>
 
@@ -39,29 +39,33 @@ int cfs_confine(const struct cfs_store *store, const char *name);
 
 /* ---- Server to keeper ---- */
 
-#define CFS_LINK_ITEMS 200
+#define CFS_KEEPER_RPC_ITEMS 200
 
-enum cfs_link_kind {
-    CFS_LINK_READY = 1, /* the mount can be used */
-    CFS_LINK_SAVING,    /* it has ended */
-    CFS_LINK_ADOPT,     /* answered with an int32_t for each item */
-    CFS_LINK_RELEASE,   /* answered with one int32_t */
+enum cfs_keeper_rpc_kind {
+    CFS_KEEPER_RPC_READY = 1, /* the mount can be used */
+    CFS_KEEPER_RPC_SAVING,    /* it has ended */
+    CFS_KEEPER_RPC_ADOPT,     /* answered with an int32_t for each item */
+    CFS_KEEPER_RPC_RELEASE,   /* answered with one int32_t */
 };
-struct cfs_link_item {
+struct cfs_keeper_rpc_item {
     struct cfs_digest digest, chunks;
     uint64_t size, offset;
     uint64_t file; /* which of the descriptors that came with the message has the bytes */
 };
-struct cfs_link_message {
+struct cfs_keeper_rpc_message {
     uint32_t kind, count;
-    struct cfs_link_item items[CFS_LINK_ITEMS]; /* only `count` are sent */
+    struct cfs_keeper_rpc_item items[CFS_KEEPER_RPC_ITEMS]; /* only `count` are sent */
 };
 
 /* ---- Operator to server ---- */
 
 #define CFS_CONTROL_SOCKET "control"
 /* A connection sends one of these bytes, and gets one answer. */
-enum cfs_control { CFS_CONTROL_STATUS = 's', CFS_CONTROL_REFRESH = 'r', CFS_CONTROL_SETTLE = 'f' };
+enum cfs_control {
+    CFS_CONTROL_STATUS = 's',
+    CFS_CONTROL_RELOAD_REVOCATIONS = 'r',
+    CFS_CONTROL_FLUSH = 'f'
+};
 /* The answer is a JSON object: the view's status, with "errno" and "error" if it failed. */
 #define CFS_CONTROL_ANSWER_MAX 8192
 

@@ -6,6 +6,8 @@
 #include "carrelfs/attest.h"
 
 #define CFS_STORE_FORMAT 1
+#define CFS_BASE_NAME_MAX 63
+#define CFS_DEFAULT_BASE_NAME "current"
 
 /* ---- The folder ---- */
 
@@ -14,6 +16,8 @@ struct cfs_store {
     char *path; /* absolute */
     int fd;     /* has keys/, bases/, packs/, blobs/, views/, audit/, revoked/, locks/ and tmp/ */
     bool cached_reads;
+    /* The line of bases that "the current base" means to whoever holds this handle. */
+    char base_name[CFS_BASE_NAME_MAX + 1];
 };
 /* Opens a store, making it and its keys on first use; two first uses at once are safe. Refuses a
  * newer format, a folder that holds something else, and a filesystem that lacks hard links or
@@ -32,16 +36,16 @@ int cfs_store_lock(const struct cfs_store *store, const char *name, bool exclusi
 bool cfs_store_is_locked(const struct cfs_store *store, const char *name);
 
 /* A folder under tmp/ that gc leaves alone while its maker lives. Freeing it removes it. */
-struct cfs_scratch {
+struct cfs_tmpdir {
     char *path; /* absolute */
     int fd;
 };
-int cfs_scratch_new(const struct cfs_store *store, struct cfs_scratch **out);
+int cfs_tmpdir_new(const struct cfs_store *store, struct cfs_tmpdir **out);
 /* Makes scratch of a folder in the store, which needs no room on the disk. */
-int cfs_scratch_take(const struct cfs_store *store, int dirfd, const char *name,
-                     struct cfs_scratch **out);
-void cfs_scratch_free(struct cfs_scratch *scratch);
-CFS_DEFINE_AUTO(cfs_scratch, cfs_scratch_free)
+int cfs_tmpdir_take(const struct cfs_store *store, int dirfd, const char *name,
+                    struct cfs_tmpdir **out);
+void cfs_tmpdir_free(struct cfs_tmpdir *scratch);
+CFS_DEFINE_AUTO(cfs_tmpdir, cfs_tmpdir_free)
 
 /* Bytes of disk that the whole store takes, each inode counted once. */
 int cfs_store_disk_usage(const struct cfs_store *store, uint64_t *bytes);

@@ -5,7 +5,7 @@
  *
  * Any thread may call any function. The tree operations give a bare negative errno, as a system
  * call would; permissions are the caller's to check. A change is in the journal before it returns.
- * Making and removing views is in views.h. */
+ * Making and removing views is in view-admin.h. */
 #ifndef CARRELFS_VIEW_H
 #define CARRELFS_VIEW_H
 
@@ -76,7 +76,7 @@ struct cfs_view;
 int cfs_view_open(const struct cfs_store *store, const char *name,
                   const struct cfs_view_options *options, struct cfs_view **out);
 int cfs_view_snapshot(const struct cfs_store *store, const char *name, struct cfs_view **out);
-/* Saves nothing, so it is the same as a crash: call cfs_view_settle() first. */
+/* Saves nothing, so it is the same as a crash: call cfs_view_flush() first. */
 void cfs_view_free(struct cfs_view *view);
 CFS_DEFINE_AUTO(cfs_view, cfs_view_free)
 
@@ -165,18 +165,18 @@ int cfs_view_removexattr(struct cfs_view *view, const struct cfs_caller *caller,
 /* Does a share of what is due: sealing and deduplicating files that have rested, folding the
  * journal, giving back memory. Gives the nanoseconds until more is due, 0 for at once, or -1 if
  * nothing will be until the view is used again. Failures are logged and tried again. */
-int64_t cfs_view_tend(struct cfs_view *view);
-/* `wake` is called, with the view locked, when cfs_view_tend() should be called before the time
- * that it last gave. */
+int64_t cfs_view_background_work(struct cfs_view *view);
+/* `wake` is called, with the view locked, when cfs_view_background_work() should be called before
+ * the time that it last gave. */
 void cfs_view_on_wake(struct cfs_view *view, void (*wake)(void *context), void *context);
 /* Seals, deduplicates and saves everything now. */
-int cfs_view_settle(struct cfs_view *view);
+int cfs_view_flush(struct cfs_view *view);
 
 /* Follows the operator: reads the revocations again, and removes files whose content was set aside
  * (see cfs_views_mark_lost()). Then calls `changed`, with the view unlocked, for each name that may
  * have appeared or disappeared. `changed` may be NULL. */
 typedef void cfs_change_visitor(void *context, uint64_t dir, const char *name, uint64_t node);
-int cfs_view_refresh(struct cfs_view *view, cfs_change_visitor *changed, void *context);
+int cfs_view_reload_revocations(struct cfs_view *view, cfs_change_visitor *changed, void *context);
 
 /* ---- For the operator's commands ---- */
 

@@ -1,7 +1,7 @@
 /* The audit log, which a view's server writes and the operator's commands read. */
 #include "fuzz.h"
 
-#include "audit/format.h"
+#include "common/audit/format.h"
 
 #include <string.h>
 

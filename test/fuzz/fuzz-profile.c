@@ -3,8 +3,8 @@
 #include "fuzz.h"
 
 #include "carrelfs/suggest.h"
-#include "profile/rules.h"
-#include "warm/internal.h"
+#include "operator/profile/rules.h"
+#include "operator/warm/internal.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The store's formats. A pulled base brings most of them from elsewhere. */
 #include "fuzz.h"
 
-#include "store/internal.h"
+#include "common/store/internal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -127,7 +127,7 @@ static void revisions_start(void)
     for (uint64_t i = 0; i < 2; i++) {
         cfs_buf_u64(&seed, i * CFS_KIB);
         cfs_buf_u64(&seed, CFS_KIB);
-        cfs_place_put(&seed, &earlier);
+        cfs_pack_location_put(&seed, &earlier);
     }
     fuzz_seed(seed.data, seed.size);
 }

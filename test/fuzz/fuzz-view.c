@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "../unit/actor.h"
-#include "view/internal.h"
+#include "server/view/internal.h"
 
 #include <endian.h>
 
@@ -99,9 +99,9 @@ FUZZ_RUN(operations)
         compare(&actor, &model);
         unsigned event = roll(&dice, 32);
         if (event == 1) {
-            (void)cfs_view_tend(actor.view);
+            (void)cfs_view_background_work(actor.view);
         } else if (event == 2) {
-            FUZZ_OK(cfs_view_settle(actor.view));
+            FUZZ_OK(cfs_view_flush(actor.view));
         } else if (event == 3) { /* as when the server is killed */
             cfs_view_free(actor.view);
             actor.view = open_view(CFS_VIEW_RESUME);
@@ -163,7 +163,7 @@ FUZZ_RUN(journal)
 {
     cfs_auto(cfs_view) view = open_view(CFS_VIEW_SNAPSHOT);
     cfs_autobuf struct cfs_buf file = {0};
-    const uint64_t header[] = {0, htole64(size), htole64(view->mark.sequence + 1), 0, 0};
+    const uint64_t header[] = {0, htole64(size), htole64(view->position.sequence + 1), 0, 0};
     cfs_buf_add(&file, header, sizeof header);
     cfs_buf_add(&file, data, size);
     uint64_t sum = htole64(

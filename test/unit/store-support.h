@@ -2,7 +2,7 @@
 #ifndef CARRELFS_TEST_STORE_SUPPORT_H
 #define CARRELFS_TEST_STORE_SUPPORT_H
 
-#include "store/internal.h"
+#include "common/store/internal.h"
 #include "support.h"
 
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "support.h"
 
-#include "attest/encoding.h"
 #include "carrelfs/attest.h"
+#include "common/attest/encoding.h"
 
 #include <fcntl.h>
 #include <string.h>

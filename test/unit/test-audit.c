@@ -1,5 +1,5 @@
 /* The audit log: what it keeps, what a crash may do to it, and what its checker finds. */
-#include "audit/folder.h"
+#include "common/audit/folder.h"
 #include "support.h"
 
 #include <fcntl.h>

@@ -39,7 +39,7 @@ static void start(void)
     struct stat file;
     ck_ok(cfs_view_make(view, NULL, CFS_ROOT, "x", S_IFREG | 0644, NULL, &file));
     ck_ok(cfs_view_write(view, NULL, file.st_ino, 0, "own", 3));
-    ck_ok(cfs_view_settle(view));
+    ck_ok(cfs_view_flush(view));
     own_ref = first_in("views/agent/refs", "");
     cfs_autofree char *blobs = first_in("blobs", "");
     blob = first_in(blobs, "");

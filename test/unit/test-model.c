@@ -37,7 +37,7 @@ static void reopen(const struct cfs_store *store, struct actor *actor, struct ac
     struct actor before = actor_on_view(actor->view, DETAIL_EVERYTHING);
     actor_survey(&before);
     if (roll(dice, 2))
-        ck_ok(cfs_view_settle(actor->view));
+        ck_ok(cfs_view_flush(actor->view));
     cfs_view_free(actor->view);
     actor->view = scene_view(store, "agent", &options);
     struct actor after = actor_on_view(actor->view, DETAIL_EVERYTHING);
@@ -58,7 +58,7 @@ START_TEST(a_view_does_what_a_directory_does_across_remounts_and_crashes)
             for (unsigned i = 0; i < OPS_A_ROUND; i++) {
                 step_both(&actor, &model, &dice, seed);
                 if (roll(&dice, 8) == 0)
-                    (void)cfs_view_tend(actor.view);
+                    (void)cfs_view_background_work(actor.view);
             }
             reopen(store, &actor, &model, &dice, seed);
             survey_both(&actor, &model, seed);

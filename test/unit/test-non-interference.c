@@ -51,9 +51,9 @@ static void let_others_act(const struct cfs_store *store, struct actor *others, 
     (void)actor_do(&others[1], &own);
     unsigned turn = roll(dice, 40);
     if (turn < 4)
-        (void)cfs_view_tend(others[turn % OTHERS].view);
+        (void)cfs_view_background_work(others[turn % OTHERS].view);
     else if (turn < 7)
-        (void)cfs_view_tend(b->view);
+        (void)cfs_view_background_work(b->view);
     else if (turn == 7)
         scene_gc(store);
 }
@@ -79,8 +79,8 @@ static struct actor run_b(const struct cfs_store *store, unsigned seed, bool cro
         (void)actor_do(&b, &op);
     }
     if (leaky) {
-        ck_ok(crowded ? cfs_view_settle(others[0].view) : 0);
-        ck_ok(cfs_view_settle(b.view));
+        ck_ok(crowded ? cfs_view_flush(others[0].view) : 0);
+        ck_ok(cfs_view_flush(b.view));
         leak_link_counts(store, &b);
     }
     actor_survey(&b);

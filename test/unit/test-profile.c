@@ -1,6 +1,6 @@
 /* Profiles: their errors, their path rules, and the packages that paths make up. */
+#include "operator/warm/internal.h"
 #include "support.h"
-#include "warm/internal.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

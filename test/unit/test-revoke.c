@@ -1,7 +1,7 @@
 /* Which entries of a base a revocation takes, and how revocations travel between stores. */
 #include "carrelfs/trace.h"
+#include "operator/revoke/ranges.h"
 #include "support.h"
-#include "trace/ranges.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* The propagation graph, from logs that the tests write with times of their own choosing. */
 #include "carrelfs/audit.h"
+#include "operator/trace/history.h"
 #include "support.h"
-#include "trace/history.h"
 
 #include <string.h>
 

@@ -108,7 +108,7 @@ static bool run_with_fault(const struct cfs_store *store, int step, int error)
         bool struck = fault.struck;
         int rc = actor_do(&actor, &SCRIPT[i]);
         if (i == SETTLE_AFTER || i + 1 == CFS_COUNT(SCRIPT))
-            (void)cfs_view_settle(actor.view);
+            (void)cfs_view_flush(actor.view);
         if (fault.struck && !struck && error == CRASH)
             restart(store, &actor);
         /* The kernel sends a request again after a crash; after an error, the agent does. */
@@ -132,7 +132,7 @@ static bool run_with_fault(const struct cfs_store *store, int step, int error)
     }
     actor_clear(&actor);
     actor_clear(&model);
-    ck_ok(cfs_view_settle(actor.view));
+    ck_ok(cfs_view_flush(actor.view));
     cfs_view_free(actor.view);
     scene_fsck(store);
     cfs_autostrings struct cfs_strings left = {0};
@@ -189,7 +189,7 @@ START_TEST(a_request_that_is_sent_again_gets_its_first_answer)
         restart(store, &actor);
         ck_ok(cfs_view_make(actor.view, &caller, CFS_ROOT, "new", S_IFDIR | 0755, NULL, &again));
         ck_assert_uint_eq(again.st_ino, first.st_ino);
-        ck_ok(cfs_view_settle(actor.view));
+        ck_ok(cfs_view_flush(actor.view));
     }
     /* A new mount's ids start over. */
     cfs_view_free(actor.view);

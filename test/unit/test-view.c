@@ -78,7 +78,7 @@ START_TEST(the_quota_is_charged_by_size_whether_or_not_the_bytes_are_shared)
     start(2 * OP_DATA_MAX, 100);
     ck_ok(cfs_view_write(view, NULL, new_file("x"), 0, op_data(1), OP_DATA_MAX));
     ck_ok(cfs_view_write(view, NULL, new_file("y"), 0, op_data(1), OP_DATA_MAX));
-    ck_ok(cfs_view_settle(view));
+    ck_ok(cfs_view_flush(view));
     ck_assert_int_eq(cfs_view_write(view, NULL, new_file("z"), 0, "z", 1), -EDQUOT);
     ck_assert_int_eq(make(CFS_ROOT, "dir", S_IFDIR), -EDQUOT);
     ck_assert_int_eq(cfs_view_setxattr(view, NULL, at("z"), "user.x", "v", 1, 0), -EDQUOT);
@@ -165,7 +165,7 @@ START_TEST(holes_are_found_and_not_stored)
         ck_assert_int_eq(cfs_view_seek(view, file, 33 * CFS_MIB, SEEK_DATA), -ENXIO);
         ck_ok(cfs_store_disk_usage(store, &disk));
         ck_assert_uint_lt(disk, 4 * CFS_MIB);
-        ck_ok(cfs_view_settle(view));
+        ck_ok(cfs_view_flush(view));
     }
 }
 END_TEST
@@ -179,11 +179,11 @@ START_TEST(a_log_that_goes_on_growing_waits_longer_each_time)
     uint64_t log = new_file("log");
     /* Once the view is idle, the wait that tending gives is the file's. */
     for (uint64_t size = 0; size < 3; size++) {
-        ck_ok(cfs_view_settle(view));
+        ck_ok(cfs_view_flush(view));
         ck_ok(cfs_view_write(view, NULL, log, size, "x", 1));
     }
     int64_t wait = 0;
-    while ((wait = cfs_view_tend(view)) < 10 * CFS_SECOND)
+    while ((wait = cfs_view_background_work(view)) < 10 * CFS_SECOND)
         (void)usleep((useconds_t)(wait / 1000));
     ck_assert_int_gt(wait, 3 * options.seal_delay);
 }
@@ -193,7 +193,7 @@ START_TEST(an_idle_view_asks_for_no_more_tending)
 {
     start(CFS_GIB, 100);
     ck_ok(cfs_view_write(view, NULL, new_file("x"), 0, op_data(0), OP_DATA_MAX - 1));
-    for (int64_t wait; (wait = cfs_view_tend(view)) >= 0;)
+    for (int64_t wait; (wait = cfs_view_background_work(view)) >= 0;)
         (void)usleep((useconds_t)(wait / 1000));
     ck_assert_uint_eq(status().backlog_files, 0);
     ck_assert_uint_eq(count_in("views/agent/refs"), 1);
@@ -226,12 +226,12 @@ START_TEST(what_a_deleted_file_held_is_released)
     for (size_t i = 0; i < 2; i++)
         ck_ok(cfs_view_write(view, NULL, files[i], 0, "same", 4));
     for (size_t i = 0; i < 2; i++) {
-        ck_ok(cfs_view_settle(view));
+        ck_ok(cfs_view_flush(view));
         ck_assert_uint_eq(count_in("views/agent/refs"), 1);
         ck_ok(cfs_view_unlink(view, NULL, CFS_ROOT, i ? "y" : "x"));
         cfs_view_forget(view, files[i]);
     }
-    ck_ok(cfs_view_settle(view));
+    ck_ok(cfs_view_flush(view));
     ck_assert_uint_eq(count_in("views/agent/refs"), 0);
 }
 END_TEST
@@ -262,7 +262,7 @@ START_TEST(a_rebase_keeps_the_views_changes_and_takes_in_the_new_base)
     struct cfs_revoked_digest revoked = {cfs_sha256(op_data(0), 100)};
     ck_assert(has("moved/d"));
     ck_ok(cfs_revoked_save_digests(store, &revoked, 1));
-    ck_ok(cfs_view_refresh(view, NULL, NULL));
+    ck_ok(cfs_view_reload_revocations(view, NULL, NULL));
     ck_assert(!has("moved/d"));
 }
 END_TEST
@@ -305,7 +305,7 @@ START_TEST(a_damaged_index_is_refused_and_left_as_it_is)
 {
     start(CFS_GIB, 100);
     (void)new_file("a-name-to-find");
-    ck_ok(cfs_view_settle(view));
+    ck_ok(cfs_view_flush(view));
     cfs_view_free(cfs_steal(view));
     cfs_autobuf struct cfs_buf index = {0};
     const char *path = "views/agent/state/index.db";

@@ -1,0 +1,11 @@
+common_sources += files(
+  'anchor.c',
+  'append.c',
+  'commit.c',
+  'folder.c',
+  'format.c',
+  'open.c',
+  'operator.c',
+  'read.c',
+  'seen.c',
+)

@@ -1,0 +1,16 @@
+common_sources += files(
+  'bases.c',
+  'directory.c',
+  'folder.c',
+  'keys.c',
+  'manifest.c',
+  'measure.c',
+  'names.c',
+  'object.c',
+  'pack.c',
+  'reader.c',
+  'revoked.c',
+  'stream.c',
+  'tree.c',
+  'walk.c',
+)

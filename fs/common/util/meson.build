@@ -1,0 +1,11 @@
+common_sources += files(
+  'bytes.c',
+  'config.c',
+  'digest-lanes.c',
+  'digest.c',
+  'error.c',
+  'files.c',
+  'json.c',
+  'memory.c',
+  'text.c',
+)

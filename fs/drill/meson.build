@@ -1,0 +1,17 @@
+drill_sources += files(
+  'code.c',
+  'drill.c',
+  'image.c',
+  'probe.c',
+  'probes-cold.c',
+  'probes-held.c',
+  'probes-host.c',
+  'probes-inode.c',
+  'probes-keeper.c',
+  'probes-space.c',
+  'probes-tree.c',
+  'report.c',
+  'rig-views.c',
+  'rig.c',
+  'transmit.c',
+)

@@ -1,0 +1,8 @@
+keeper_sources += files(
+  'control.c',
+  'dedup.c',
+  'keeper.c',
+  'packs.c',
+  'point.c',
+  'record.c',
+)

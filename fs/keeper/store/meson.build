@@ -1,0 +1,5 @@
+keeper_sources += files(
+  'blobs.c',
+  'pace.c',
+  'refs.c',
+)

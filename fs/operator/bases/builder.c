@@ -1,0 +1,376 @@
+/* Making the next base. */
+#include "operator/bases/draft.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define KEPT_MODE_BITS (S_IFMT | S_ISVTX | ACCESSPERMS)
+
+struct cfs_builder {
+    const struct cfs_store *store;
+    int lock;
+    struct cfs_base *parent;
+    struct cfs_revoked *revoked;
+    struct cfs_revoked *widened; /* the ranges that a revocation saves last */
+    struct cfs_key *key;
+    struct cfs_signer signer;
+    struct cfs_reader *reader;
+    struct cfs_packer *packer;
+    struct cfs_draft *root;
+    struct cfs_buf set_aside; /* the ids of the parent's packs that fsck set aside */
+};
+
+/* What a new file's entry points into. */
+struct provenance {
+    struct cfs_signature signature;
+    char purl[];
+};
+
+static int split_path(const char *path, struct cfs_strings *names)
+{
+    cfs_autofree char *copy = cfs_strdup(path);
+    char *rest = NULL;
+    for (char *name = strtok_r(copy, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
+        if (strcmp(name, ".") == 0)
+            continue;
+        if (!cfs_entry_name_valid(name, strlen(name)))
+            return cfs_fail(-EINVAL, "a path in a base has no '..' and no name over %d bytes",
+                            CFS_NAME_MAX);
+        if (names->count == CFS_DEPTH_MAX)
+            return cfs_fail(-ENAMETOOLONG, "a base is at most %d levels deep", CFS_DEPTH_MAX);
+        cfs_strings_add(names, name);
+    }
+    return 0;
+}
+
+/* Goes as far along `names` as the tree does, and gives how many of them that was. */
+static int follow(struct cfs_builder *builder, const struct cfs_strings *names,
+                  struct cfs_draft **out)
+{
+    *out = builder->root;
+    size_t found = 0;
+    for (; found < names->count && S_ISDIR((*out)->entry.mode); found++) {
+        struct cfs_draft *child = NULL;
+        CFS_TRY(cfs_draft_child(*out, builder->reader, names->items[found], &child));
+        if (!child)
+            break;
+        *out = child;
+    }
+    return (int)found;
+}
+
+/* `*out` is NULL if there is no such entry. */
+static int find(struct cfs_builder *builder, const char *path, struct cfs_draft **out)
+{
+    cfs_autostrings struct cfs_strings names = {0};
+    CFS_TRY(split_path(path, &names));
+    int found = follow(builder, &names, out);
+    if ((size_t)found != names.count)
+        *out = NULL;
+    return CFS_MIN(found, 0);
+}
+
+static void start_empty(struct cfs_builder *builder)
+{
+    struct cfs_entry root = cfs_empty_root(0);
+    cfs_draft_remove(builder->root);
+    builder->root = cfs_draft_add(NULL, &root);
+}
+
+int cfs_builder_remove(struct cfs_builder *builder, const char *path)
+{
+    struct cfs_draft *node = NULL;
+    CFS_TRY(find(builder, path, &node));
+    if (node == builder->root)
+        start_empty(builder);
+    else if (node)
+        cfs_draft_remove(node);
+    return 0;
+}
+
+static bool in_set_aside_pack(const struct cfs_builder *builder, const struct cfs_entry *entry)
+{
+    const struct cfs_buf *ids = &builder->set_aside;
+    for (size_t at = 0; at < ids->size; at += CFS_DIGEST_SIZE)
+        if (memcmp(ids->data + at, &entry->content.pack, CFS_DIGEST_SIZE) == 0)
+            return true;
+    return false;
+}
+
+static int carry_over(void *context, const char *path, const struct cfs_entry *entry)
+{
+    struct cfs_builder *builder = context;
+    /* Without the file, the next base would not tell what package was to go with it. */
+    if (S_ISREG(entry->mode) && !cfs_revoked_number(builder->widened, entry->number) &&
+        cfs_revoked_content(builder->revoked, &entry->content.digest, entry->origin, entry->time))
+        return cfs_fail(-EAGAIN, "a revocation has not finished: run carrelfs revoke again");
+    if (entry->number && cfs_revoked_entry(builder->revoked, entry)) {
+        CFS_TRY(cfs_builder_remove(builder, path));
+        return CFS_WALK_SKIP;
+    }
+    if (!in_set_aside_pack(builder, entry))
+        return 0;
+    struct cfs_draft *node = NULL;
+    CFS_TRY(find(builder, path, &node));
+    if (!node)
+        return 0;
+    cfs_draft_touch(node);
+    if (!S_ISDIR(entry->mode))
+        return cfs_packer_move(builder->packer, &node->entry.content);
+    node->changed = true;
+    return cfs_draft_load(node, builder->reader);
+}
+
+/* Leaves out what is hidden, and moves the rest out of damaged packs, so that they can go. */
+static int inherit(struct cfs_builder *builder)
+{
+    const struct cfs_base *parent = builder->parent;
+    const struct cfs_revoked *revoked = builder->revoked;
+    builder->root = cfs_draft_add(NULL, &parent->root);
+    if (cfs_revoked_all(revoked, parent)) {
+        start_empty(builder);
+        return 0;
+    }
+    for (size_t i = 0; i < parent->pack_count; i++)
+        if (cfs_pack_is_set_aside(builder->store, &parent->packs[i].id))
+            cfs_buf_add(&builder->set_aside, &parent->packs[i].id, CFS_DIGEST_SIZE);
+    if (!revoked->digest_count && !revoked->range_count && !builder->set_aside.size)
+        return 0;
+    CFS_TRY(carry_over(builder, "", &parent->root));
+    return cfs_base_walk(builder->store, parent, carry_over, builder);
+}
+
+int cfs_builder_new(const struct cfs_store *store, struct cfs_builder **out)
+{
+    cfs_auto(cfs_builder) builder = cfs_alloc(sizeof *builder);
+    builder->store = store;
+    builder->lock = cfs_store_lock(store, CFS_LOCK_BUILD, true);
+    CFS_TRY(builder->lock);
+    struct cfs_digest current;
+    CFS_TRY(cfs_base_current(store, &current));
+    CFS_TRY(cfs_base_open(store, &current, &builder->parent));
+    CFS_TRY(cfs_revoked_load(store, &current, &builder->revoked));
+    CFS_TRY(cfs_revoked_load_ranges(store, &current, CFS_HIDE_EMPTIED, &builder->widened));
+    CFS_TRY(cfs_store_operator(store, &builder->key, &builder->signer));
+    CFS_TRY(cfs_reader_new(store, -1, &builder->reader));
+    CFS_TRY(cfs_packer_new(store, builder->reader, &builder->packer));
+    CFS_TRY(inherit(builder));
+    *out = cfs_steal(builder);
+    return 0;
+}
+
+void cfs_builder_free(struct cfs_builder *builder)
+{
+    if (!builder)
+        return;
+    if (builder->root)
+        cfs_draft_remove(builder->root);
+    cfs_packer_free(builder->packer);
+    cfs_reader_free(builder->reader);
+    if (builder->key)
+        cfs_key_free(builder->key);
+    cfs_revoked_free(builder->revoked);
+    cfs_revoked_free(builder->widened);
+    cfs_base_free(builder->parent);
+    cfs_buf_clear(&builder->set_aside);
+    cfs_closep(&builder->lock);
+    free(builder);
+}
+
+const struct cfs_base *cfs_builder_parent(const struct cfs_builder *builder)
+{
+    return builder->parent;
+}
+
+const struct cfs_store *cfs_builder_store(const struct cfs_builder *builder)
+{
+    return builder->store;
+}
+
+static int check_addition(const struct cfs_addition *addition)
+{
+    uint32_t mode = addition->mode;
+    const char *target = addition->target, *purl = addition->purl;
+    if (!S_ISREG(mode) && !S_ISDIR(mode) && !S_ISLNK(mode))
+        return cfs_fail(-EINVAL, "a base holds only files, folders and symlinks");
+    if (addition->origin != CFS_ORIGIN_BASE && addition->origin != CFS_ORIGIN_PROMOTED)
+        return cfs_fail(-EINVAL, "an entry of a base has the origin base or promoted");
+    if (S_ISLNK(mode) && (!target || !*target || strlen(target) > CFS_TARGET_MAX))
+        return cfs_fail(-EINVAL, "a symlink's target has 1 to %d bytes", CFS_TARGET_MAX);
+    if (purl && !cfs_purl_valid(purl, strlen(purl)))
+        return cfs_fail(-EINVAL, "a purl is at most %d printable characters", CFS_PURL_MAX);
+    return 0;
+}
+
+/* `old` is the entry that the file would replace, or NULL. */
+static int store_file(struct cfs_builder *builder, const struct cfs_addition *addition,
+                      const struct cfs_entry *old, struct cfs_content *content)
+{
+    CFS_TRY(cfs_packer_stage(builder->packer, &addition->source, content));
+    int rc = 0;
+    if (addition->expected && !cfs_digest_equal(addition->expected, &content->digest))
+        rc = cfs_fail(-EBADMSG, "its content is not %s", cfs_hex(addition->expected).text);
+    else if (cfs_revoked_content(builder->revoked, &content->digest, addition->origin,
+                                 addition->mtime))
+        rc = cfs_fail(-EKEYREVOKED, "its content, %s, is revoked", cfs_hex(&content->digest).text);
+    if (rc < 0) {
+        cfs_packer_drop(builder->packer);
+        return rc;
+    }
+    bool same =
+        old && S_ISREG(old->mode) && cfs_digest_equal(&old->content.digest, &content->digest);
+    return cfs_packer_keep(builder->packer, content, same ? &old->content : NULL);
+}
+
+static void sign(const struct cfs_builder *builder, struct cfs_draft *node, const char *purl)
+{
+    size_t length = purl ? strlen(purl) : 0;
+    struct provenance *provenance = node->data = cfs_alloc(sizeof *provenance + length + 1);
+    struct cfs_entry *entry = &node->entry;
+    entry->purl = length ? memcpy(provenance->purl, purl, length + 1) : NULL;
+    entry->time = entry->mtime;
+    entry->signature = &provenance->signature;
+    entry->signer = &builder->signer;
+    struct cfs_statement statement = {.digest = entry->content.digest,
+                                      .principal = CFS_OPERATOR,
+                                      .origin = entry->origin,
+                                      .time = entry->time,
+                                      .purl = entry->purl};
+    cfs_statement_sign(&statement, builder->key, &provenance->signature);
+}
+
+/* If `node` is what `entry` would be, gives it the little that may differ. What the operator put
+ * there takes nothing from a promotion. */
+static bool merge(struct cfs_draft *node, const struct cfs_entry *entry)
+{
+    struct cfs_entry *old = &node->entry, merged = *old;
+    if (S_ISDIR(old->mode) && S_ISDIR(entry->mode)) {
+        if (entry->origin == CFS_ORIGIN_BASE) {
+            merged.origin = entry->origin;
+            merged.mode = entry->mode;
+            merged.mtime = entry->mtime;
+        }
+    } else if (S_ISREG(old->mode) && old->mode == entry->mode &&
+               cfs_digest_equal(&old->content.digest, &entry->content.digest)) {
+        merged.content = entry->content;
+        if (entry->origin == old->origin)
+            merged.mtime = entry->mtime;
+    } else if (old->target && entry->target && old->origin == entry->origin &&
+               strcmp(old->target, entry->target) == 0) {
+        merged.mtime = entry->mtime;
+    } else {
+        return false;
+    }
+    if (merged.origin != old->origin || merged.mode != old->mode || merged.mtime != old->mtime ||
+        memcmp(&merged.content, &old->content, sizeof merged.content) != 0)
+        cfs_draft_touch(node);
+    *old = merged;
+    return true;
+}
+
+int cfs_builder_add(struct cfs_builder *builder, const struct cfs_addition *addition)
+{
+    CFS_TRY(check_addition(addition));
+    cfs_autostrings struct cfs_strings names = {0};
+    CFS_TRY(split_path(addition->path, &names));
+    if (names.count == 0)
+        return S_ISDIR(addition->mode) ? 0 : cfs_fail(-EISDIR, "the root of a base is a folder");
+    struct cfs_draft *at = NULL;
+    int found = follow(builder, &names, &at);
+    CFS_TRY(found);
+    bool exists = (size_t)found == names.count;
+    if (!exists && !S_ISDIR(at->entry.mode))
+        return cfs_fail(-ENOTDIR, "the base has something other than a folder on the way to it");
+
+    struct cfs_entry entry = {.span = 1,
+                              .name = names.items[names.count - 1],
+                              .mode = addition->mode & KEPT_MODE_BITS,
+                              .origin = addition->origin,
+                              .mtime = addition->mtime,
+                              .target = S_ISLNK(addition->mode) ? addition->target : NULL};
+    if (S_ISREG(entry.mode))
+        CFS_TRY(store_file(builder, addition, exists ? &at->entry : NULL, &entry.content));
+    if (exists) {
+        if (merge(at, &entry))
+            return 0;
+        struct cfs_draft *replaced = at;
+        at = at->parent;
+        cfs_draft_remove(replaced);
+    }
+    for (size_t i = (size_t)found; i + 1 < names.count; i++)
+        at = cfs_draft_add(at, &(struct cfs_entry){.span = 1,
+                                                   .name = names.items[i],
+                                                   .mode = S_IFDIR | 0755,
+                                                   .origin = entry.origin,
+                                                   .mtime = entry.mtime});
+    struct cfs_draft *node = cfs_draft_add(at, &entry);
+    cfs_draft_touch(node);
+    if (entry.target)
+        node->entry.target = node->data = cfs_strdup(entry.target);
+    if (S_ISREG(entry.mode))
+        sign(builder, node, addition->purl);
+    return 0;
+}
+
+/* Counts an entry towards the manifest, whose packs stay sorted. */
+static int tally(void *context, const char *path, const struct cfs_entry *entry)
+{
+    (void)path;
+    struct cfs_base *base = context;
+    if (S_ISREG(entry->mode)) {
+        base->files++;
+        base->bytes += entry->content.size;
+    }
+    if (entry->content.size == 0)
+        return 0;
+    size_t low = 0;
+    for (size_t high = base->pack_count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        int order = memcmp(&entry->content.pack, &base->packs[middle].id, CFS_DIGEST_SIZE);
+        if (order == 0)
+            return 0;
+        if (order < 0)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    base->packs = cfs_resize(base->packs, base->pack_count + 1, sizeof *base->packs);
+    memmove(base->packs + low + 1, base->packs + low,
+            (base->pack_count++ - low) * sizeof *base->packs);
+    base->packs[low] = (struct cfs_pack_info){.id = entry->content.pack};
+    return 0;
+}
+
+int cfs_builder_commit(struct cfs_builder *builder, struct cfs_digest *id)
+{
+    const struct cfs_store *store = builder->store;
+    CFS_TRY(cfs_draft_write(builder->root, builder->packer));
+    CFS_TRY(cfs_packer_install(builder->packer));
+    cfs_auto(cfs_base) base = cfs_alloc(sizeof *base);
+    base->root = builder->root->entry;
+    cfs_packer_locate(builder->packer, &base->root.content);
+    start_empty(builder);
+
+    /* Walking it from the disk also shows that what is about to be signed can be read. */
+    CFS_TRY(tally(base, "", &base->root));
+    CFS_TRY(cfs_base_walk(store, base, tally, base));
+    for (size_t i = 0; i < base->pack_count; i++) {
+        struct cfs_name pack = cfs_name_of("packs/", &base->packs[i].id);
+        struct stat file;
+        if (fstatat(store->fd, pack.text, &file, 0) < 0)
+            return cfs_fail_errno("run carrelfs fsck --repair: the base needs %s", pack.text);
+        base->packs[i].size = (uint64_t)file.st_size;
+    }
+    CFS_TRY(cfs_base_last_sequence(store, &base->sequence));
+    base->sequence = CFS_MAX(base->sequence, builder->parent->sequence) + 1;
+    base->parent = builder->parent->id;
+    base->time = cfs_now();
+    cfs_auto(cfs_key) key = NULL;
+    CFS_TRY(cfs_store_key(store, &key));
+    cfs_manifest_sign(base, key);
+    CFS_TRY(cfs_base_install(store, base));
+    *id = base->id;
+    return cfs_base_use(store, id);
+}

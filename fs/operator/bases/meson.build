@@ -1,0 +1,7 @@
+operator_sources += files(
+  'builder.c',
+  'draft.c',
+  'import.c',
+  'packer.c',
+  'usage.c',
+)

@@ -1,0 +1,5 @@
+operator_sources += files(
+  'findings.c',
+  'host.c',
+  'project.c',
+)

@@ -1,0 +1,4 @@
+operator_sources += files(
+  'mount.c',
+  'unmount.c',
+)

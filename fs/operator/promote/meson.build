@@ -1,0 +1,4 @@
+operator_sources += files(
+  'publish.c',
+  'review.c',
+)

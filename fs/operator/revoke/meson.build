@@ -1,0 +1,6 @@
+operator_sources += files(
+  'check.c',
+  'ranges.c',
+  'revoke.c',
+  'rules.c',
+)

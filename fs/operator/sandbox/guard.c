@@ -1,0 +1,238 @@
+/* Keeps the store and other views out of a sandbox. */
+#include "operator/sandbox/internal.h"
+
+#include <fcntl.h>
+#include <linux/nsfs.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define MOUNT_TABLE_MAX (64 * CFS_MIB)
+
+/* One line of mountinfo. `root` is the part of the filesystem that is shown at `point`. */
+struct mount_line {
+    char *device, *root, *point, *type;
+};
+
+bool cfs_path_within(const char *path, const char *folder)
+{
+    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+    return strncmp(path, folder, length) == 0 && (path[length] == '\0' || path[length] == '/');
+}
+
+bool cfs_path_is_system(const char *path)
+{
+    static const char *const folders[] = {"/usr", "/bin", "/sbin", "/lib", "/lib64"};
+    for (size_t i = 0; i < CFS_COUNT(folders); i++)
+        if (cfs_path_within(path, folders[i]))
+            return true;
+    return false;
+}
+
+static void unescape(char *text)
+{
+    char *out = text;
+    for (; *text; text++) {
+        if (text[0] == '\\' && strspn(text + 1, "01234567") >= 3) {
+            *out++ = (char)((text[1] - '0') << 6 | (text[2] - '0') << 3 | (text[3] - '0'));
+            text += 3;
+        } else {
+            *out++ = *text;
+        }
+    }
+    *out = '\0';
+}
+
+static int read_mounts(const char *process, struct cfs_buf *table, char **rest)
+{
+    cfs_autofree char *path = cfs_format("/proc/%s/mountinfo", process);
+    CFS_TRY(cfs_read_file(AT_FDCWD, path, MOUNT_TABLE_MAX, table));
+    *rest = (char *)table->data;
+    return 0;
+}
+
+static bool next_mount(char **rest, struct mount_line *out)
+{
+    char *line = strsep(rest, "\n");
+    char *tail = line ? strstr(line, " - ") : NULL;
+    if (!tail)
+        return false;
+    tail += strlen(" - ");
+    out->type = strsep(&tail, " ");
+    strsep(&line, " ");
+    strsep(&line, " ");
+    out->device = strsep(&line, " ");
+    out->root = strsep(&line, " ");
+    out->point = strsep(&line, " ");
+    if (!out->point)
+        return false;
+    unescape(out->root);
+    unescape(out->point);
+    return true;
+}
+
+/* Whether `path` is the store, holds it, or is a part of it that a sandbox may not have. */
+static bool shows_store(const char *path, const char *store, bool scratch)
+{
+    cfs_autofree char *tmp = cfs_format("%s/tmp/", store);
+    if (scratch && cfs_has_prefix(path, tmp))
+        return false;
+    return cfs_path_within(store, path) || cfs_path_within(path, store);
+}
+
+static int check_place(const char *what, const char *at)
+{
+    if (cfs_path_within(at, "/proc") || strcmp(at, "/dev") == 0 ||
+        cfs_path_within(at, CFS_SANDBOX_CACHE) || cfs_path_within(CFS_SANDBOX_HOME, at))
+        return cfs_fail(-EINVAL, "%s %s would cover a folder of the sandbox's own: use another",
+                        what, at);
+    return 0;
+}
+
+static int check_source(const char *store, bool scratch, const char *what, const char *path)
+{
+    if (shows_store(path, store, scratch))
+        return cfs_fail(-EPERM,
+                        "%s %s %s the store %s, which no sandbox may see: keep the two apart", what,
+                        path, cfs_path_within(store, path) ? "contains" : "is inside", store);
+
+    cfs_autobuf struct cfs_buf table = {0};
+    char *rest;
+    CFS_TRY(read_mounts("self", &table, &rest));
+    for (struct mount_line mount; next_mount(&rest, &mount);) {
+        bool contains = cfs_path_within(mount.point, path);
+        if (strcmp(mount.type, CFS_FS_TYPE) == 0 &&
+            (contains || cfs_path_within(path, mount.point)))
+            return cfs_fail(-EPERM,
+                            "%s %s %s the view that is mounted at %s, which this sandbox may not "
+                            "see: mount views elsewhere",
+                            what, path, contains ? "contains" : "is inside", mount.point);
+    }
+    return 0;
+}
+
+/* Whether the way to `path` goes through `directory`, by whatever name. */
+static bool passes_through(const char *path, const char *directory)
+{
+    for (const char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
+        cfs_autofree char *part = cfs_memdup(path, (size_t)(slash - path));
+        cfs_autofree char *real = realpath(part, NULL);
+        if (real && cfs_path_within(real, directory))
+            return true;
+    }
+    return false;
+}
+
+static int check_read_only(const char *store, bool scratch, const char *directory, const char *path)
+{
+    static const char what[] = "the read-only path";
+    cfs_autofree char *real = realpath(path, NULL);
+    if (!real)
+        return cfs_fail_errno("%s %s", what, path);
+    /* An earlier command may have left a symlink there, to choose what the next one is shown. */
+    if (passes_through(path, directory) && !cfs_path_within(real, directory))
+        return cfs_fail(-EPERM,
+                        "%s %s leads out of the working directory, to %s: name that if you mean it",
+                        what, path, real);
+    CFS_TRY(check_source(store, scratch, what, real));
+    return check_place(what, real);
+}
+
+int cfs_sandbox_check(const struct cfs_store *store, const char *name,
+                      const struct cfs_sandbox_command *command)
+{
+    static const char what[] = "the working directory";
+    bool scratch = cfs_views_is_scratch(name);
+    cfs_autofree char *store_path = realpath(store->path, NULL);
+    if (!store_path)
+        return cfs_fail_errno("the store %s", store->path);
+    cfs_autofree char *directory = realpath(command->directory, NULL);
+    if (!directory)
+        return cfs_fail_errno("%s %s", what, command->directory);
+
+    CFS_TRY(check_source(store_path, scratch, what, directory));
+    CFS_TRY(check_place(what, command->directory_at ? command->directory_at : directory));
+    CFS_TRY(check_source(store_path, scratch, "the system folder", "/usr"));
+    for (size_t i = 0; command->read_only && i < command->read_only->count; i++)
+        CFS_TRY(check_read_only(store_path, scratch, directory, command->read_only->items[i]));
+    return 0;
+}
+
+/* bubblewrap leaves its binds as slaves, so what the host later mounts below them would appear. */
+static int stop_propagation(pid_t pid)
+{
+    cfs_autofree char *path = cfs_format("/proc/%d/ns/mnt", (int)pid);
+    cfs_autoclose int mounts = open(path, O_RDONLY | O_CLOEXEC);
+    cfs_autoclose int users = mounts < 0 ? -1 : ioctl(mounts, NS_GET_USERNS);
+    if (users < 0)
+        return cfs_fail_errno("cannot open the sandbox's namespaces");
+
+    pid_t helper = fork();
+    if (helper == 0) {
+        bool done = setns(users, CLONE_NEWUSER) == 0 && setns(mounts, CLONE_NEWNS) == 0 &&
+                    mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0;
+        _exit(done ? 0 : errno);
+    }
+    int status;
+    if (helper < 0 || waitpid(helper, &status, 0) < 0)
+        return cfs_fail_errno("cannot start a process");
+    if (status == 0)
+        return 0;
+    errno = WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+    return cfs_fail_errno("cannot make the sandbox's mounts private");
+}
+
+/* The store's filesystem and its path there, which a bind mount does not disguise. */
+static int locate_store(const struct cfs_store *store, char **device, char **path)
+{
+    cfs_autofree char *real = realpath(store->path, NULL);
+    if (!real)
+        return cfs_fail_errno("the store %s", store->path);
+    cfs_autobuf struct cfs_buf table = {0};
+    char *rest;
+    CFS_TRY(read_mounts("self", &table, &rest));
+    struct mount_line best = {0};
+    for (struct mount_line mount; next_mount(&rest, &mount);)
+        if (cfs_path_within(real, mount.point) &&
+            (!best.point || strlen(mount.point) >= strlen(best.point)))
+            best = mount;
+    if (!best.point)
+        return cfs_fail(-ENOENT, "cannot find the filesystem of the store %s", real);
+
+    const char *below = real + (strcmp(best.point, "/") == 0 ? 0 : strlen(best.point));
+    *device = cfs_strdup(best.device);
+    *path = cfs_format("%s%s", *below && strcmp(best.root, "/") == 0 ? "" : best.root, below);
+    return 0;
+}
+
+int cfs_sandbox_confirm(const struct cfs_launch *launch, pid_t pid)
+{
+    CFS_TRY(stop_propagation(pid));
+    cfs_autofree char *device = NULL;
+    cfs_autofree char *store = NULL;
+    CFS_TRY(locate_store(launch->store, &device, &store));
+
+    cfs_autofree char *process = cfs_format("%d", (int)pid);
+    cfs_autobuf struct cfs_buf table = {0};
+    char *rest;
+    CFS_TRY(read_mounts(process, &table, &rest));
+    for (struct mount_line mount; next_mount(&rest, &mount);) {
+        const char *shown = NULL;
+        if (strcmp(mount.type, CFS_FS_TYPE) == 0 && strcmp(mount.point, CFS_SANDBOX_CACHE) != 0)
+            shown = "another view";
+        else if (strcmp(mount.type, "proc") == 0 && !cfs_path_within(mount.point, "/proc"))
+            shown = "the host's processes";
+        else if (strcmp(mount.device, device) == 0 &&
+                 shows_store(mount.root, store, launch->scratch))
+            shown = "the store";
+        if (shown)
+            return cfs_fail(-EPERM, "the mount at %s would show the sandbox %s: leave it out",
+                            mount.point, shown);
+    }
+    return 0;
+}

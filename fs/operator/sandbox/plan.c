@@ -1,0 +1,232 @@
+/* What a sandbox holds, as options that bubblewrap 0.8 knows. */
+#include "operator/sandbox/internal.h"
+
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define COPIED_FILE_MAX CFS_MIB
+
+/* None of these holds a credential: /etc/ssl/private and the tools' own settings are left out. */
+static const char *const etc_patterns[] = {
+    "/etc/alternatives",  "/etc/ca-certificates", "/etc/crypto-policies", "/etc/debian_version",
+    "/etc/gai.conf",      "/etc/host.conf",       "/etc/hosts",           "/etc/java*",
+    "/etc/ld.so.*",       "/etc/localtime",       "/etc/maven/logging",   "/etc/maven/m2.conf",
+    "/etc/mime.types",    "/etc/nsswitch.conf",   "/etc/os-release",      "/etc/pki/ca-trust",
+    "/etc/pki/tls/certs", "/etc/protocols",       "/etc/python3*",        "/etc/resolv.conf",
+    "/etc/services",      "/etc/ssl/cert.pem",    "/etc/ssl/certs",       "/etc/ssl/openssl.cnf",
+    "/etc/terminfo",      "/etc/timezone",
+};
+
+static void add_words(struct cfs_plan *plan, const char *const *words)
+{
+    for (; *words; words++)
+        cfs_buf_add(&plan->options, *words, strlen(*words) + 1);
+}
+#define ADD(plan, ...) add_words(plan, (const char *const[]){__VA_ARGS__, NULL})
+
+/* A descriptor that bubblewrap inherits, at the start of `data`. */
+static int add_fd(struct cfs_plan *plan, const void *data, size_t size)
+{
+    if (plan->fd_count == CFS_PLAN_FDS_MAX)
+        return cfs_fail(-E2BIG, "too many files to copy into the sandbox");
+    int fd = memfd_create("carrelfs", MFD_CLOEXEC);
+    if (fd < 0)
+        return cfs_fail_errno("cannot make a file for the sandbox");
+    plan->fds[plan->fd_count++] = fd;
+    if (cfs_pwrite_all(fd, data, size, 0) < 0)
+        return cfs_fail_errno("cannot write a file for the sandbox");
+    return fd;
+}
+
+static int add_file(struct cfs_plan *plan, const char *option, const char *at, const char *text)
+{
+    int fd = add_fd(plan, text, strlen(text));
+    CFS_TRY(fd);
+    cfs_autofree char *number = cfs_format("%d", fd);
+    ADD(plan, "--perms", "0644", option, number, at);
+    return 0;
+}
+
+static int add_filter(struct cfs_plan *plan)
+{
+    int fd = add_fd(plan, "", 0);
+    CFS_TRY(fd);
+    CFS_TRY(cfs_sandbox_filter(fd));
+    if (lseek(fd, 0, SEEK_SET) < 0)
+        return cfs_fail_errno("cannot rewind the sandbox's system call filter");
+    cfs_autofree char *number = cfs_format("%d", fd);
+    ADD(plan, "--seccomp", number);
+    return 0;
+}
+
+static void add_system(struct cfs_plan *plan)
+{
+    static const char *const beside_usr[] = {"/bin", "/sbin", "/lib", "/lib32", "/lib64"};
+    ADD(plan, "--ro-bind", "/usr", "/usr");
+    for (size_t i = 0; i < CFS_COUNT(beside_usr); i++) {
+        char target[PATH_MAX] = {0};
+        if (readlink(beside_usr[i], target, sizeof(target) - 1) > 0)
+            ADD(plan, "--symlink", target, beside_usr[i]);
+        else
+            ADD(plan, "--ro-bind-try", beside_usr[i], beside_usr[i]);
+    }
+}
+
+/* The host's own account files would name its other users. */
+static int add_accounts(const struct cfs_launch *launch, struct cfs_plan *plan)
+{
+    cfs_autofree char *users = cfs_format("%s:x:%u:%u::" CFS_SANDBOX_HOME ":/bin/sh\n",
+                                          launch->uid ? "agent" : "root", launch->uid, launch->gid);
+    cfs_autofree char *groups =
+        cfs_format("%s:x:%u:\n", launch->gid ? "agent" : "root", launch->gid);
+    CFS_TRY(add_file(plan, "--file", "/etc/passwd", users));
+    return add_file(plan, "--file", "/etc/group", groups);
+}
+
+static int add_copies(const char *folder, struct cfs_plan *plan)
+{
+    cfs_autostrings struct cfs_strings names = {0};
+    CFS_TRY(cfs_list_dir(AT_FDCWD, folder, &names));
+    for (size_t i = 0; i < names.count; i++) {
+        cfs_autofree char *from = cfs_format("%s/%s", folder, names.items[i]);
+        cfs_autofree char *to = cfs_format(CFS_SANDBOX_FILES "/%s", names.items[i]);
+        cfs_autobuf struct cfs_buf text = {0};
+        CFS_TRY(cfs_read_file(AT_FDCWD, from, COPIED_FILE_MAX, &text));
+        CFS_TRY(add_file(plan, "--file", to, text.size ? (char *)text.data : ""));
+    }
+    return 0;
+}
+
+static int add_etc(const struct cfs_launch *launch, struct cfs_plan *plan)
+{
+    for (size_t i = 0; i < CFS_COUNT(etc_patterns); i++) {
+        glob_t found = {0};
+        if (glob(etc_patterns[i], 0, NULL, &found) == 0)
+            for (size_t j = 0; j < found.gl_pathc; j++)
+                ADD(plan, "--ro-bind-try", found.gl_pathv[j], found.gl_pathv[j]);
+        globfree(&found);
+    }
+    CFS_TRY(add_accounts(launch, plan));
+    return launch->command->files ? add_copies(launch->command->files, plan) : 0;
+}
+
+static int add_private_folders(uid_t uid, struct cfs_plan *plan)
+{
+    /* These list what every process on the host holds. */
+    static const char *const masked[] = {"/proc/locks", "/proc/keys", "/proc/key-users"};
+    ADD(plan, "--proc", "/proc", "--dev", "/dev");
+    for (size_t i = 0; i < CFS_COUNT(masked); i++)
+        if (access(masked[i], F_OK) == 0)
+            CFS_TRY(add_file(plan, "--ro-bind-data", masked[i], ""));
+    /* The host's root needs no capability to write most of /proc/sys. */
+    if (uid == 0)
+        ADD(plan, "--remount-ro", "/proc");
+    ADD(plan, "--perms", "1777", "--tmpfs", "/tmp", "--perms", "0700", "--tmpfs", CFS_SANDBOX_HOME);
+    return 0;
+}
+
+static bool within_any(const char *path, const struct cfs_strings *folders)
+{
+    for (size_t i = 0; i < folders->count; i++)
+        if (cfs_path_within(path, folders->items[i]))
+            return true;
+    return false;
+}
+
+/* Outer paths come first, so that the working directory stays writable inside a read-only path,
+ * and a read-only path stays so inside the working directory. */
+static int add_host_paths(const struct cfs_sandbox_command *command, struct cfs_plan *plan)
+{
+    cfs_autofree char *directory = realpath(command->directory, NULL);
+    if (!directory)
+        return cfs_fail_errno("the working directory %s", command->directory);
+    const char *at = command->directory_at ? command->directory_at : directory;
+
+    cfs_autostrings struct cfs_strings outer = {0};
+    cfs_autostrings struct cfs_strings inner = {0};
+    size_t count = command->read_only ? command->read_only->count : 0;
+    for (size_t i = 0; i < count; i++) {
+        cfs_autofree char *real = realpath(command->read_only->items[i], NULL);
+        if (!real)
+            return cfs_fail_errno("the read-only path %s", command->read_only->items[i]);
+        cfs_strings_add(cfs_path_within(real, at) ? &inner : &outer, real);
+    }
+    cfs_strings_sort(&outer);
+    cfs_strings_sort(&inner);
+
+    for (size_t i = 0; i < outer.count; i++)
+        ADD(plan, "--ro-bind", outer.items[i], outer.items[i]);
+    /* A path that was named through a symlink must work by that name too. */
+    for (size_t i = 0; i < count; i++) {
+        const char *name = command->read_only->items[i];
+        if (name[0] == '/' && !strstr(name, "/..") && !cfs_path_is_system(name) &&
+            !cfs_path_within(name, at) && !within_any(name, &outer) &&
+            !cfs_path_within(name, "/etc/ssl/certs"))
+            ADD(plan, "--ro-bind", name, name);
+    }
+    ADD(plan, "--bind", directory, at, "--chdir", at);
+    for (size_t i = 0; i < inner.count; i++)
+        ADD(plan, "--ro-bind", inner.items[i], inner.items[i]);
+    return 0;
+}
+
+/* bubblewrap has these variables too, on the host, and they may name a folder of the agent's. */
+static bool loads_code(const char *setting)
+{
+    return cfs_has_prefix(setting, "LD_") || cfs_has_prefix(setting, "GCONV_PATH=") ||
+           cfs_has_prefix(setting, "LOCPATH=");
+}
+
+static void set_variable(struct cfs_strings *variables, const char *given)
+{
+    cfs_autofree char *setting =
+        cfs_format("%s%s", loads_code(given) ? CFS_HELD_PREFIX : "", given);
+    size_t length = strcspn(setting, "=") + 1;
+    for (size_t i = 0; i < variables->count; i++) {
+        if (strncmp(variables->items[i], setting, length) == 0) {
+            free(variables->items[i]);
+            variables->items[i] = cfs_strdup(setting);
+            return;
+        }
+    }
+    cfs_strings_add(variables, setting);
+}
+
+int cfs_plan_make(const struct cfs_launch *launch, struct cfs_plan *plan)
+{
+    const struct cfs_sandbox_command *command = launch->command;
+    CFS_TRY(cfs_bwrap_find(&plan->program));
+    set_variable(&plan->variables, "PATH=" CFS_STANDARD_PATH);
+    set_variable(&plan->variables, "HOME=" CFS_SANDBOX_HOME);
+    set_variable(&plan->variables, "CARRELFS_CACHE=" CFS_SANDBOX_CACHE);
+    for (size_t i = 0; command->variables && i < command->variables->count; i++)
+        set_variable(&plan->variables, command->variables->items[i]);
+
+    ADD(plan, "--unshare-all", "--unshare-user", "--cap-drop", "ALL", "--die-with-parent");
+    if (command->network)
+        ADD(plan, "--share-net");
+    CFS_TRY(add_filter(plan));
+    add_system(plan);
+    CFS_TRY(add_etc(launch, plan));
+    CFS_TRY(add_private_folders(launch->uid, plan));
+    CFS_TRY(add_host_paths(command, plan));
+    ADD(plan, "--bind", launch->view_dir, CFS_SANDBOX_CACHE);
+
+    /* On the command line they would show the host's paths to the sandbox, in /proc/1. */
+    plan->options_fd = add_fd(plan, plan->options.data, plan->options.size);
+    return CFS_MIN(plan->options_fd, 0);
+}
+
+void cfs_plan_clear(struct cfs_plan *plan)
+{
+    free(plan->program);
+    cfs_buf_clear(&plan->options);
+    cfs_strings_clear(&plan->variables);
+    while (plan->fd_count > 0)
+        close(plan->fds[--plan->fd_count]);
+}

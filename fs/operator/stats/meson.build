@@ -1,0 +1,4 @@
+operator_sources += files(
+  'prometheus.c',
+  'stats.c',
+)

@@ -1,0 +1,6 @@
+operator_sources += files(
+  'allow.c',
+  'bound.c',
+  'census.c',
+  'suggest.c',
+)

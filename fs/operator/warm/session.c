@@ -1,0 +1,179 @@
+/* One warm: the lock, the scratch view, and the commands that run on it. */
+#include "carrelfs/audit.h"
+#include "operator/warm/internal.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* A tool may keep one index for its whole cache (pnpm 11), so each warm must start from the last
+ * one's result. */
+#define WARM_LOCK "warm"
+/* Under HOME, where cargo and yarn look upward for the operator's settings. */
+#define PROJECT_AT CFS_SANDBOX_HOME "/project"
+#define FILES_FOLDER "files"
+#define OUTPUT_MAX CFS_MIB
+
+/* Some tools say nothing until they are done. The view's own use is what has been fetched. */
+static const char PROGRESS_SCRIPT[] =
+    "while sleep 3; do\n"
+    "    read -r used < <(df -h --output=used " CFS_SANDBOX_CACHE " | tail -n 1)\n"
+    "    [ \"$used\" = \"${shown:-0}\" ] || echo \"fetched so far: $used\" >&2\n"
+    "    shown=$used\n"
+    "done &\n";
+
+void cfs_session_note(const struct cfs_session *session, const char *format, ...)
+{
+    cfs_autofree char *line = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&line, format, arguments);
+    va_end(arguments);
+    if (length < 0)
+        abort();
+    if (session->options->note)
+        session->options->note(line);
+}
+
+int cfs_session_open(const struct cfs_store *store, const struct cfs_config *config,
+                     const struct cfs_profiles *profiles, const struct cfs_warm_options *options,
+                     struct cfs_session **out)
+{
+    cfs_auto(cfs_session) session = cfs_alloc(sizeof *session);
+    *session = (struct cfs_session){.store = store, .profiles = profiles, .options = options};
+    if (cfs_store_is_locked(store, WARM_LOCK))
+        cfs_session_note(session, "waiting for another warm to finish");
+    session->lock = cfs_store_lock(store, WARM_LOCK, true);
+    CFS_TRY(session->lock);
+    cfs_search_path(NULL, &session->search_path);
+    CFS_TRY(cfs_tmpdir_new(store, &session->scratch));
+    cfs_autoclose int files = cfs_make_dir(session->scratch->fd, FILES_FOLDER);
+    CFS_TRY(files);
+    CFS_TRY(cfs_profiles_write_files(profiles, CFS_SANDBOX_CACHE, files));
+
+    session->view = cfs_views_scratch_name();
+    struct cfs_mount_options mount = {.name = session->view.text, .view = cfs_view_options(config)};
+    CFS_TRY(cfs_sandbox_open(store, &mount, &session->sandbox));
+    *out = cfs_steal(session);
+    return 0;
+}
+
+int cfs_session_folder(struct cfs_session *session, char **out)
+{
+    *out = cfs_format("%s/%u", session->scratch->path, ++session->folders);
+    return cfs_make_path(*out, 0700);
+}
+
+/* `command` has the directory and the streams; this adds the rest. */
+static int run(struct cfs_session *session, struct cfs_kit *kit, const char *text,
+               char *const *arguments, size_t count, struct cfs_sandbox_command command)
+{
+    cfs_autostrings struct cfs_strings argv = {0};
+    cfs_strings_add(&argv, "bash");
+    cfs_strings_add(&argv, "-c");
+    cfs_strings_addf(&argv, "set -euo pipefail\n%s%s", (char *)kit->prelude.data, text);
+    cfs_strings_add(&argv, "carrelfs warm");
+    for (size_t i = 0; i < count; i++)
+        cfs_strings_add(&argv, arguments[i]);
+    const struct cfs_strings *more = session->options->read_only;
+    for (size_t i = 0; more && i < more->count; i++)
+        cfs_strings_add(&kit->read_only, more->items[i]);
+
+    cfs_autofree char *files = cfs_format("%s/" FILES_FOLDER, session->scratch->path);
+    command.argv = argv.items;
+    command.variables = &kit->variables;
+    command.read_only = &kit->read_only;
+    command.files = files;
+    command.network = true;
+    int status = cfs_sandbox_exec(session->sandbox, &command);
+    if (cfs_sandbox_interrupted(session->sandbox))
+        return cfs_fail(-EINTR, "interrupted: the current base is as it was");
+    return status;
+}
+
+int cfs_session_script(struct cfs_session *session, const struct cfs_script *script)
+{
+    cfs_autokit struct cfs_kit kit = {&session->search_path};
+    struct cfs_profile only = *script->profile;
+    cfs_kit_fill(&kit, session->store, &(struct cfs_profiles){&only, 1}, &session->secrets);
+    if (!cfs_strings_has(&session->scripted, only.name))
+        cfs_strings_add(&session->scripted, only.name);
+    if (script->lockfile)
+        cfs_strings_addf(&kit.variables, "LOCKFILE=%s", script->lockfile);
+    if (!script->output)
+        cfs_buf_printf(&kit.prelude, "%s", PROGRESS_SCRIPT);
+    const struct cfs_strings *allowed = session->options->allowed_sources;
+    cfs_autobuf struct cfs_buf variable = {0};
+    cfs_buf_printf(&variable, "CARRELFS_ALLOWED_SOURCES=");
+    for (size_t i = 0; allowed && i < allowed->count; i++)
+        cfs_buf_printf(&variable, "%s ", allowed->items[i]);
+    cfs_strings_add(&kit.variables, (char *)variable.data);
+    /* However a project words it, no repository is cloned unless the operator allowed a source. */
+    if (!allowed || !allowed->count)
+        cfs_strings_add(&kit.variables, "GIT_ALLOW_PROTOCOL=none");
+
+    cfs_autoclose int output = script->output ? memfd_create("output", MFD_CLOEXEC) : -1;
+    if (script->output && output < 0)
+        return cfs_fail_errno("cannot make a file for a tool's output");
+    const int stdio[] = {-1, script->output ? output : STDERR_FILENO, STDERR_FILENO};
+    int status = run(session, &kit, script->text, script->arguments, script->count,
+                     (struct cfs_sandbox_command){
+                         .directory = script->folder, .directory_at = PROJECT_AT, .stdio = stdio});
+    if (status == 0 && script->output) {
+        cfs_autofree char *text = cfs_alloc(OUTPUT_MAX + 1);
+        if (cfs_pread_all(output, text, OUTPUT_MAX, 0) < 0)
+            return cfs_fail_errno("cannot read a tool's output");
+        cfs_buf_printf(script->output, "%s\n", text);
+    }
+    return status;
+}
+
+int cfs_session_command(struct cfs_session *session, char *const *argv)
+{
+    cfs_autokit struct cfs_kit kit = {&session->search_path};
+    cfs_kit_fill(&kit, session->store, session->profiles, &session->secrets);
+    if (argv[0][0] == '/' || !strchr(argv[0], '/'))
+        cfs_kit_add_tool(&kit, session->store, argv[0]);
+    size_t count = 0;
+    while (argv[count])
+        count++;
+    /* Standard output is for the new base's id. */
+    const int stdio[] = {isatty(STDIN_FILENO) ? -1 : STDIN_FILENO, STDERR_FILENO, STDERR_FILENO};
+    return run(session, &kit, "exec -- \"$@\"", argv, count,
+               (struct cfs_sandbox_command){.directory = ".", .stdio = stdio});
+}
+
+int cfs_session_commit(struct cfs_session *session, json_t *details, struct cfs_warm_result *out)
+{
+    json_auto_t *record = details;
+    CFS_TRY(cfs_sandbox_close(cfs_steal(session->sandbox)));
+    CFS_TRY(cfs_collect(session, out));
+    json_object_set_new(record, "base", json_string(cfs_hex(&out->base).text));
+    json_object_set_new(record, "files", json_integer((json_int_t)out->files));
+    json_object_set_new(record, "bytes", json_integer((json_int_t)out->bytes));
+    return cfs_audit_operator(session->store, "warm", cfs_steal(record));
+}
+
+void cfs_session_free(struct cfs_session *session)
+{
+    if (!session)
+        return;
+    cfs_autofree char *message = cfs_strdup(cfs_error());
+    if (session->sandbox)
+        cfs_sandbox_free(session->sandbox);
+    /* What cannot be removed now is left to gc. */
+    if (session->view.text[0])
+        cfs_views_remove(session->store, session->view.text);
+    if (session->scratch)
+        cfs_tmpdir_free(session->scratch);
+    cfs_strings_clear(&session->search_path);
+    cfs_strings_clear(&session->secrets);
+    cfs_strings_clear(&session->scripted);
+    cfs_closep(&session->lock);
+    free(session);
+    cfs_error_set("%s", message);
+}

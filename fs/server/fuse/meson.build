@@ -1,0 +1,10 @@
+server_sources += files(
+  'confine.c',
+  'control.c',
+  'keeper-rpc.c',
+  'known.c',
+  'notify.c',
+  'operations.c',
+  'server.c',
+  'session.c',
+)

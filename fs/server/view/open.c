@@ -1,0 +1,175 @@
+/* Opening, locking and closing a view. */
+#include "internal.h"
+
+/* Enough for the objects of a directory of millions of entries, which must not be read anew for
+ * each request. An idle view keeps far less. */
+#define BUSY_TREE_BYTES (512 * CFS_MIB)
+
+struct cfs_view *view_lock(struct cfs_view *view)
+{
+    (void)pthread_mutex_lock(&view->lock);
+    return view;
+}
+
+struct cfs_view *view_enter(struct cfs_view *view)
+{
+    view_use(view_lock(view));
+    cfs_tree_trim(view->tree, BUSY_TREE_BYTES);
+    return view;
+}
+
+void view_leave(struct cfs_view **view)
+{
+    (void)pthread_mutex_unlock(&(*view)->lock);
+}
+
+static int open_folders(struct cfs_view *view, int folder, const char *state)
+{
+    CFS_TRY(view->state_fd = cfs_open_dir(folder, state));
+    CFS_TRY(view->work_fd = cfs_open_dir(view->state_fd, "work"));
+    CFS_TRY(view->refs_fd = cfs_open_dir(folder, "refs"));
+    CFS_TRY(view_identity_load(view->state_fd, &view->identity));
+    CFS_TRY(cfs_key_load(folder, "key", &view->key));
+    return view_signer_load(folder, &view->signer);
+}
+
+static int open_base(struct cfs_view *view)
+{
+    CFS_TRY(cfs_base_open(view->store, &view->identity.base, &view->base));
+    CFS_TRY(cfs_revoked_load(view->store, &view->identity.base, &view->revoked));
+    CFS_TRY(cfs_reader_new(view->store, view->refs_fd, &view->reader));
+    view->tree = cfs_tree_new(view->base, view->reader);
+
+    struct cfs_entry entry = view->base->root;
+    entry.mode = S_IFDIR | S_IRWXU;
+    entry.mtime = view->identity.created;
+    entry.origin = CFS_ORIGIN_BASE;
+    struct lookup root;
+    view_lookup_from_entry(view, &entry, &root);
+    cfs_autobuf struct cfs_buf record = {0};
+    record_node(&record, CFS_ROOT, &root.attrs);
+    return view_apply(view, record.data, record.size);
+}
+
+static int open_audit(struct cfs_view *view)
+{
+    if (cfs_views_is_scratch(view->name))
+        return 0;
+    cfs_autofree char *path = cfs_format("audit/%s", view->name);
+    CFS_TRY(view->audit_fd = cfs_make_dir(view->store->fd, path));
+    CFS_TRY(cfs_audit_open(view->audit_fd, view->name, view->key, &view->signer,
+                           view->options.audit_size, &view->audit));
+    cfs_audit_anchor(view->audit, view->state_fd);
+    return 0;
+}
+
+/* A new mount's request ids start over, and nothing is open in it. */
+static int forget_last_mount(struct cfs_view *view)
+{
+    struct cfs_buf *txn = view_begin(view);
+    size_t empty = txn->size;
+    for (const struct node *node = view->nodes; node; node = node->hh.next)
+        if (!node->attrs.nlink)
+            record_drop(txn, node->id);
+    if (txn->size == empty && (!view->position.request || view->position.request == NO_REQUEST))
+        return 0;
+    return view_commit(view, &(struct cfs_caller){.request = NO_REQUEST}, 0, CHANGE_VITAL);
+}
+
+void cfs_view_forget_all(struct cfs_view *view)
+{
+    VIEW_GUARD(view_lock(view));
+    (void)forget_last_mount(view);
+}
+
+static int open_for_writing(struct cfs_view *view)
+{
+    CFS_TRY(open_audit(view));
+    (void)view_journal_reserve(view, 0);
+    if (view->options.mode == CFS_VIEW_WRITE)
+        CFS_TRY(forget_last_mount(view));
+    CFS_TRY(view_work_reconcile(view));
+    /* Under a live mount that waits for a refresh, which can tell the kernel. */
+    cfs_autobuf struct cfs_buf changes = {0};
+    return view->options.mode == CFS_VIEW_RESUME ? 0 : view_drop_lost(view, &changes);
+}
+
+static int open_parts(struct cfs_view *view, int folder, const char *state)
+{
+    CFS_TRY(open_folders(view, folder, state));
+    (void)view_status_load(view->state_fd, &view->status);
+    view->status.backlog_files = view->status.backlog_bytes = 0;
+    CFS_TRY(open_base(view));
+    CFS_TRY(view_recover(view));
+    view_mark_own_folders(view);
+    return view->options.mode == CFS_VIEW_SNAPSHOT ? 0 : open_for_writing(view);
+}
+
+int view_open_state(const struct cfs_store *store, const char *name, const char *state,
+                    const struct cfs_view_options *options, struct cfs_view **out)
+{
+    cfs_autoclose int folder = cfs_views_folder(store, name);
+    if (folder < 0)
+        return folder;
+    cfs_auto(cfs_view) view = cfs_alloc(sizeof *view);
+    *view = (struct cfs_view){.store = store,
+                              .name = cfs_strdup(name),
+                              .options = *options,
+                              .io = options->io,
+                              .state_fd = -1,
+                              .work_fd = -1,
+                              .refs_fd = -1,
+                              .audit_fd = -1,
+                              .background_lock = PTHREAD_MUTEX_INITIALIZER,
+                              .checkpoint_lock = PTHREAD_MUTEX_INITIALIZER,
+                              .lock = PTHREAD_MUTEX_INITIALIZER,
+                              .position.next_id = FIRST_OWN_ID,
+                              .journal.fd = {-1, -1},
+                              .used_at = cfs_monotonic()};
+    int rc = open_parts(view, folder, state);
+    if (rc < 0)
+        return cfs_context(rc, "cannot open the view of %s", name);
+    *out = cfs_steal(view);
+    return 0;
+}
+
+int cfs_view_open(const struct cfs_store *store, const char *name,
+                  const struct cfs_view_options *options, struct cfs_view **out)
+{
+    return view_open_state(store, name, STATE_DIR, options, out);
+}
+
+int cfs_view_snapshot(const struct cfs_store *store, const char *name, struct cfs_view **out)
+{
+    struct cfs_view_options options = cfs_view_options(NULL);
+    options.mode = CFS_VIEW_SNAPSHOT;
+    return cfs_view_open(store, name, &options, out);
+}
+
+void cfs_view_free(struct cfs_view *view)
+{
+    if (!view)
+        return;
+    struct journal *journal = &view->journal;
+    view_journal_release(view);
+    view_tables_free(view);
+    if (view->audit)
+        cfs_audit_free(view->audit);
+    if (view->tree)
+        cfs_tree_free(view->tree);
+    cfs_reader_autop(&view->reader);
+    cfs_revoked_autop(&view->revoked);
+    cfs_base_autop(&view->base);
+    cfs_key_autop(&view->key);
+    int *fds[] = {&view->state_fd, &view->work_fd,  &view->refs_fd,
+                  &view->audit_fd, &journal->fd[0], &journal->fd[1]};
+    for (size_t i = 0; i < CFS_COUNT(fds); i++)
+        cfs_closep(fds[i]);
+    struct cfs_buf *bufs[] = {&view->txn,          &view->spare,         &view->deleted_rows,
+                              &view->pending_rows, &view->deferred_work, &view->deferred_refs};
+    for (size_t i = 0; i < CFS_COUNT(bufs); i++)
+        cfs_buf_clear(bufs[i]);
+    free(view->audited);
+    free(view->name);
+    free(view);
+}

@@ -1,0 +1,97 @@
+/* Reading a file's bytes, wherever they are. */
+#include "internal.h"
+
+static int peek_work(struct cfs_view *view, struct node *node, uint64_t offset, size_t size,
+                     struct cfs_buf *spare, const void **out)
+{
+    if (node->damaged)
+        return cfs_fail(-EIO, "its work file changed after it was sealed");
+    int fd = view_work_fd(view, node);
+    if (fd < 0)
+        return fd;
+    spare->size = 0;
+    void *room = cfs_buf_grow(spare, size);
+    *out = room;
+    ssize_t count = cfs_pread_all(fd, room, size, offset);
+    if (count < 0)
+        return cfs_fail_errno("cannot read its work file");
+    return (size_t)count == size ? 0 : cfs_fail(-EIO, "its work file is too short");
+}
+
+int view_peek(struct cfs_view *view, const struct lookup *file, uint64_t offset, size_t size,
+              struct cfs_buf *spare, const void **out)
+{
+    if (file->attrs.place == PLACE_INLINE) {
+        *out = file->node->data + offset;
+        return 0;
+    }
+    int rc = 0;
+    if (file->attrs.place == PLACE_WORK) {
+        rc = peek_work(view, file->node, offset, size, spare, out);
+    } else {
+        struct cfs_content content;
+        view_content(file, &content);
+        CFS_TRY(view_audit(view, CFS_AUDIT_DELIVERED, file));
+        rc = cfs_reader_peek(view->reader, &content, offset, size, out);
+    }
+    return rc < 0 ? view_damage(view, file->node) : 0;
+}
+
+int view_get_file(struct cfs_view *view, uint64_t id, struct lookup *out)
+{
+    CFS_TRY(view_get(view, id, out));
+    if (S_ISREG(out->attrs.mode))
+        return 0;
+    return S_ISDIR(out->attrs.mode) ? -EISDIR : -EINVAL;
+}
+
+int cfs_view_deliver(struct cfs_view *view, uint64_t node, uint64_t offset, size_t size,
+                     cfs_deliver *deliver, void *context)
+{
+    VIEW_GUARD(view_enter(view));
+    struct lookup file;
+    CFS_TRY(view_get_file(view, node, &file));
+    size = offset < file.attrs.size ? CFS_MIN(size, file.attrs.size - offset) : 0;
+    const void *data = "";
+    if (size)
+        CFS_TRY(view_peek(view, &file, offset, size, &view->spare, &data));
+    if (file.attrs.origin != CFS_ORIGIN_SELF)
+        view->status.hit_bytes += size;
+    deliver(context, data, size);
+    return 0;
+}
+
+struct copy {
+    void *to;
+    size_t size;
+};
+
+static void copy_out(void *context, const void *data, size_t size)
+{
+    struct copy *copy = context;
+    copy->size = size;
+    if (size)
+        memcpy(copy->to, data, size);
+}
+
+ssize_t cfs_view_read(struct cfs_view *view, uint64_t node, uint64_t offset, size_t size, void *out)
+{
+    struct copy copy = {out, 0};
+    CFS_TRY(cfs_view_deliver(view, node, offset, size, copy_out, &copy));
+    return (ssize_t)copy.size;
+}
+
+int64_t cfs_view_seek(struct cfs_view *view, uint64_t node, uint64_t offset, int whence)
+{
+    VIEW_GUARD(view_enter(view));
+    struct lookup file;
+    CFS_TRY(view_get_file(view, node, &file));
+    if (whence != SEEK_DATA && whence != SEEK_HOLE)
+        return -EINVAL;
+    struct holes holes;
+    view_holes_load(file.node, &holes);
+    uint64_t at = view_holes_seek(&holes, offset, whence == SEEK_HOLE);
+    if (offset >= file.attrs.size || (whence == SEEK_DATA && at >= file.attrs.size))
+        return -ENXIO;
+    return (int64_t)CFS_MIN(at, file.attrs.size);
+}

@@ -1,0 +1,232 @@
+/* Moving a view to the current base. Its changes are made again in a new state folder, which then
+ * takes the place of the old one in a single step. */
+#include "internal.h"
+
+#include <stdio.h>
+
+#define NEXT_STATE STATE_DIR ".new"
+
+struct graft {
+    struct cfs_view *old, *new;
+    /* An old base entry that has to become the view's own gets its old id plus this. */
+    uint64_t carried_ids;
+};
+
+static void record_extras(struct cfs_buf *txn, uint64_t id, const struct node *node)
+{
+    for (enum extra kind = 0; node && kind < EXTRA_KINDS; kind++)
+        if (node->extra[kind])
+            record_extra(txn, id, kind, node->extra[kind]->data, node->extra[kind]->size);
+}
+
+/* Gives an entry of the new base the attributes that the agent gave its old self. */
+static int merge(struct cfs_view *view, const struct lookup *old, struct lookup *new)
+{
+    CFS_TRY(view_copy_up(view, new));
+    struct attrs attrs = new->attrs;
+    attrs.mode = old->attrs.mode;
+    attrs.uid = old->attrs.uid;
+    attrs.gid = old->attrs.gid;
+    attrs.atime = old->attrs.atime;
+    attrs.mtime = old->attrs.mtime;
+    attrs.ctime = old->attrs.ctime;
+    struct cfs_buf *txn = view_begin(view);
+    record_node(txn, new->id, &attrs);
+    record_extras(txn, new->id, old->node);
+    return view_commit(view, NULL, 0, CHANGE_ADDS);
+}
+
+/* Adds to the transaction what an old base entry needs to stand without its base. */
+static int record_earlier_signer(struct graft *graft, const struct lookup *old, uint64_t id,
+                                 struct attrs attrs)
+{
+    struct cfs_buf *txn = &graft->new->txn;
+    const struct cfs_entry *entry = &old->entry;
+    if (S_ISLNK(attrs.mode)) {
+        attrs.place = PLACE_INLINE;
+        record_node(txn, id, &attrs);
+        record_extra(txn, id, EXTRA_TARGET, entry->target, strlen(entry->target));
+        return 0;
+    }
+    if (attrs.size)
+        CFS_TRY(cfs_blobs_refer(graft->new->store, graft->new->refs_fd, &entry->content));
+    attrs.place = attrs.size ? PLACE_REF : PLACE_INLINE;
+    attrs.written = entry->time;
+    attrs.seal = (struct seal){entry->content.digest, entry->content.chunks, *entry->signature};
+    record_node(txn, id, &attrs);
+    cfs_autobuf struct cfs_buf carried = {0};
+    view_signer_put(&carried, entry->signer);
+    if (entry->purl)
+        cfs_buf_add(&carried, entry->purl, strlen(entry->purl));
+    record_extra(txn, id, EXTRA_EARLIER_SIGNER, carried.data, carried.size);
+    return 0;
+}
+
+/* Makes `text`, which is free in `dir`, lead to a node of the view's own that is like `old`. */
+static int carry(struct graft *graft, const struct lookup *old, struct node *dir, const char *text,
+                 uint64_t *id)
+{
+    struct cfs_view *view = graft->new;
+    *id = is_base_id(old->id) ? old->id + graft->carried_ids : old->id;
+    const struct node *linked = view_node(view, *id);
+    struct attrs attrs = linked ? linked->attrs : old->attrs;
+    struct attrs parent = dir->attrs;
+    attrs.nlink = linked ? attrs.nlink + 1 : 1;
+    if (S_ISDIR(attrs.mode)) {
+        attrs.nlink = 2;
+        attrs.first_added = attrs.next_cookie = FIRST_COOKIE;
+        parent.nlink++;
+    }
+    struct cfs_buf *txn = view_begin(view);
+    if (attrs.place == PLACE_BASE)
+        CFS_TRY(record_earlier_signer(graft, old, *id, attrs));
+    else
+        record_node(txn, *id, &attrs);
+    record_extras(txn, *id, old->node);
+    view_record_link(view, dir->id, &parent, text, *id);
+    record_node(txn, dir->id, &parent);
+    return view_commit(view, NULL, 0, CHANGE_ADDS);
+}
+
+/* Gives 1 if the new base has `text` in `dir`, whether or not it shows. */
+static int find_new(struct cfs_view *view, uint64_t dir, const char *text, struct lookup *out)
+{
+    struct lookup parent;
+    CFS_TRY(view_find_id(view, dir, &parent));
+    int rc = view_find_name(view, &parent, text, out);
+    if (rc < 0)
+        return rc == -ENOENT ? 0 : rc;
+    return 1;
+}
+
+static int clear_name(struct cfs_view *view, uint64_t dir, const char *text)
+{
+    struct lookup found;
+    int rc = find_new(view, dir, text, &found);
+    if (rc <= 0)
+        return rc;
+    CFS_TRY(view_copy_up(view, &found));
+    return view_purge(view, view_node(view, dir), text);
+}
+
+/* Whether a node is the base entry that was always at this name. */
+static bool is_in_place(struct cfs_view *view, const struct name *name)
+{
+    struct cfs_entry entry;
+    return name && name_shadows(name) &&
+           cfs_tree_lookup(view->tree, name->dir_id - 1, name->text, &entry) == 0 &&
+           entry.number + 1 == name->child->id;
+}
+
+static int graft_dir(struct graft *graft, uint64_t from, uint64_t to, bool whole);
+
+static int graft_name(struct graft *graft, uint64_t from, uint64_t to, const char *text, bool whole)
+{
+    struct lookup dir;
+    struct lookup old;
+    struct lookup new;
+    CFS_TRY(view_find_id(graft->old, from, &dir));
+    CFS_TRY(view_find_name(graft->old, &dir, text, &old));
+    if (old.hidden)
+        return 0;
+    const struct name *name = view_name(graft->old, from, text);
+    bool in_place = !whole && is_in_place(graft->old, name);
+    int there = find_new(graft->new, to, text, &new);
+    CFS_TRY(there);
+    bool alike = there && !new.hidden && !((new.attrs.mode ^ old.attrs.mode) & S_IFMT);
+
+    /* A base file that was only touched gives way to whatever the new base has. */
+    if (in_place && old.attrs.place == PLACE_BASE && old.attrs.nlink == 1)
+        return alike && cfs_digest_equal(&old.entry.content.digest, &new.entry.content.digest)
+                   ? merge(graft->new, &old, &new)
+                   : 0;
+    /* A directory takes in the new base's, unless it was put in the place of the old base's. */
+    bool added = name && !is_base_id(old.id) && !name_shadows(name);
+    if (S_ISDIR(old.attrs.mode) && alike && (in_place || added)) {
+        CFS_TRY(merge(graft->new, &old, &new));
+        return graft_dir(graft, old.id, new.id, false);
+    }
+    uint64_t id = 0;
+    CFS_TRY(clear_name(graft->new, to, text));
+    CFS_TRY(carry(graft, &old, view_node(graft->new, to), text, &id));
+    return S_ISDIR(old.attrs.mode) ? graft_dir(graft, old.id, id, !in_place) : 0;
+}
+
+/* With `whole`, the directory was moved, so what it has from the old base comes too. */
+static int graft_dir(struct graft *graft, uint64_t from, uint64_t to, bool whole)
+{
+    const struct node *dir = view_node(graft->old, from);
+    size_t at = 0;
+    for (const struct name *name; dir && (name = view_next_name(dir, &at));)
+        if (!name->child)
+            CFS_TRY(clear_name(graft->new, to, name->text));
+    cfs_autostrings struct cfs_strings texts = {0};
+    CFS_TRY(view_child_names(graft->old, from, !whole, &texts));
+    for (size_t i = 0; i < texts.count; i++)
+        CFS_TRY(graft_name(graft, from, to, texts.items[i], whole));
+    return 0;
+}
+
+/* No other thread has either view, so neither is locked. */
+static int fill_next_state(const struct cfs_store *store, const char *name, struct cfs_view *old)
+{
+    cfs_auto(cfs_view) new = NULL;
+    CFS_TRY(view_open_state(store, name, NEXT_STATE, &old->options, &new));
+    struct graft graft = {old, new, old->position.next_id};
+    new->position.next_id = old->position.next_id;
+    new->status = old->status;
+    struct lookup old_root;
+    struct lookup new_root;
+    CFS_TRY(view_find_id(old, CFS_ROOT, &old_root));
+    CFS_TRY(view_find_id(new, CFS_ROOT, &new_root));
+    CFS_TRY(merge(new, &old_root, &new_root));
+    CFS_TRY(graft_dir(&graft, CFS_ROOT, CFS_ROOT, false));
+    if (fsync(new->refs_fd) < 0)
+        return cfs_fail_errno("cannot sync the view's references");
+    CFS_TRY(view_checkpoint(new));
+    return view_status_save(new);
+}
+
+static int rebase(const struct cfs_store *store, const char *name, int folder,
+                  const struct cfs_digest *base, const struct cfs_limits *limits)
+{
+    struct cfs_view_options options = cfs_view_options(NULL);
+    options.limits = *limits;
+    /* Opening a log with a smaller limit than its mounts have could drop records. */
+    options.audit_size = INT64_MAX;
+    cfs_auto(cfs_view) old = NULL;
+    CFS_TRY(cfs_view_open(store, name, &options, &old));
+    /* Afterwards no byte is in the old state folder. */
+    CFS_TRY(cfs_view_flush(old));
+    cfs_audit_autop(&old->audit);
+    old->audit = NULL;
+    CFS_TRY(view_state_create(folder, NEXT_STATE, base));
+    CFS_TRY(fill_next_state(store, name, old));
+    if (renameat2(folder, NEXT_STATE, folder, STATE_DIR, RENAME_EXCHANGE) < 0 || fsync(folder) < 0)
+        return cfs_fail_errno("cannot put its new state in place");
+    return 0;
+}
+
+int cfs_views_rebase(const struct cfs_store *store, const char *name)
+{
+    cfs_autoclose int lock = cfs_views_lock(store, name, false);
+    if (lock < 0)
+        return lock;
+    cfs_autoclose int folder = cfs_views_folder(store, name);
+    if (folder < 0)
+        return folder;
+    cfs_autoclose int bases = cfs_store_lock(store, CFS_LOCK_BASES, false);
+    if (bases < 0)
+        return bases;
+    struct cfs_digest current;
+    struct cfs_view_info info;
+    CFS_TRY(cfs_base_current(store, &current));
+    CFS_TRY(cfs_views_info(store, name, &info));
+    if (cfs_digest_equal(&current, &info.base))
+        return 0;
+    CFS_TRY(cfs_remove_tree(folder, NEXT_STATE));
+    int rc = rebase(store, name, folder, &current, &info.status.limits);
+    cfs_autofree char *reason = cfs_strdup(cfs_error());
+    (void)cfs_remove_tree(folder, NEXT_STATE);
+    return rc < 0 ? cfs_fail(rc, "cannot rebase the view of %s: %s", name, reason) : 0;
+}

@@ -1,0 +1,232 @@
+/* Sealing files that have rested, and trading their private copies for deduplicated ones. Hashing
+ * happens unlocked; a file that changed meanwhile is left for its next turn. */
+#include "internal.h"
+
+#define BATCH_FILES 192
+#define BATCH_BYTES (64 * CFS_MIB)
+
+static bool is_private(const struct node *node)
+{
+    return S_ISREG(node->attrs.mode) && node->attrs.place <= PLACE_WORK;
+}
+
+void view_enqueue(struct cfs_view *view, struct node *node)
+{
+    if (node->queue_prev || !is_private(node) || !node->attrs.size || !node->attrs.nlink ||
+        node->damaged)
+        return;
+    node->due = cfs_monotonic() + view->options.seal_delay * (1 << node->backoff);
+    DL_APPEND2(view->queue[node->backoff], node, queue_prev, queue_next);
+    view->status.backlog_files++;
+    view->status.backlog_bytes += node->attrs.size;
+    view_schedule(view, node->due);
+}
+
+void view_dequeue(struct cfs_view *view, struct node *node)
+{
+    if (!node->queue_prev)
+        return;
+    DL_DELETE2(view->queue[node->backoff], node, queue_prev, queue_next);
+    node->queue_prev = NULL;
+    view->status.backlog_files--;
+    view->status.backlog_bytes -= node->attrs.size;
+}
+
+int64_t view_next_due(const struct cfs_view *view)
+{
+    int64_t due = NEVER;
+    for (size_t level = 0; level < BACKOFF_LEVELS; level++)
+        if (view->queue[level])
+            due = CFS_MIN(due, view->queue[level]->due);
+    return due;
+}
+
+struct cfs_statement view_statement(const struct cfs_view *view, const struct attrs *attrs)
+{
+    return (struct cfs_statement){attrs->seal.digest, view->name, attrs->origin, attrs->written};
+}
+
+/* A file as it was when the view was last locked. */
+struct job {
+    uint64_t id, version;
+    struct attrs attrs;
+    void *data;
+    int fd;
+    int result;
+};
+
+static void job_clear(struct job *job)
+{
+    free(job->data);
+    cfs_closep(&job->fd);
+}
+
+static void job_take(struct cfs_view *view, struct node *node, struct job *job)
+{
+    *job = (struct job){node->id, node->version, node->attrs, .fd = -1};
+    if (node->attrs.place == PLACE_INLINE) {
+        job->data = cfs_memdup(node->data, node->attrs.size);
+        return;
+    }
+    int fd = view_work_fd(view, node);
+    job->fd = fd < 0 ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    if (job->fd < 0)
+        job->result = fd < 0 ? fd : cfs_fail_errno("cannot open a work file");
+}
+
+static struct node *job_node(struct cfs_view *view, const struct job *job)
+{
+    struct node *node = view_node(view, job->id);
+    return node && node->version == job->version ? node : NULL;
+}
+
+static int measure_work_file(const struct job *job, struct cfs_measure *measure)
+{
+    cfs_autofree void *piece = cfs_resize(NULL, CFS_MIN(CFS_MEASURE_STEP, job->attrs.size), 1);
+    while (measure->size < job->attrs.size) {
+        size_t size = CFS_MIN(CFS_MEASURE_STEP, job->attrs.size - measure->size);
+        if (cfs_pread_all(job->fd, piece, size, measure->size) != (ssize_t)size)
+            return cfs_fail(-EIO, "cannot read a work file whole");
+        cfs_measure_add(measure, piece, size);
+    }
+    return 0;
+}
+
+/* Unlocked. */
+static void job_sign(const struct cfs_view *view, struct job *job)
+{
+    if (job->result < 0 || job->attrs.sealed)
+        return;
+    struct cfs_measure measure;
+    cfs_measure_init(&measure);
+    if (job->data)
+        cfs_measure_add(&measure, job->data, job->attrs.size);
+    else
+        job->result = measure_work_file(job, &measure);
+    struct cfs_content content;
+    cfs_measure_end(&measure, &content);
+    cfs_measure_clear(&measure);
+    job->attrs.seal = (struct seal){content.digest, content.chunks};
+    struct cfs_statement statement = view_statement(view, &job->attrs);
+    cfs_statement_sign(&statement, view->key, &job->attrs.seal.signature);
+}
+
+static int job_seal(struct cfs_view *view, const struct job *job)
+{
+    struct node *node = job_node(view, job);
+    if (!node || node->attrs.sealed)
+        return 0;
+    CFS_TRY(job->result);
+    node->attrs.seal = job->attrs.seal;
+    CFS_TRY(view_audit_produced(view, node));
+    node->attrs.sealed = true;
+    return 0;
+}
+
+int view_seal_now(struct cfs_view *view, uint64_t id)
+{
+    for (struct node *node;
+         (node = view_node(view, id)) && is_private(node) && !node->attrs.sealed;) {
+        struct job job;
+        job_take(view, node, &job);
+        (void)pthread_mutex_unlock(&view->lock);
+        job_sign(view, &job);
+        (void)pthread_mutex_lock(&view->lock);
+        int rc = job_seal(view, &job);
+        job_clear(&job);
+        CFS_TRY(rc);
+    }
+    return 0;
+}
+
+static size_t take_due(struct cfs_view *view, int64_t deadline, struct job *jobs)
+{
+    VIEW_GUARD(view_lock(view));
+    size_t count = 0;
+    uint64_t bytes = 0;
+    for (size_t level = 0; level < BACKOFF_LEVELS; level++) {
+        for (struct node *node = view->queue[level];
+             node && node->due <= deadline && count < BATCH_FILES && bytes < BATCH_BYTES;
+             node = node->queue_next) {
+            job_take(view, node, &jobs[count++]);
+            bytes += node->attrs.size;
+        }
+    }
+    return count;
+}
+
+/* Seals the jobs, and moves to the front those that there is now an offer for. */
+static size_t make_offers(struct cfs_view *view, struct job *jobs, size_t count,
+                          struct cfs_offer *offers)
+{
+    VIEW_GUARD(view_lock(view));
+    size_t offered = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (jobs[i].result == 0)
+            jobs[i].result = job_seal(view, &jobs[i]);
+        struct job job = jobs[i];
+        if (job.result < 0 || !job_node(view, &job))
+            continue;
+        jobs[i] = jobs[offered];
+        jobs[offered] = job;
+        offers[offered++] = (struct cfs_offer){
+            .content = {job.attrs.seal.digest, job.attrs.seal.chunks, job.attrs.size},
+            .source = {job.data, job.fd, 0, job.attrs.size}};
+    }
+    return offered;
+}
+
+static int job_finish(struct cfs_view *view, const struct job *job)
+{
+    struct node *node = job_node(view, job);
+    if (!node || !node->queue_prev)
+        return 0;
+    int rc = job->result;
+    if (rc == 0) {
+        struct attrs attrs = node->attrs;
+        attrs.place = PLACE_REF;
+        record_node(view_begin(view), node->id, &attrs);
+        rc = view_commit(view, NULL, 0, CHANGE_ADDS);
+    }
+    if (rc >= 0)
+        return 0;
+    view_dequeue(view, node);
+    if (rc == -EBADMSG) {
+        node->damaged = true;
+        cfs_error_set("its bytes changed on disk after it was sealed");
+        return view_damage(view, node);
+    }
+    node->backoff = CFS_MIN(node->backoff + 1, BACKOFF_LEVELS - 1);
+    view_enqueue(view, node);
+    return cfs_fail(rc, "cannot seal and store a file: %s", strerror(-rc));
+}
+
+int view_seal_batch(struct cfs_view *view, int64_t deadline)
+{
+    cfs_autofree struct job *jobs = cfs_resize(NULL, BATCH_FILES, sizeof *jobs);
+    cfs_autofree struct cfs_offer *offers = cfs_resize(NULL, BATCH_FILES, sizeof *offers);
+    size_t count = take_due(view, deadline, jobs);
+    for (size_t i = 0; i < count; i++)
+        job_sign(view, &jobs[i]);
+    size_t offered = make_offers(view, jobs, count, offers);
+    const struct cfs_dedup *dedup = view->options.dedup;
+    if (offered && dedup)
+        dedup->adopt(dedup->context, offers, offered);
+    else if (offered)
+        cfs_blobs_adopt(view->store, view->refs_fd, offers, offered);
+
+    int rc = (int)count;
+    for (size_t i = 0; i < count; i++) {
+        {
+            VIEW_GUARD(view_lock(view));
+            if (i < offered)
+                jobs[i].result = offers[i].result;
+            int finished = job_finish(view, &jobs[i]);
+            rc = finished < 0 ? finished : rc;
+            if (i < offered && !view_holds(view, &offers[i].content.digest))
+                view_defer_free_ref(view, &offers[i].content.digest);
+        }
+        job_clear(&jobs[i]);
+    }
+    return rc;
+}

@@ -1,0 +1,202 @@
+/* Work files: the private copies of large files that are being written. One is never shorter than
+ * its node says, because it grows before the journal does and shrinks after. */
+#include "internal.h"
+
+#include <stdio.h>
+
+#define COPY_STEP CFS_MIB
+
+struct cfs_text view_work_name(uint64_t work)
+{
+    struct cfs_text name;
+    (void)snprintf(name.text, sizeof name.text, "%" PRIu64, work);
+    return name;
+}
+
+ssize_t view_pwrite(const struct cfs_view *view, int fd, const void *data, size_t size,
+                    uint64_t offset)
+{
+    size_t done = 0;
+    while (done < size) {
+        ssize_t count =
+            view->io->pwrite(fd, (const char *)data + done, size - done, (off_t)(offset + done));
+        if (count < 0 && errno == EINTR)
+            continue;
+        if (count <= 0) {
+            /* The host's own quota is not the view's. */
+            errno = count == 0 || errno == EDQUOT ? ENOSPC : errno;
+            return done ? (ssize_t)done : cfs_errno();
+        }
+        done += (size_t)count;
+    }
+    return (ssize_t)done;
+}
+
+void view_work_close(struct cfs_view *view, struct node *node)
+{
+    if (node->fd < 0)
+        return;
+    for (size_t i = 0; i < OPEN_WORK_FILES; i++)
+        if (view->open_work[i] == node)
+            view->open_work[i] = NULL;
+    cfs_closep(&node->fd);
+}
+
+void view_work_adopt(struct cfs_view *view, struct node *node, int fd)
+{
+    struct node **slot = &view->open_work[view->next_open++ % OPEN_WORK_FILES];
+    if (*slot)
+        cfs_closep(&(*slot)->fd);
+    *slot = node;
+    node->fd = fd;
+}
+
+int view_work_fd(struct cfs_view *view, struct node *node)
+{
+    if (node->fd >= 0)
+        return node->fd;
+    bool writing = view->options.mode != CFS_VIEW_SNAPSHOT;
+    struct cfs_text name = view_work_name(node->attrs.work);
+    cfs_autoclose int fd =
+        view->io->openat(view->work_fd, name.text, (writing ? O_RDWR : O_RDONLY) | O_CLOEXEC, 0);
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) < 0)
+        return cfs_fail(errno == ENOENT ? -EIO : cfs_errno(), "cannot open work file %s",
+                        name.text);
+    /* What lies past the node's size is from a change that never reached the journal. */
+    if (writing && (uint64_t)file.st_size > node->attrs.size &&
+        view->io->ftruncate(fd, (off_t)node->attrs.size) < 0)
+        return cfs_fail_errno("cannot trim work file %s", name.text);
+    view_work_adopt(view, node, cfs_steal_fd(&fd));
+    return node->fd;
+}
+
+static int write_sparsely(const struct cfs_view *view, int fd, const uint8_t *data, size_t size,
+                          uint64_t offset)
+{
+    for (size_t at = 0; at < size;) {
+        size_t end = at;
+        while (end < size && !cfs_all_zero(data + end, CFS_MIN(CFS_BLOCK, size - end)))
+            end += CFS_MIN(CFS_BLOCK, size - end);
+        if (view_pwrite(view, fd, data + at, end - at, offset + at) < (ssize_t)(end - at))
+            return cfs_errno();
+        at = end + CFS_BLOCK;
+    }
+    return 0;
+}
+
+/* A long copy must not keep a revocation waiting. */
+static int let_operators_in(struct cfs_view *view, struct lookup *file)
+{
+    if (!atomic_load(&view->operators_waiting) || file->attrs.place == PLACE_INLINE)
+        return 0;
+    uint64_t version = file->node->version;
+    (void)pthread_mutex_unlock(&view->lock);
+    (void)usleep(1000);
+    (void)pthread_mutex_lock(&view->lock);
+    CFS_TRY(view_get(view, file->id, file));
+    return file->node && file->node->version == version ? 0 : -EIO;
+}
+
+static int copy_into(struct cfs_view *view, struct lookup *file, uint64_t keep, int fd)
+{
+    struct holes holes;
+    view_holes_load(file->node, &holes);
+    cfs_autobuf struct cfs_buf spare = {0};
+    for (uint64_t at = 0; (at = view_holes_seek(&holes, at, false)) < keep;) {
+        size_t size = CFS_MIN(COPY_STEP, keep - at);
+        const void *data = NULL;
+        CFS_TRY(view_peek(view, file, at, size, &spare, &data));
+        CFS_TRY(write_sparsely(view, fd, data, size, at));
+        CFS_TRY(let_operators_in(view, file));
+        at += size;
+    }
+    if (keep && view->io->ftruncate(fd, (off_t)keep) < 0)
+        return cfs_errno();
+    /* The journal is about to say that this is the only copy. */
+    bool was_safe = file->node->durable || file->attrs.place != PLACE_INLINE;
+    if (keep && was_safe && (view->io->fsync(fd) < 0 || view->io->fsync(view->work_fd) < 0))
+        return cfs_errno();
+    return 0;
+}
+
+int view_work_create(struct cfs_view *view, struct lookup *file, uint64_t keep, uint64_t *work)
+{
+    *work = view->next_work = CFS_MAX(view->next_work, view->position.sequence) + 1;
+    struct cfs_text name = view_work_name(*work);
+    cfs_autoclose int fd =
+        view->io->openat(view->work_fd, name.text, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return cfs_errno();
+    view->work_dir_changed = true;
+    int rc = copy_into(view, file, keep, fd);
+    if (rc < 0) {
+        (void)view->io->unlinkat(view->work_fd, name.text, 0);
+        return rc;
+    }
+    return cfs_steal_fd(&fd);
+}
+
+/* What a work file has in a hole is from a write that never reached the journal. */
+static int clear_holes(struct cfs_view *view, const struct node *node)
+{
+    struct holes holes;
+    view_holes_load(node, &holes);
+    if (!holes.count)
+        return 0;
+    struct cfs_text name = view_work_name(node->attrs.work);
+    cfs_autoclose int fd = view->io->openat(view->work_fd, name.text, O_RDWR | O_CLOEXEC, 0);
+    int rc = CFS_MIN(fd, 0);
+    for (const struct hole *at = holes.items; rc == 0 && at < holes.items + holes.count; at++)
+        rc = view->io->fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                                 (off_t)(at->first * CFS_BLOCK),
+                                 (off_t)((at->end - at->first) * CFS_BLOCK));
+    return rc < 0 && errno != EOPNOTSUPP ? cfs_fail_errno("cannot mend work file %s", name.text)
+                                         : 0;
+}
+
+/* A power cut can leave a work file that was never synced short, or not there. */
+static int reconcile(struct cfs_view *view, struct node *node)
+{
+    struct stat file = {0};
+    struct cfs_text name = view_work_name(node->attrs.work);
+    if (fstatat(view->work_fd, name.text, &file, 0) < 0 && errno != ENOENT)
+        return cfs_fail_errno("cannot find work file %s", name.text);
+    if (file.st_size > 0 && (uint64_t)file.st_size >= node->attrs.size)
+        return clear_holes(view, node);
+    struct attrs attrs = node->attrs;
+    attrs.size = (uint64_t)file.st_size;
+    if (!attrs.size)
+        attrs.place = PLACE_INLINE;
+    struct cfs_buf *txn = view_begin(view);
+    record_node(txn, node->id, &attrs);
+    record_extra(txn, node->id, EXTRA_HOLES, NULL, 0);
+    return view_commit(view, NULL, 0, CHANGE_VITAL);
+}
+
+int view_work_reconcile(struct cfs_view *view)
+{
+    cfs_autostrings struct cfs_strings names = {0};
+    CFS_TRY(cfs_list_dir(view->work_fd, ".", &names));
+    cfs_autostrings struct cfs_strings used = {0};
+    for (struct node *node = view->nodes; node; node = node->hh.next) {
+        if (node->attrs.place != PLACE_WORK)
+            continue;
+        view->next_work = CFS_MAX(view->next_work, node->attrs.work);
+        cfs_strings_add(&used, view_work_name(node->attrs.work).text);
+        CFS_TRY(reconcile(view, node));
+    }
+    cfs_strings_sort(&used);
+    for (size_t i = 0, j = 0; i < names.count; i++) {
+        while (j < used.count && strcmp(used.items[j], names.items[i]) < 0)
+            j++;
+        uint64_t work = 0;
+        if ((j < used.count && strcmp(used.items[j], names.items[i]) == 0) ||
+            cfs_parse_count(names.items[i], &work) < 0)
+            continue;
+        view->next_work = CFS_MAX(view->next_work, work);
+        view_defer_free_work(view, work, 0);
+    }
+    view->work_dir_changed = true;
+    return 0;
+}
