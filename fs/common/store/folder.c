@@ -145,7 +145,8 @@ static int open_store(struct cfs_store *store, const char *path)
 int cfs_store_open(const char *path, bool cached_reads, struct cfs_store **out)
 {
     cfs_auto(cfs_store) store = cfs_alloc(sizeof *store);
-    *store = (struct cfs_store){.fd = -1, .cached_reads = cached_reads};
+    *store = (struct cfs_store){
+        .fd = -1, .cached_reads = cached_reads, .base_name = CFS_DEFAULT_BASE_NAME};
     int rc = open_store(store, path);
     if (rc < 0)
         return cfs_context(rc, "cannot use the store %s", path);
