@@ -24,11 +24,20 @@ build_info.set_quoted('CFS_DATADIR', get_option('prefix') / get_option('datadir'
 build_info.set_quoted('CFS_DATADIR_FROM_BINDIR', run_command('realpath', '-ms',
   '--relative-to', get_option('prefix') / get_option('bindir'),
   get_option('prefix') / get_option('datadir') / 'carrelfs', check: true).stdout().strip())
+# A program goes here if carrelfs starts it and people do not. cfs_libexec_path() finds it.
+libexec_dir = get_option('prefix') / get_option('libexecdir') / 'carrelfs'
+build_info.set_quoted('CFS_LIBEXECDIR', libexec_dir)
+build_info.set_quoted('CFS_LIBEXECDIR_FROM_BINDIR', run_command('realpath', '-ms',
+  '--relative-to', get_option('prefix') / get_option('bindir'), libexec_dir,
+  check: true).stdout().strip())
 configure_file(output: 'build-info.h', configuration: build_info)
 
-# Programs in the build folder find their data as installed ones do, so none holds the checkout's path.
+# Programs in the build folder find their data and each other as installed ones do, so none holds
+# the checkout's path.
 build_share = meson.project_build_root() / 'share'
-run_command('mkdir', '-p', build_share, check: true)
+build_libexec = meson.project_build_root() / 'libexec'
+run_command('mkdir', '-p', build_share, build_libexec, check: true)
+run_command('ln', '-sfn', '../fs', build_libexec / 'carrelfs', check: true)
 run_command('ln', '-sfn', meson.project_source_root() / 'conf', build_share / 'carrelfs', check: true)
 
 includes = include_directories('.', 'include', 'fs')

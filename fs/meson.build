@@ -2,6 +2,7 @@
 
 common_sources = []
 subdir('common/util')
+subdir('common/process')
 subdir('common/attest')
 subdir('common/store')
 subdir('common/audit')
@@ -36,10 +37,22 @@ subdir('drill')
 cli_sources = []
 subdir('cli')
 
-core_library = static_library('carrelfs',
-  common_sources, server_sources, keeper_sources, operator_sources, drill_sources,
-  include_directories: includes, dependencies: libraries)
-core = declare_dependency(link_with: core_library,
-  include_directories: includes, dependencies: libraries)
+# ---- Libraries ----
+# The linker takes from `libraries` only those that a program calls.
 
-carrelfs = executable('carrelfs', cli_sources, dependencies: core, install: true)
+common = declare_dependency(include_directories: includes, dependencies: libraries,
+  link_with: static_library('common', common_sources,
+    include_directories: includes, dependencies: libraries))
+
+operator = declare_dependency(dependencies: common,
+  link_with: static_library('operator', server_sources, keeper_sources, operator_sources,
+    drill_sources, dependencies: common))
+
+# What the unit tests and the fuzz targets link: every library.
+core = declare_dependency(dependencies: [operator])
+
+# ---- Programs ----
+# Each is declared in this file, so that all are built side by side. One that only carrelfs starts
+# has `install_dir: libexec_dir`.
+
+carrelfs = executable('carrelfs', cli_sources, dependencies: operator, install: true)

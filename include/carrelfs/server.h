@@ -3,6 +3,7 @@
 #ifndef CARRELFS_SERVER_H
 #define CARRELFS_SERVER_H
 
+#include "carrelfs/confine.h"
 #include "carrelfs/view-admin.h"
 
 #include <stdatomic.h>
@@ -32,7 +33,6 @@ int cfs_server_run(const struct cfs_server_setup *setup);
 
 /* ---- Confinement: each is for good, and needs a process that has one thread ---- */
 
-int cfs_drop_capabilities(void);
 /* Leaves the process only what cfs_view_open() says that an open view needs, with no network, no
  * new program and no new process. Without Landlock it logs that and goes on. */
 int cfs_confine(const struct cfs_store *store, const char *name);

@@ -1,0 +1,5 @@
+common_sources += files(
+  'confine.c',
+  'program.c',
+  'syscalls.c',
+)
