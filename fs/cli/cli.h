@@ -67,6 +67,9 @@ int cli_open_store(struct cli *cli);
  * printed the reason if that is not CLI_DONE. */
 int cli_mount_options(struct cli *cli, struct cfs_mount_options *out, struct cfs_digest *base);
 
+/* Adds the keys that `verify` trusts when it is given none. */
+int cli_default_keys(struct cli *cli, struct cfs_keyring *ring);
+
 /* Runs a command line, whose argv[argc] is NULL, and gives the exit status. */
 int cli_main(int argc, char **argv);
 /* The whole program, when mount(8) runs it as mount.fuse.carrelfs or mount.carrelfs. */

@@ -96,7 +96,7 @@ int cli_unknown_command(const char *name)
     if (nearest)
         cli_note("there is no command '%s': did you mean '%s'?", name, nearest);
     else
-        cli_note("there is no command '%s': see 'carrelfs %.*s--help'", name,
+        cli_note("there is no command '%s': see '%s %.*s--help'", name, CLI_PROGRAM.name,
                  space ? (int)(space + 1 - name) : 0, name);
     return CLI_USAGE;
 }

@@ -6,6 +6,16 @@
 
 #include <stdio.h>
 
+/* ---- main.c for carrelfs, and verify-main.c for carrelfs-verify ---- */
+
+struct cli_program {
+    const char *name, *summary;
+    const struct cli_option *options; /* those that every command takes */
+};
+extern const struct cli_program CLI_PROGRAM;
+/* Frees the config and the store that a command used. */
+void cli_clear_context(struct cli *cli);
+
 /* ---- commands.c ---- */
 
 /* Every command, sorted by name; a NULL follows the last. */
@@ -21,7 +31,6 @@ size_t cli_slips(const char *typed, const char *meant);
 
 /* ---- options.c ---- */
 
-extern const struct cli_option CLI_GLOBAL_OPTIONS[];
 extern const struct cli_option CLI_MOUNT_OPTIONS[];
 
 /* Takes the option at argv[*at], and its value, and moves past them. Gives an exit status. */

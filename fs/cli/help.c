@@ -70,32 +70,36 @@ static void print_options(FILE *out, const struct cli_option *option)
 void cli_help_overview(FILE *out, const char *family)
 {
     if (family) {
-        fprintf(out, "Usage: carrelfs %s COMMAND [OPTION]...\n\nCommands:\n", family);
+        fprintf(out, "Usage: %s %s COMMAND [OPTION]...\n\nCommands:\n", CLI_PROGRAM.name, family);
         for (const struct cli_command *const *at = cli_commands(); *at; at++)
             if (cli_in_family(*at, family))
                 print_command(out, *at);
     } else {
-        fputs("Usage: carrelfs COMMAND [OPTION]...\n\n"
-              "A private package cache for each sandboxed agent, over one deduplicated store.\n",
-              out);
+        fprintf(out, "Usage: %s COMMAND [OPTION]...\n\n%s\n", CLI_PROGRAM.name,
+                CLI_PROGRAM.summary);
         for (size_t group = 0; group < CFS_COUNT(GROUP_TITLES); group++) {
-            fprintf(out, "\n%s:\n", GROUP_TITLES[group]);
-            for (const struct cli_command *const *at = cli_commands(); *at; at++)
-                if ((*at)->group == group)
-                    print_command(out, *at);
+            size_t listed = 0;
+            for (const struct cli_command *const *at = cli_commands(); *at; at++) {
+                if ((*at)->group != group)
+                    continue;
+                if (listed++ == 0)
+                    fprintf(out, "\n%s:\n", GROUP_TITLES[group]);
+                print_command(out, *at);
+            }
         }
     }
     fputs("\nOptions for every command:\n", out);
-    print_options(out, CLI_GLOBAL_OPTIONS);
-    fputs("\n'carrelfs help COMMAND' describes one command.\n"
-          "Exit status: 0 done, 1 failed or a check said no, 2 wrong usage.\n",
-          out);
+    print_options(out, CLI_PROGRAM.options);
+    fprintf(out,
+            "\n'%s help COMMAND' describes one command.\n"
+            "Exit status: 0 done, 1 failed or a check said no, 2 wrong usage.\n",
+            CLI_PROGRAM.name);
 }
 
 void cli_help_command(const struct cli_command *command)
 {
     const char *usage = command->usage ? command->usage : "";
-    printf("Usage: carrelfs %s%s%s\n\n", command->name, *usage ? " " : "", usage);
+    printf("Usage: %s %s%s%s\n\n", CLI_PROGRAM.name, command->name, *usage ? " " : "", usage);
     cfs_autofree char *summary = summary_of(command);
     print_folded(stdout, summary, 0);
     if (command->details) {
@@ -105,5 +109,5 @@ void cli_help_command(const struct cli_command *command)
     fputs("\nOptions:\n", stdout);
     print_options(stdout, command->mount_options ? CLI_MOUNT_OPTIONS : NULL);
     print_options(stdout, command->options);
-    print_options(stdout, CLI_GLOBAL_OPTIONS);
+    print_options(stdout, CLI_PROGRAM.options);
 }

@@ -1,104 +1,40 @@
-/* From the command line to one command's run(), and from its status to the exit. */
+/* The program carrelfs, which has every command. */
 #include "framework.h"
-
-#include "build-info.h"
 
 #include <fcntl.h>
 #include <signal.h>
-#include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
-static bool is_option(const char *word)
-{
-    return word[0] == '-' && word[1] && strcmp(word, "--") != 0;
-}
-
-/* What the line says before the command's own arguments. */
-struct heading {
-    char *name; /* of a command or a family, or NULL */
-    bool help;
+static const struct cli_option OPTIONS[] = {
+    {"store", 0, "DIR", "the store (default: $CARRELFS_STORE, or the config file's)"},
+    {"config", 0, "FILE", "the config file (default: $CARRELFS_CONFIG, or the usual places)"},
+    {"json", 0, NULL, "report in JSON"},
+    {"help", 'h', NULL, "show this help"},
+    {"version", 'V', NULL, "show the version"},
+    {0},
 };
 
-static int parse_heading(struct cli *cli, char **argv, int *at, struct heading *heading)
+const struct cli_program CLI_PROGRAM = {
+    .name = "carrelfs",
+    .summary = "A private package cache for each sandboxed agent, over one deduplicated store.",
+    .options = OPTIONS};
+
+int cli_default_keys(struct cli *cli, struct cfs_keyring *ring)
 {
-    while (argv[*at] && !cli->spec) {
-        if (is_option(argv[*at])) {
-            if (cli_take_option(cli, argv, at) != CLI_DONE)
-                return CLI_USAGE;
-            continue;
-        }
-        const char *word = argv[(*at)++];
-        if (strcmp(word, "help") == 0) {
-            heading->help = true;
-            continue;
-        }
-        cfs_autofree char *family = heading->name;
-        heading->name = family ? cfs_format("%s %s", family, word) : cfs_strdup(word);
-        cli->spec = cli_find_command(heading->name);
-        if (!cli->spec && !cli_is_family(heading->name))
-            return cli_unknown_command(heading->name);
-    }
-    return CLI_DONE;
+    /* A store that was made just now could vouch for nothing. */
+    CFS_TRY(cli_load_config(cli));
+    if (access(cli->config.store, F_OK) < 0)
+        return cfs_fail_errno("without --key PUB.pem, verify needs the store %s",
+                              cli->config.store);
+    CFS_TRY(cli_open_store(cli));
+    return cfs_store_keyring(cli->store, ring);
 }
 
-static int parse_arguments(struct cli *cli, char **argv, int at)
+void cli_clear_context(struct cli *cli)
 {
-    while (argv[at] && strcmp(argv[at], "--") != 0) {
-        if (!is_option(argv[at]))
-            cli->args[cli->arg_count++] = argv[at++];
-        else if (cli_take_option(cli, argv, &at) != CLI_DONE)
-            return CLI_USAGE;
-    }
-    if (!argv[at] || !argv[at + 1])
-        return CLI_DONE;
-    if (cli->spec->takes_command)
-        cli->command = argv + at + 1;
-    else
-        while (argv[++at])
-            cli->args[cli->arg_count++] = argv[at];
-    return CLI_DONE;
-}
-
-static int run_command(struct cli *cli)
-{
-    const struct cli_command *spec = cli->spec;
-    if (cli->arg_count < spec->min_args)
-        return cli_usage(cli, "%s needs %s", spec->name, spec->usage);
-    if (spec->max_args >= 0 && cli->arg_count > spec->max_args)
-        return cli_usage(cli, "unexpected argument '%s'%s", cli->args[spec->max_args],
-                         spec->takes_command ? ": put -- before the command to run" : "");
-    cli->json = cli_flag(cli, "json");
-    if (!spec->defers_config && cli_load_config(cli) < 0)
-        return cli_failed();
-    return spec->run(cli);
-}
-
-static int dispatch(struct cli *cli, char **argv)
-{
-    int at = 1;
-    struct heading heading = {0};
-    int status = parse_heading(cli, argv, &at, &heading);
-    cfs_autofree char *name = heading.name;
-    if (status == CLI_DONE && cli->spec)
-        status = parse_arguments(cli, argv, at);
-    if (status != CLI_DONE)
-        return status;
-
-    bool help = heading.help || cli_flag(cli, "help");
-    if (cli_flag(cli, "version") && !help) {
-        puts("carrelfs " CFS_VERSION);
-        return CLI_DONE;
-    }
-    if (!cli->spec) {
-        cli_help_overview(help ? stdout : stderr, name);
-        return help ? CLI_DONE : CLI_USAGE;
-    }
-    if (help) {
-        cli_help_command(cli->spec);
-        return CLI_DONE;
-    }
-    return run_command(cli);
+    if (cli->store)
+        cfs_store_free(cli->store);
+    cfs_config_clear(&cli->config);
 }
 
 /* A file of the store that took the place of a closed standard stream would be printed into. One
@@ -109,27 +45,6 @@ static bool occupy_standard_streams(void)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) != fd)
             return false;
     return true;
-}
-
-int cli_main(int argc, char **argv)
-{
-    struct cli cli = {.args = cfs_alloc((size_t)argc * sizeof(char *))};
-    cfs_config_defaults(&cli.config);
-    int status = dispatch(&cli, argv);
-    cli_progress_end();
-    if (cli.store)
-        cfs_store_free(cli.store);
-    cfs_config_clear(&cli.config);
-    cli_clear_options(&cli);
-    free(cli.args);
-
-    bool failed_now = fflush(stdout) != 0;
-    if (failed_now || ferror(stdout)) {
-        cli_note("cannot write to standard output%s%s", failed_now ? ": " : "",
-                 failed_now ? strerror(errno) : "");
-        return status == CLI_DONE ? CLI_FAILED : status;
-    }
-    return status;
 }
 
 int main(int argc, char **argv)

@@ -1,4 +1,16 @@
-cli_sources += files(
+# What carrelfs-verify shares with carrelfs.
+shared_cli_sources = files(
+  'commands.c',
+  'dispatch.c',
+  'help.c',
+  'inspect.c',
+  'options.c',
+  'output.c',
+  'verify.c',
+)
+verify_sources = shared_cli_sources + files('verify-main.c')
+
+cli_sources += shared_cli_sources + files(
   'base-diff.c',
   'base-import.c',
   'base-list.c',
@@ -7,28 +19,22 @@ cli_sources += files(
   'base-rm.c',
   'base-suggest.c',
   'base-use.c',
-  'commands.c',
   'context.c',
   'doctor.c',
   'drill.c',
   'env.c',
   'fsck.c',
   'gc.c',
-  'help.c',
-  'inspect.c',
   'key.c',
   'main.c',
   'mount-helper.c',
   'mount.c',
-  'options.c',
-  'output.c',
   'promote.c',
   'revoke.c',
   'run.c',
   'stats.c',
   'trace.c',
   'transfer.c',
-  'verify.c',
   'view.c',
   'warm.c',
 )

@@ -5,15 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-const struct cli_option CLI_GLOBAL_OPTIONS[] = {
-    {"store", 0, "DIR", "the store (default: $CARRELFS_STORE, or the config file's)"},
-    {"config", 0, "FILE", "the config file (default: $CARRELFS_CONFIG, or the usual places)"},
-    {"json", 0, NULL, "report in JSON"},
-    {"help", 'h', NULL, "show this help"},
-    {"version", 'V', NULL, "show the version"},
-    {0},
-};
-
 const struct cli_option CLI_MOUNT_OPTIONS[] = {
     {"owner", 0, "UID[:GID]", "who owns the view's files, by number or name (default: you)"},
     {"base", 0, "ID|none", "the base for a new view (default: the current one)"},
@@ -84,7 +75,7 @@ static const struct cli_option *find_option(const struct cli_command *spec, cons
     const struct cli_option *const lists[] = {
         spec ? spec->options : NULL,
         spec && spec->mount_options ? CLI_MOUNT_OPTIONS : NULL,
-        CLI_GLOBAL_OPTIONS,
+        CLI_PROGRAM.options,
     };
     bool is_long = word[1] == '-';
     size_t fewest = SIZE_MAX;

@@ -1,5 +1,5 @@
 /* Messages, JSON, progress and tables. */
-#include "cli.h"
+#include "framework.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -28,7 +28,7 @@ void cli_note(const char *format, ...)
     va_end(arguments);
 
     cfs_autobuf struct cfs_buf line = {0};
-    cfs_buf_printf(&line, "carrelfs: ");
+    cfs_buf_printf(&line, "%s: ", CLI_PROGRAM.name);
     for (const unsigned char *at = (const unsigned char *)text; *at;) {
         size_t size = control_size(at);
         if (size == 0)
@@ -55,7 +55,7 @@ int cli_usage(const struct cli *cli, const char *format, ...)
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
     const char *name = cli && cli->spec ? cli->spec->name : "";
-    cli_note("%s (see 'carrelfs %s%s--help')", text, name, *name ? " " : "");
+    cli_note("%s (see '%s %s%s--help')", text, CLI_PROGRAM.name, name, *name ? " " : "");
     return CLI_USAGE;
 }
 

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <unistd.h>
 
 struct report {
     json_t *failures; /* NULL unless --json */
@@ -33,15 +32,7 @@ static int load_keys(struct cli *cli, struct cfs_keyring *ring)
     const struct cfs_strings *files = cli_values(cli, "key");
     for (size_t i = 0; i < files->count; i++)
         CFS_TRY(cfs_keyring_load(ring, AT_FDCWD, files->items[i]));
-    if (files->count)
-        return 0;
-    /* A store that was made just now could vouch for nothing. */
-    CFS_TRY(cli_load_config(cli));
-    if (access(cli->config.store, F_OK) < 0)
-        return cfs_fail_errno("without --key PUB.pem, verify needs the store %s",
-                              cli->config.store);
-    CFS_TRY(cli_open_store(cli));
-    return cfs_store_keyring(cli->store, ring);
+    return files->count ? 0 : cli_default_keys(cli, ring);
 }
 
 static int run(struct cli *cli)
@@ -77,6 +68,7 @@ CLI_COMMAND(verify, .name = "verify", .usage = "[--key PUB.pem]... PATH...",
             .summary = "Check files against their signed provenance",
             .details = "It checks each regular file's content, signature and signer, goes into "
                        "directories, and follows no symlink. A file with no provenance fails. "
-                       "Without --key it trusts the store's own keys and those from 'key trust'.",
+                       "Without --key it trusts the store's own keys and those from 'key trust'; "
+                       "in a container, those that carrelfs-runtime put there.",
             .group = CLI_GROUP_PROVENANCE, .options = OPTIONS, .min_args = 1, .max_args = -1,
             .defers_config = true, .run = run)
