@@ -6,6 +6,7 @@ subdir('common/process')
 subdir('common/attest')
 subdir('common/store')
 subdir('common/audit')
+subdir('common/routes')
 
 server_sources = []
 subdir('server/view')

@@ -4,6 +4,12 @@
 
 #include "carrelfs/util.h"
 
+/* What a sandbox can reach: the host's network; a gateway; or a gateway that answers only from
+ * registry copies. */
+enum cfs_network { CFS_NETWORK_UNSET, CFS_NETWORK_HOST, CFS_NETWORK_PACKAGES, CFS_NETWORK_NONE };
+/* "host", "packages" or "none". */
+int cfs_network_parse(const char *text, enum cfs_network *out);
+
 /* Each field is the config key of the same name. */
 struct cfs_config {
     char *store;            /* never NULL after loading: the default is filled in */
@@ -16,7 +22,14 @@ struct cfs_config {
     /* Read shared content through the host's page cache. Faster, and a first read then tells
      * whether another view read the same bytes. */
     bool leaky_cached_reads;
-    char *path; /* the file that was read, or NULL; not a key */
+    enum cfs_network network;         /* CFS_NETWORK_UNSET, which `run` takes for the host's */
+    char *routes;                     /* a folder of more kinds of registry, or NULL */
+    uint64_t gateway_pad_ms;          /* 0: the least time before an answer from upstream starts */
+    uint64_t gateway_max_connections; /* 512 */
+    uint64_t gateway_max_requests;    /* 1,000,000 */
+    uint64_t gateway_max_answer;      /* 8G */
+    uint64_t gateway_idle_seconds;    /* 120 */
+    char *path;                       /* the file that was read, or NULL; not a key */
 };
 
 /* The built-in values, with `store` NULL. */

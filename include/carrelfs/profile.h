@@ -7,6 +7,7 @@
 
 #include "carrelfs/base.h"
 #include "carrelfs/config.h"
+#include "carrelfs/purl.h"
 
 struct cfs_profile_rules;
 struct cfs_recipe;
@@ -60,19 +61,6 @@ bool cfs_profiles_leave_out(const struct cfs_profiles *profiles, const char *pat
 int cfs_profiles_check_path(const struct cfs_profiles *profiles, const char *path);
 /* The purl that the path alone tells, or NULL. The caller frees it. */
 char *cfs_profiles_purl(const struct cfs_profiles *profiles, const char *path);
-
-/* ---- Package URLs ---- */
-
-/* Decoded. `name` has the namespace too: "@types/node", "golang.org/x/text", "org.slf4j/slf4j-api".
- * Each field has only letters, digits and a little punctuation, and none starts with '-' or '.', so
- * none can be an option, a URL or a path outside a cache. */
-struct cfs_purl {
-    char type[32], name[256], version[128];
-};
-/* "pkg:TYPE/NAME@VERSION", with no qualifiers. A scope may start with "@" or "%40". */
-int cfs_purl_parse(const char *text, struct cfs_purl *out);
-/* The canonical form, or NULL if cfs_purl_parse() would refuse it. The caller frees it. */
-char *cfs_purl_format(const char *type, const char *name, const char *version);
 
 /* ---- Index files ----
  * npm's content is named by its digest; only its index says which package that is. */

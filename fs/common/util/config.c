@@ -15,7 +15,7 @@
 #define CONFIG_FILE_MAX CFS_MIB
 #define SEAL_DELAY_MAX_MS (UINT64_C(24) * 60 * 60 * 1000)
 
-enum kind { KIND_PATH, KIND_SIZE, KIND_COUNT, KIND_SWITCH };
+enum kind { KIND_PATH, KIND_SIZE, KIND_COUNT, KIND_SWITCH, KIND_NETWORK };
 
 #define FIELD(name) #name, offsetof(struct cfs_config, name)
 static const struct setting {
@@ -32,6 +32,13 @@ static const struct setting {
     {FIELD(audit_size), KIND_SIZE, 1, INT64_MAX},
     {FIELD(seal_delay_ms), KIND_COUNT, 0, SEAL_DELAY_MAX_MS},
     {FIELD(leaky_cached_reads), KIND_SWITCH},
+    {FIELD(network), KIND_NETWORK},
+    {FIELD(routes), KIND_PATH},
+    {FIELD(gateway_pad_ms), KIND_COUNT, 0, 60000},
+    {FIELD(gateway_max_connections), KIND_COUNT, 1, 4096},
+    {FIELD(gateway_max_requests), KIND_COUNT, 1, INT64_MAX},
+    {FIELD(gateway_max_answer), KIND_SIZE, 1, INT64_MAX},
+    {FIELD(gateway_idle_seconds), KIND_COUNT, 1, 86400},
 };
 
 void cfs_config_defaults(struct cfs_config *config)
@@ -42,6 +49,10 @@ void cfs_config_defaults(struct cfs_config *config)
         .max_file_size = 16 * CFS_GIB,
         .audit_size = 16 * CFS_MIB,
         .seal_delay_ms = 1000,
+        .gateway_max_connections = 512,
+        .gateway_max_requests = 1000000,
+        .gateway_max_answer = 8 * CFS_GIB,
+        .gateway_idle_seconds = 120,
     };
 }
 
@@ -49,6 +60,7 @@ void cfs_config_clear(struct cfs_config *config)
 {
     free(config->store);
     free(config->profiles);
+    free(config->routes);
     free(config->path);
     cfs_config_defaults(config);
 }
@@ -147,6 +159,20 @@ static int read_number(const json_t *value, const struct setting *setting, uint6
     return 0;
 }
 
+int cfs_network_parse(const char *text, enum cfs_network *out)
+{
+    static const char *const NAMES[] = {[CFS_NETWORK_HOST] = "host",
+                                        [CFS_NETWORK_PACKAGES] = "packages",
+                                        [CFS_NETWORK_NONE] = "none"};
+    for (size_t i = CFS_NETWORK_HOST; text && i < CFS_COUNT(NAMES); i++) {
+        if (strcmp(text, NAMES[i]) == 0) {
+            *out = (enum cfs_network)i;
+            return 0;
+        }
+    }
+    return cfs_fail(-EINVAL, "give host, packages or none");
+}
+
 static int unknown_key(void)
 {
     cfs_autobuf struct cfs_buf keys = {0};
@@ -164,6 +190,8 @@ static int read_setting(struct cfs_config *config, const char *key, const json_t
     void *field = (char *)config + setting->offset;
     if (setting->kind == KIND_PATH)
         return read_path(value, config->path, field);
+    if (setting->kind == KIND_NETWORK)
+        return json_is_null(value) ? 0 : cfs_network_parse(json_string_value(value), field);
     if (setting->kind != KIND_SWITCH)
         return read_number(value, setting, field);
     if (!json_is_boolean(value))

@@ -7,5 +7,7 @@ common_sources += files(
   'files.c',
   'json.c',
   'memory.c',
+  'pattern.c',
+  'purl.c',
   'text.c',
 )

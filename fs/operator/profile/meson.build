@@ -4,7 +4,6 @@ operator_sources += files(
   'inherit.c',
   'packages.c',
   'parse.c',
-  'pattern.c',
   'profiles.c',
   'purl.c',
 )

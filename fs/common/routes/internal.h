@@ -1,0 +1,53 @@
+/* What the files of the routes share. Strings point into the JSON that the routes keep. */
+#ifndef CARRELFS_ROUTES_INTERNAL_H
+#define CARRELFS_ROUTES_INTERNAL_H
+
+#include "carrelfs/pattern.h"
+#include "carrelfs/routes.h"
+
+#define ROUTE_FORMS_MAX 4
+
+struct route_form {
+    struct cfs_form form;
+    const char *when; /* text in the client's Accept header that chooses it; NULL for the last */
+};
+
+struct route {
+    struct cfs_pattern *path;
+    enum cfs_route_class class;
+    const char *role;
+    bool beside;
+    const char *name, *version, *send; /* templates, or NULL */
+    struct route_form forms[ROUTE_FORMS_MAX];
+    size_t form_count;
+};
+
+struct route_kind {
+    const char *name, *escape;
+    struct route *routes;
+    size_t count;
+    struct cfs_patterns routine;
+};
+
+struct cfs_routes {
+    json_t *json;
+    struct route_kind *kinds;
+    size_t count;
+};
+
+const struct route_kind *routes_find_kind(const struct cfs_routes *routes, const char *name);
+/* Fills a template from the groups of the route's last match. NULL if it names a filter that does
+ * not exist. The caller frees it. */
+char *route_fill(const struct route *route, const char *template);
+/* Whether the route takes `path`. If so, `purl` is its purl or NULL, and the caller frees it. */
+bool route_takes(const struct route_kind *kind, const struct route *route, const char *path,
+                 char **purl);
+
+/* Appends a decoded path as a URL spells it, with the bytes in `also` escaped too. */
+void url_add_path(struct cfs_buf *out, const char *path, size_t size, const char *also);
+
+/* Where the copy of `url` is kept, whose first `folder_size` bytes of path are the registry's own.
+ * NULL if a part would be too long for a file name. The caller frees it. */
+char *copy_path(const char *kind, const struct cfs_url *url, size_t folder_size, const char *form);
+
+#endif

@@ -1,0 +1,6 @@
+common_sources += files(
+  'copies.c',
+  'match.c',
+  'parse.c',
+  'url.c',
+)
