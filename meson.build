@@ -53,6 +53,7 @@ libraries = [
   dependency('libzstd'),
   dependency('sqlite3'),
   dependency('threads'),
+  dependency('yaml-0.1'),
   cc.find_library('m'),
   curl.partial_dependency(compile_args: true),
 ]

@@ -3,6 +3,7 @@
 common_sources = []
 subdir('common/util')
 subdir('common/process')
+subdir('common/formats')
 subdir('common/attest')
 subdir('common/store')
 subdir('common/audit')

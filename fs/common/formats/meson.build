@@ -1,0 +1,4 @@
+common_sources += files(
+  'toml.c',
+  'yaml.c',
+)
