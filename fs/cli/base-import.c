@@ -42,6 +42,7 @@ static int run(struct cli *cli)
 
 static const struct cli_option options[] = {
     {"at", 0, "PATH", "put the tree at PATH in the base, not at its root"},
+    CLI_BASE_NAME_OPTION,
     {0},
 };
 

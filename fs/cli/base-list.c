@@ -1,5 +1,7 @@
 #include "cli/cli.h"
 
+#include "carrelfs/base-names.h"
+
 #include <stdlib.h>
 
 #define SHORT_ID 12
@@ -9,6 +11,7 @@ struct row {
     struct cfs_digest id;
     struct cfs_base *base; /* NULL if it is refused */
     char *error;
+    struct cfs_strings names; /* those that point to it */
 };
 
 static int newest_first(const void *a, const void *b)
@@ -20,11 +23,15 @@ static int newest_first(const void *a, const void *b)
     return (left->time < right->time) - (left->time > right->time);
 }
 
-static json_t *to_json(const struct row *row, bool current)
+static json_t *to_json(const struct row *row)
 {
+    json_t *names = json_array();
+    for (size_t i = 0; i < row->names.count; i++)
+        json_array_append_new(names, json_string(row->names.items[i]));
     const struct cfs_base *base = row->base;
-    json_t *json = json_pack("{s:s, s:b, s:b, s:s?}", "id", cfs_hex(&row->id).text, "current",
-                             current, "valid", base != NULL, "error", row->error);
+    json_t *json = json_pack("{s:s, s:b, s:o, s:b, s:s?}", "id", cfs_hex(&row->id).text, "current",
+                             cfs_strings_has(&row->names, CFS_DEFAULT_BASE_NAME), "names", names,
+                             "valid", base != NULL, "error", row->error);
     if (base)
         json_object_update_new(
             json,
@@ -35,31 +42,35 @@ static json_t *to_json(const struct row *row, bool current)
     return json;
 }
 
-static void add_cells(struct cfs_strings *cells, const struct row *row, bool current)
+static void add_cells(struct cfs_strings *cells, const struct row *row)
 {
+    cfs_autobuf struct cfs_buf state = {0};
+    cfs_buf_add(&state, "", 0);
+    for (size_t i = 0; i < row->names.count; i++)
+        cfs_buf_printf(&state, "%s%s", i ? ", " : "", row->names.items[i]);
     const struct cfs_base *base = row->base;
     cfs_strings_addf(cells, "%.*s", SHORT_ID, cfs_hex(&row->id).text);
     if (!base) {
         for (int i = 0; i < 4; i++)
             cfs_strings_add(cells, "-");
-        cfs_strings_addf(cells, "%srefused: its signature fails", current ? "current, " : "");
+        cfs_strings_addf(cells, "%s%srefused: its signature fails", (char *)state.data,
+                         state.size ? ", " : "");
         return;
     }
     cfs_strings_addf(cells, "%llu", (unsigned long long)base->sequence);
     cfs_strings_addf(cells, "%.*sZ", DATE_AND_TIME, cfs_time_text(base->time).text);
     cfs_strings_addf(cells, "%llu", (unsigned long long)base->files);
     cfs_strings_add(cells, cfs_size_text(base->bytes).text);
-    cfs_strings_add(cells, current ? "current" : "");
+    cfs_strings_add(cells, (char *)state.data);
 }
 
-static void print_rows(const struct cli *cli, const struct row *rows, size_t count,
-                       const struct cfs_digest *current)
+static void print_rows(const struct cli *cli, const struct row *rows, size_t count)
 {
     static const char *const heading[] = {"ID", "SEQUENCE", "MADE", "FILES", "SIZE", "STATE"};
     if (cli->json) {
         json_t *list = json_array();
         for (size_t i = 0; i < count; i++)
-            json_array_append_new(list, to_json(&rows[i], cfs_digest_equal(&rows[i].id, current)));
+            json_array_append_new(list, to_json(&rows[i]));
         cli_print_json(list);
         return;
     }
@@ -71,8 +82,25 @@ static void print_rows(const struct cli *cli, const struct row *rows, size_t cou
     for (size_t i = 0; i < CFS_COUNT(heading); i++)
         cfs_strings_add(&table.cells, heading[i]);
     for (size_t i = 0; i < count; i++)
-        add_cells(&table.cells, &rows[i], cfs_digest_equal(&rows[i].id, current));
+        add_cells(&table.cells, &rows[i]);
     cli_table_print(&table);
+}
+
+/* Gives an exit status. It goes on past a damaged name, since a person needs the list to mend it.
+ */
+static int add_names(const struct cfs_store *store, struct row *rows, size_t count)
+{
+    cfs_autostrings struct cfs_strings names = {0};
+    int status = cfs_base_names_list(store, &names) < 0 ? cli_failed() : CLI_DONE;
+    for (size_t i = 0; i < names.count; i++) {
+        struct cfs_digest id;
+        if (cfs_base_name_read(store, names.items[i], &id) < 0)
+            status = cli_failed();
+        for (size_t j = 0; j < count; j++)
+            if (cfs_digest_equal(&rows[j].id, &id))
+                cfs_strings_add(&rows[j].names, names.items[i]);
+    }
+    return status;
 }
 
 static int run(struct cli *cli)
@@ -81,20 +109,19 @@ static int run(struct cli *cli)
     size_t count = 0;
     if (cli_open_store(cli) < 0 || cfs_base_list(cli->store, &ids, &count) < 0)
         return cli_failed();
-    /* The list is what a person needs in order to mend a damaged `current`. */
-    struct cfs_digest current = {0};
-    int status = cfs_base_current(cli->store, &current) < 0 ? cli_failed() : CLI_DONE;
     cfs_autofree struct row *rows = cfs_resize(NULL, count, sizeof *rows);
     for (size_t i = 0; i < count; i++) {
         rows[i] = (struct row){.id = ids[i]};
         if (cfs_base_open(cli->store, &ids[i], &rows[i].base) < 0)
             rows[i].error = cfs_escape(cfs_error());
     }
+    int status = add_names(cli->store, rows, count);
     qsort(rows, count, sizeof *rows, newest_first);
-    print_rows(cli, rows, count, &current);
+    print_rows(cli, rows, count);
     for (size_t i = 0; i < count; i++) {
         cfs_base_free(rows[i].base);
         free(rows[i].error);
+        cfs_strings_clear(&rows[i].names);
     }
     return status;
 }

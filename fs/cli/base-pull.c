@@ -26,6 +26,7 @@ static int run(struct cli *cli)
 
 static const struct cli_option OPTIONS[] = {
     {"allow-rollback", 0, NULL, "accept a tag that has gone back to an older base"},
+    CLI_BASE_NAME_OPTION,
     CLI_TRANSFER_OPTIONS,
     {0},
 };

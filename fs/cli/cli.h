@@ -14,6 +14,12 @@ struct cli_option {
     const char *help;
 };
 
+/* For a command's list of options. cli_open_store() selects the name. */
+#define CLI_BASE_NAME_OPTION                                                                       \
+    {                                                                                              \
+        "base", 0, "NAME", "work under this base name (default: current)"                          \
+    }
+
 struct cli;
 
 enum cli_group { CLI_GROUP_VIEWS, CLI_GROUP_BASES, CLI_GROUP_PROVENANCE, CLI_GROUP_UPKEEP };
@@ -26,6 +32,7 @@ struct cli_command {
     enum cli_group group;
     const struct cli_option *options; /* or NULL; --store, --config, --json and --help are given */
     bool mount_options;               /* also takes --owner, --base, --quota and --max-files */
+    bool base_may_be_id;              /* --base takes an id too, as among the mount options */
     int min_args, max_args;           /* a max of -1 is any number */
     bool takes_command;               /* what follows "--" is `command`, not `args` */
     bool defers_config;               /* `config` is not read until it is needed */
@@ -60,8 +67,11 @@ const struct cfs_strings *cli_values(const struct cli *cli, const char *name);
 
 /* Fills cli->config, once; only a command that defers it need call this. */
 int cli_load_config(struct cli *cli);
-/* Fills cli->store, which is freed after the command. 0 or a negative errno. */
+/* Fills cli->store, which is freed after the command, and selects the name that --base gives. 0 or
+ * a negative errno. */
 int cli_open_store(struct cli *cli);
+/* The same, but without such a name it selects that of the principal's view, if there is one. */
+int cli_open_store_for_view(struct cli *cli, const char *principal);
 /* Opens the store, and fills `out` for the principal cli->args[0] from the config and the mount
  * options; `base` is where out->base points if --base was given. Gives an exit status, and has
  * printed the reason if that is not CLI_DONE. */

@@ -1,6 +1,8 @@
 /* The config, the store and the mount options that a command works with. */
 #include "framework.h"
 
+#include "carrelfs/base-names.h"
+
 #include <grp.h>
 #include <pwd.h>
 #include <string.h>
@@ -12,12 +14,32 @@ int cli_load_config(struct cli *cli)
     return cfs_config_load(cli_value(cli, "config"), cli_value(cli, "store"), &cli->config);
 }
 
+/* What --base gives, unless that is one base and not a name. The store is open. */
+static const char *given_base_name(const struct cli *cli)
+{
+    const char *given = cli_value(cli, "base");
+    bool may_be_id = cli->spec->mount_options || cli->spec->base_may_be_id;
+    return given && (!may_be_id || cfs_base_name_is_meant(cli->store, given)) ? given : NULL;
+}
+
 int cli_open_store(struct cli *cli)
 {
     if (cli->store)
         return 0;
     CFS_TRY(cli_load_config(cli));
-    return cfs_store_open(cli->config.store, cli->config.leaky_cached_reads, &cli->store);
+    CFS_TRY(cfs_store_open(cli->config.store, cli->config.leaky_cached_reads, &cli->store));
+    const char *name = given_base_name(cli);
+    return name ? cfs_base_name_select(cli->store, name) : 0;
+}
+
+int cli_open_store_for_view(struct cli *cli, const char *principal)
+{
+    CFS_TRY(cli_open_store(cli));
+    if (given_base_name(cli))
+        return 0;
+    struct cfs_base_name own;
+    int rc = cfs_view_base_name(cli->store, principal, &own);
+    return rc < 0 ? rc : cfs_base_name_select(cli->store, own.text);
 }
 
 /* The largest id is the kernel's "no id". */
@@ -80,11 +102,17 @@ int cli_mount_options(struct cli *cli, struct cfs_mount_options *out, struct cfs
     if (parse_limit(cli_value(cli, "max-files"), cfs_parse_count, &out->view.limits.max_files) < 0)
         return cli_usage(cli, "--max-files: %s", cfs_error());
 
-    if (cli_open_store(cli) < 0)
+    if (cli_open_store_for_view(cli, cli->args[0]) < 0)
         return cli_failed();
-    const char *base_name = cli_value(cli, "base");
-    if (base_name && cfs_base_resolve(cli->store, base_name, base) < 0)
-        return cli_failed();
-    out->base = base_name ? base : NULL;
+    const char *given = cli_value(cli, "base");
+    const char *name = given_base_name(cli);
+    if (name && !cfs_base_name_exists(cli->store, name))
+        cli_note("the base name '%s' has no base yet, so a new view of it starts empty", name);
+    /* "current" asks for that very base, as an id does. Another name takes any of its bases. */
+    if (given && (!name || strcmp(name, CFS_DEFAULT_BASE_NAME) == 0)) {
+        if (cfs_base_resolve(cli->store, given, base) < 0)
+            return cli_failed();
+        out->base = base;
+    }
     return CLI_DONE;
 }

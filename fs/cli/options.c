@@ -7,7 +7,7 @@
 
 const struct cli_option CLI_MOUNT_OPTIONS[] = {
     {"owner", 0, "UID[:GID]", "who owns the view's files, by number or name (default: you)"},
-    {"base", 0, "ID|none", "the base for a new view (default: the current one)"},
+    {"base", 0, "NAME|ID|none", "the base name or the base for a new view (default: current)"},
     {"quota", 0, "SIZE", "how much the view may hold of its own"},
     {"max-files", 0, "N", "how many files and directories it may have of its own"},
     {0},

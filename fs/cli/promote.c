@@ -54,7 +54,8 @@ static int run(struct cli *cli)
         return cli_usage(cli, "%s", cfs_error());
     cfs_auto(cfs_profiles) profiles = NULL;
     cfs_auto(cfs_promotion) promotion = NULL;
-    if (cli_open_store(cli) < 0 || cfs_profiles_load(&cli->config, &profiles) < 0 ||
+    if (cli_open_store_for_view(cli, cli->args[0]) < 0 ||
+        cfs_profiles_load(&cli->config, &profiles) < 0 ||
         cfs_promotion_review(cli->store, profiles, cli->args[0], cli->args + 1,
                              (size_t)cli->arg_count - 1, &promotion) < 0)
         return cli_failed();
@@ -75,6 +76,7 @@ static int run(struct cli *cli)
 
 static const struct cli_option options[] = {
     {"approve", 0, "SHA256", "publish the files, if this is the digest of their manifest"},
+    {"base", 0, "NAME", "publish under this base name (default: that of the view)"},
     {0},
 };
 

@@ -65,8 +65,9 @@ CFS_DEFINE_AUTO(cfs_base, cfs_base_free)
 
 /* Every id in bases/, unchecked. The caller frees the array. */
 int cfs_base_list(const struct cfs_store *store, struct cfs_digest **ids, size_t *count);
-/* What a person typed: an id, a prefix that fits only one, "current" or "none". */
+/* What a person typed: an id, a prefix that fits only one, a base name or "none". */
 int cfs_base_resolve(const struct cfs_store *store, const char *text, struct cfs_digest *out);
+/* The base that the handle's name points to. */
 int cfs_base_current(const struct cfs_store *store, struct cfs_digest *out);
 /* An id as reports give it: null for no base. */
 json_t *cfs_base_json(const struct cfs_digest *id);
@@ -83,7 +84,7 @@ int cfs_pack_install(const struct cfs_store *store, int dirfd, const char *name,
                      const struct cfs_digest *id);
 /* Writes a manifest into bases/, once all its packs are there. */
 int cfs_base_install(const struct cfs_store *store, const struct cfs_base *base);
-/* Removes a manifest that is not current; its packs wait for gc. The caller also holds
+/* Removes a manifest that no name points to; its packs wait for gc. The caller also holds
  * CFS_LOCK_BASES and has checked that no view is on it. */
 int cfs_base_remove(const struct cfs_store *store, const struct cfs_digest *id);
 

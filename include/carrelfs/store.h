@@ -15,8 +15,9 @@
 struct cfs_store {
     char *path; /* absolute */
     int fd;     /* has keys/, bases/, packs/, blobs/, views/, audit/, revoked/, locks/ and tmp/ */
+    uint64_t format;
     bool cached_reads;
-    /* The line of bases that "the current base" means to whoever holds this handle. */
+    /* Whose base "the current base" is, to whoever holds this handle: see base-names.h. */
     char base_name[CFS_BASE_NAME_MAX + 1];
 };
 /* Opens a store, making it and its keys on first use; two first uses at once are safe. Refuses a

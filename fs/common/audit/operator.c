@@ -1,6 +1,7 @@
 /* The operator's log. Any command may write to it, so each takes a lock, and takes it last. */
 #include "carrelfs/audit.h"
 
+#include <string.h>
 #include <unistd.h>
 
 #define LOCK_AUDIT "audit"
@@ -10,6 +11,9 @@ int cfs_audit_operator(const struct cfs_store *store, const char *action, json_t
     json_auto_t *entry = json_pack("{ss sI so}", "action", action, "uid", (json_int_t)getuid(),
                                    "details", details ? details : json_object());
     const char *principal = entry ? json_string_value(json_object_get(details, "principal")) : NULL;
+    if (entry && strcmp(store->base_name, CFS_DEFAULT_BASE_NAME) != 0)
+        json_object_set_new(json_object_get(entry, "details"), "base_name",
+                            json_string(store->base_name));
     if (principal)
         json_object_set_new(entry, "logged",
                             json_boolean(json_is_true(json_object_get(details, "anchored")) ||

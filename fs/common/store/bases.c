@@ -1,6 +1,8 @@
 /* The bases that a store has, and which is current. */
 #include "common/store/internal.h"
 
+#include "carrelfs/base-names.h"
+
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
@@ -10,7 +12,6 @@
 
 #define MANIFEST_MAX (16 * CFS_MIB)
 #define LINE_MAX_SIZE 128
-#define CURRENT "current"
 #define SEQUENCE "sequence"
 
 static int read_manifest(const struct cfs_store *store, const struct cfs_digest *id,
@@ -74,12 +75,7 @@ static int read_line(const struct cfs_store *store, const char *name, struct cfs
 
 int cfs_base_current(const struct cfs_store *store, struct cfs_digest *out)
 {
-    cfs_autobuf struct cfs_buf line = {0};
-    CFS_TRY(read_line(store, CURRENT, &line));
-    *out = (struct cfs_digest){0};
-    if (line.data && !cfs_name_parse((const char *)line.data, "", out))
-        return cfs_fail(-EBADMSG, "%s/" CURRENT " is damaged; run carrelfs base use", store->path);
-    return 0;
+    return cfs_base_name_read(store, store->base_name, out);
 }
 
 int cfs_base_resolve(const struct cfs_store *store, const char *text, struct cfs_digest *out)
@@ -87,8 +83,8 @@ int cfs_base_resolve(const struct cfs_store *store, const char *text, struct cfs
     *out = (struct cfs_digest){0};
     if (strcmp(text, "none") == 0)
         return 0;
-    if (strcmp(text, "current") == 0)
-        return cfs_base_current(store, out);
+    if (cfs_base_name_exists(store, text))
+        return cfs_base_name_read(store, text, out);
     const char *prefix = cfs_has_prefix(text, "sha256:") ? strchr(text, ':') + 1 : text;
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0, matches = 0;
@@ -108,8 +104,7 @@ int cfs_base_use(const struct cfs_store *store, const struct cfs_digest *id)
 {
     cfs_auto(cfs_base) base = NULL;
     CFS_TRY(cfs_base_open(store, id, &base));
-    cfs_autofree char *line = cfs_format("%s\n", cfs_hex(id).text);
-    return cfs_replace_file(store->fd, CURRENT, line, strlen(line));
+    return cfs_base_name_write(store, id);
 }
 
 static int highest_sequence(const struct cfs_store *store, uint64_t *out)
@@ -155,13 +150,15 @@ int cfs_base_install(const struct cfs_store *store, const struct cfs_base *base)
 
 int cfs_base_remove(const struct cfs_store *store, const struct cfs_digest *id)
 {
-    struct cfs_digest current;
-    CFS_TRY(cfs_base_current(store, &current));
+    cfs_autostrings struct cfs_strings names = {0};
+    CFS_TRY(cfs_base_names_of(store, id, &names));
     if (cfs_digest_is_zero(id))
         return cfs_fail(-EINVAL, "'none' is not a base that can be removed");
-    if (cfs_digest_equal(id, &current))
-        return cfs_fail(-EBUSY, "base %s is current; choose another with carrelfs base use first",
-                        cfs_hex(id).text);
+    if (names.count)
+        return cfs_fail(-EBUSY,
+                        "base %s is current under the name '%s'; choose another with carrelfs base "
+                        "use --base %s first",
+                        cfs_hex(id).text, names.items[0], names.items[0]);
     if (unlinkat(store->fd, cfs_name_of("bases/", id).text, 0) < 0)
         return cfs_fail_errno("cannot remove base %s", cfs_hex(id).text);
     CFS_TRY(cfs_sync_dir(store->fd, "bases"));

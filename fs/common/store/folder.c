@@ -98,7 +98,7 @@ static int create(const struct cfs_store *store)
     return 0;
 }
 
-static int check_format(const struct cfs_store *store)
+static int check_format(struct cfs_store *store)
 {
     cfs_autobuf struct cfs_buf text = {0};
     CFS_TRY(cfs_read_file(store->fd, FORMAT_FILE, FORMAT_FILE_MAX, &text));
@@ -112,6 +112,7 @@ static int check_format(const struct cfs_store *store)
                         "it has format %" PRIu64 ", which is newer than this program's %d; "
                         "upgrade carrelfs",
                         format, CFS_STORE_FORMAT);
+    store->format = format;
     return 0;
 }
 

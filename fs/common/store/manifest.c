@@ -5,6 +5,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
+/* Manifests travel between hosts, so their format has a number apart from the store's. */
+#define MANIFEST_FORMAT 1
+
 static bool take_digest(const json_t *object, const char *key, struct cfs_digest *out)
 {
     const char *text = json_string_value(json_object_get(object, key));
@@ -61,9 +64,9 @@ int cfs_manifest_parse(const void *payload, size_t size, struct cfs_base *out)
 {
     json_auto_t *json = json_loadb(payload, size, JSON_REJECT_DUPLICATES, NULL);
     uint64_t format = 0, time = 0;
-    if (take_count(json, "format", INT64_MAX, &format) && format > CFS_STORE_FORMAT)
+    if (take_count(json, "format", INT64_MAX, &format) && format > MANIFEST_FORMAT)
         return cfs_fail(-EPROTONOSUPPORT, "its format is newer than this program's; upgrade");
-    bool whole = format == CFS_STORE_FORMAT && take_count(json, "time", INT64_MAX, &time);
+    bool whole = format == MANIFEST_FORMAT && take_count(json, "time", INT64_MAX, &time);
     out->time = (int64_t)time;
     out->root = cfs_empty_root(out->time);
     if (!whole || !take_digest(json, "parent", &out->parent) ||
@@ -116,7 +119,7 @@ void cfs_manifest_sign(struct cfs_base *base, const struct cfs_key *key)
     const struct cfs_entry *root = &base->root;
     cfs_autobuf struct cfs_buf json = {0};
     cfs_buf_u8(&json, '{');
-    put_count(&json, "format", CFS_STORE_FORMAT, ",");
+    put_count(&json, "format", MANIFEST_FORMAT, ",");
     put_digest(&json, "parent", &base->parent);
     put_count(&json, "sequence", base->sequence, ",");
     put_count(&json, "time", (uint64_t)base->time, ",");

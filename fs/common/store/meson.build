@@ -1,4 +1,5 @@
 common_sources += files(
+  'base-names.c',
   'bases.c',
   'directory.c',
   'folder.c',

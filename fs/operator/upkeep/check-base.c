@@ -166,24 +166,27 @@ static int check_listed(struct fsck *fsck, const struct cfs_digest *id)
     return fsck_check_base(fsck, base);
 }
 
-static int check_current(const struct cfs_store *store)
+static int check_name(const struct cfs_store *store, const char *name)
 {
     cfs_autoclose int lock = cfs_store_lock(store, CFS_LOCK_BASES, false);
     CFS_TRY(lock);
     struct cfs_digest id;
-    CFS_TRY(cfs_base_current(store, &id));
+    CFS_TRY(cfs_base_name_read(store, name, &id));
     if (cfs_digest_is_zero(&id) ||
         faccessat(store->fd, cfs_name_of("bases/", &id).text, F_OK, 0) == 0)
         return 0;
     return cfs_fail(-ENOENT,
-                    "the current base, %s, is missing; choose another with carrelfs base use",
-                    cfs_hex(&id).text);
+                    "the %s base, %s, is missing; choose another with carrelfs base use --base %s",
+                    name, cfs_hex(&id).text, name);
 }
 
 int fsck_check_bases(struct fsck *fsck)
 {
     CFS_TRY(judge_revocations(fsck, cfs_revoke_check(fsck->store)));
-    CFS_TRY(fsck_judge(fsck, check_current(fsck->store)));
+    cfs_autostrings struct cfs_strings names = {0};
+    CFS_TRY(cfs_base_names_list(fsck->store, &names));
+    for (size_t i = 0; i < names.count; i++)
+        CFS_TRY(fsck_judge(fsck, check_name(fsck->store, names.items[i])));
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0;
     CFS_TRY(cfs_base_list(fsck->store, &ids, &count));

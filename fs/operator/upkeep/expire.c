@@ -96,9 +96,10 @@ int gc_expire_views(struct gc *gc)
 
 static int list_bases_in_use(const struct gc *gc, struct upkeep_table *used)
 {
-    struct cfs_digest current;
-    CFS_TRY(cfs_base_current(gc->store, &current));
-    (void)upkeep_table_get(used, &current);
+    cfs_autobuf struct cfs_buf newest = {0};
+    CFS_TRY(cfs_base_names_newest(gc->store, &newest));
+    for (size_t at = 0; at < newest.size; at += CFS_DIGEST_SIZE)
+        (void)upkeep_table_get(used, newest.data + at);
     cfs_autostrings struct cfs_strings names = {0};
     CFS_TRY(cfs_views_list(gc->store, true, &names));
     for (size_t i = 0; i < names.count; i++) {

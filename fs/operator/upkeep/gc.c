@@ -54,11 +54,12 @@ static int clear_scratch(struct gc *gc)
 /* Whoever writes in these folders holds CFS_LOCK_BUILD. */
 static int clear_temporaries(struct gc *gc)
 {
-    static const char *const folders[] = {".", "bases", "revoked"};
+    static const char *const folders[] = {".", "bases", "revoked", CFS_BASE_NAMES_DIR};
     for (size_t i = 0; i < CFS_COUNT(folders); i++) {
         cfs_autoclose int fd = cfs_open_dir(gc->store->fd, folders[i]);
         cfs_autostrings struct cfs_strings names = {0};
-        CFS_TRY(fd < 0 ? fd : cfs_list_dir(fd, ".", &names));
+        if (fd != -ENOENT)
+            CFS_TRY(fd < 0 ? fd : cfs_list_dir(fd, ".", &names));
         for (size_t j = 0; j < names.count; j++)
             if (cfs_has_prefix(names.items[j], TEMPORARY_PREFIX))
                 CFS_TRY(discard(gc, fd, names.items[j], &gc->report->leftovers));
@@ -83,10 +84,13 @@ static int list_packs_in_use(const struct gc *gc, struct upkeep_table *used)
             (void)upkeep_table_get(used, &base->packs[j].id);
     }
     /* A manifest that is only missing may yet be put back. */
-    struct cfs_digest current;
-    cfs_auto(cfs_base) base = NULL;
-    CFS_TRY(cfs_base_current(gc->store, &current));
-    return cfs_base_open(gc->store, &current, &base);
+    cfs_autobuf struct cfs_buf newest = {0};
+    CFS_TRY(cfs_base_names_newest(gc->store, &newest));
+    for (size_t at = 0; at < newest.size; at += CFS_DIGEST_SIZE) {
+        cfs_auto(cfs_base) base = NULL;
+        CFS_TRY(cfs_base_open(gc->store, (const struct cfs_digest *)(newest.data + at), &base));
+    }
+    return 0;
 }
 
 static int clear_set_aside_marks(struct gc *gc, const struct upkeep_table *used)

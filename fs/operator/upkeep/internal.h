@@ -2,6 +2,7 @@
 #ifndef CARRELFS_UPKEEP_INTERNAL_H
 #define CARRELFS_UPKEEP_INTERNAL_H
 
+#include "carrelfs/base-names.h"
 #include "carrelfs/layout.h"
 #include "carrelfs/upkeep.h"
 
