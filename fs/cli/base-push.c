@@ -10,6 +10,7 @@ static int run(struct cli *cli)
         return status;
     if (!reference.tag[0])
         return cli_usage(cli, "a push needs a tag, not a digest");
+    options.as_image = cli_flag(cli, "as-image");
     const char *which = cli_value(cli, "base");
     struct cfs_digest base;
     struct cfs_transfer transfer;
@@ -22,6 +23,8 @@ static int run(struct cli *cli)
 
 static const struct cli_option OPTIONS[] = {
     {"base", 0, "ID", "push this base, not the current one"},
+    {"as-image", 0, NULL,
+     "use only a container image's media types, for a registry such as GitLab's"},
     CLI_TRANSFER_OPTIONS,
     {0},
 };

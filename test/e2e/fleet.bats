@@ -42,7 +42,7 @@ pull() {
 copy_with_skopeo() {
     mkdir certs
     cp ca.crt certs/
-    skopeo --insecure-policy copy -q --src-cert-dir certs --dest-cert-dir certs \
+    skopeo --insecure-policy copy -q --src-cert-dir certs --dest-cert-dir certs "${@:2}" \
         "docker://$REF" "docker://$HOST/$1"
 }
 
@@ -75,6 +75,15 @@ copy_with_skopeo() {
     trust_publisher --store "$T/third"
     [ "$(pull "$HOST/other/place@$digest" --store "$T/third")" = "$base" ]
     carrelfs fsck
+}
+
+@test "a base that was pushed as an image pulls, also from skopeo's copy" {
+    base=$(publish_file a/file 300000)
+    push "$REF" --as-image
+    [ "$(pull "$REF")" = "$base" ]
+    copy_with_skopeo other/place:v1 --preserve-digests
+    trust_publisher --store "$T/third"
+    [ "$(pull "$HOST/other/place:v1" --store "$T/third")" = "$base" ]
 }
 
 # scatter DIR COUNT SIZE LAYOUT: files of random bytes, spread over the layout's folders.

@@ -105,6 +105,28 @@ FUZZ_RUN(artifact)
 }
 FUZZ_TARGET(artifact, 10000)
 
+static void bundle_index_start(void)
+{
+    struct cfs_layer layer = {cfs_sha256("a", 1), 9, cfs_sha256("b", 1), .offset = 3};
+    cfs_autobuf struct cfs_buf rows = {0};
+    cfs_artifact_index(&(struct cfs_artifact){.packs = &layer, .pack_count = 1}, &rows);
+    fuzz_seed(rows.data, rows.size);
+}
+
+FUZZ_RUN(bundle_index)
+{
+    struct cfs_artifact artifact = {0};
+    bool good = cfs_artifact_parse_index(&artifact, data, size) == 0;
+    for (size_t i = 0; good && i < artifact.pack_count; i++) {
+        const struct cfs_layer *layer = cfs_artifact_find(&artifact, &artifact.packs[i].pack);
+        FUZZ_CHECK(layer && layer->position < artifact.pack_count);
+        FUZZ_CHECK(layer->offset + layer->size > layer->offset);
+    }
+    cfs_artifact_clear(&artifact);
+    return good;
+}
+FUZZ_TARGET(bundle_index, 2000)
+
 static const uint8_t PACK[3 * 4096] = "a pack that is mostly zeros";
 
 /* An input is a layer, and a patch if it starts as one does. */

@@ -17,6 +17,9 @@ START_TEST(references_are_made_canonical)
         {"R.Example:5000/a/b__c/d--e:V1.0_x", "r.example:5000/a/b__c/d--e:V1.0_x"},
         {"docker://localhost/a:b", "localhost/a:b"},
         {"[::1]:5000/a:b", "[::1]:5000/a:b"},
+        {"Docker.io/team/a", "registry-1.docker.io/team/a:latest"},
+        {"docker.io/a:b", "registry-1.docker.io/library/a:b"},
+        {"index.docker.io/team/a", "registry-1.docker.io/team/a:latest"},
         {"r.example/a:tag@sha256:" HEX, "r.example/a@sha256:" HEX},
     };
     for (size_t i = 0; i < CFS_COUNT(CASES); i++) {
@@ -125,6 +128,100 @@ START_TEST(a_credential_helper_is_a_word_and_not_a_path)
     cfs_login_clear(&login);
     ck_assert_int_eq(cfs_login_find(file, &(struct cfs_reference){"b.example", "r"}, &login),
                      -EBADMSG);
+}
+END_TEST
+
+START_TEST(docker_hub_logins_are_found_where_docker_and_podman_keep_them)
+{
+    static const struct {
+        const char *file, *basic, *server;
+    } CASES[] = {
+        {"{\"auths\": {\"https://index.docker.io/v1/\": {\"auth\": \"YTpi\"}}}", "YTpi"},
+        {"{\"auths\": {\"docker.io\": {\"auth\": \"YTpi\"}}}", "YTpi"},
+        {"{\"auths\": {\"docker.io/team\": {\"auth\": \"YTpi\"}}}", "YTpi"},
+        {"{\"auths\": {\"docker.io/other\": {\"auth\": \"YTpi\"}}}"},
+        {"{\"credsStore\": \"pass\"}", NULL, "https://index.docker.io/v1/"},
+        {"{\"credHelpers\": {\"docker.io\": \"pass\"}}", NULL, "docker.io"},
+    };
+    struct cfs_reference hub, other;
+    ck_ok(cfs_reference_parse("docker.io/team/cache", &hub));
+    ck_ok(cfs_reference_parse("docker.io.example/team/cache", &other));
+    for (size_t i = 0; i < CFS_COUNT(CASES); i++) {
+        json_auto_t *file = json_loads(CASES[i].file, 0, NULL);
+        struct cfs_login login;
+        ck_ok(cfs_login_find(file, &hub, &login));
+        ck_assert_pstr_eq(login.basic, CASES[i].basic);
+        ck_assert_pstr_eq(login.helper_server, CASES[i].server);
+        cfs_login_clear(&login);
+        ck_ok(cfs_login_find(file, &other, &login));
+        ck_assert_ptr_null(login.basic);
+        ck_assert(!login.helper || strcmp(login.helper_server, other.host) == 0);
+        cfs_login_clear(&login);
+    }
+}
+END_TEST
+
+/* The blobs of a base that a registry has, by size. */
+struct pushed {
+    uint64_t sizes[4096];
+    size_t count;
+};
+
+/* Pushes once, where the blobs from `first_new` on are new. Gives the bytes that were sent again.
+ */
+static uint64_t push_sizes(struct pushed *pushed, size_t first_new)
+{
+    static size_t groups[CFS_COUNT(pushed->sizes)];
+    size_t count = cfs_bundles_choose(pushed->sizes, pushed->count, groups);
+    ck_assert_uint_le(count, CFS_PACK_LAYERS_MAX);
+    uint64_t sizes[CFS_PACK_LAYERS_MAX] = {0}, again = 0;
+    for (size_t i = 0; i < pushed->count; i++)
+        sizes[groups[i]] += pushed->sizes[i];
+    for (size_t i = 0; i < first_new; i++)
+        again += sizes[groups[i]] == pushed->sizes[i] ? 0 : pushed->sizes[i];
+    memcpy(pushed->sizes, sizes, sizeof sizes);
+    pushed->count = count;
+    return again;
+}
+
+START_TEST(a_base_of_100_gib_and_5000_warms_keeps_to_the_limit_and_little_is_sent_again)
+{
+    static struct pushed pushed;
+    uint64_t total = 0;
+    for (; total < 100 * CFS_GIB; total += 32 * CFS_MIB)
+        pushed.sizes[pushed.count++] = 32 * CFS_MIB;
+    (void)push_sizes(&pushed, 0);
+    for (size_t i = 0; i < pushed.count; i++)
+        ck_assert_uint_le(pushed.sizes[i], CFS_GIB);
+
+    uint64_t again = 0;
+    for (uint64_t warm = 0; warm < 5000; warm++) {
+        total += pushed.sizes[pushed.count++] = (1 + warm * 7919 % 8192) * CFS_KIB;
+        uint64_t now = push_sizes(&pushed, pushed.count - 1);
+        ck_assert_uint_lt(now, total / 50);
+        again += now;
+    }
+    ck_assert_uint_lt(again / 5000, total / 5000);
+}
+END_TEST
+
+START_TEST(an_index_reads_back_and_a_malformed_one_is_refused)
+{
+    struct cfs_layer packs[] = {{{{3}}, 30, {{9}}, .bundle = {{5}}},
+                                {{{4}}, 40, {{8}}, true, .bundle = {{5}}, .offset = 30}};
+    struct cfs_artifact made = {.packs = packs, .pack_count = 2}, found = {0};
+    cfs_autobuf struct cfs_buf index = {0};
+    cfs_artifact_index(&made, &index);
+    ck_ok(cfs_artifact_parse_index(&found, index.data, index.size));
+    const struct cfs_layer *second = cfs_artifact_find(&found, &packs[1].pack);
+    ck_assert(second->patch && second->position == 1 && second->offset == 30 && second->size == 40);
+    ck_assert(cfs_digest_equal(&second->bundle, &packs[1].bundle));
+    ck_assert_int_eq(cfs_artifact_parse_index(&found, index.data, index.size - 1), -EBADMSG);
+    packs[1].offset = UINT64_MAX;
+    index.size = 0;
+    cfs_artifact_index(&made, &index);
+    ck_assert_int_eq(cfs_artifact_parse_index(&found, index.data, index.size), -EBADMSG);
+    cfs_artifact_clear(&found);
 }
 END_TEST
 
@@ -283,5 +380,8 @@ TEST_MAIN("remote", a_tree_must_be_what_its_manifest_says, references_are_made_c
           a_token_cannot_add_a_header, the_closest_login_wins_and_no_other_host_gets_it,
           a_credential_helper_is_a_word_and_not_a_path, an_artifact_reads_back,
           a_malformed_artifact_is_refused,
+          docker_hub_logins_are_found_where_docker_and_podman_keep_them,
+          a_base_of_100_gib_and_5000_warms_keeps_to_the_limit_and_little_is_sent_again,
+          an_index_reads_back_and_a_malformed_one_is_refused,
           a_patch_is_small_though_the_last_pack_was_full_and_unpacks_from_pieces_of_any_size,
           a_layer_unpacks_from_pieces_of_any_size_and_after_a_false_start)

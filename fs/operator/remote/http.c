@@ -6,6 +6,7 @@
 #include "operator/remote/libcurl.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -29,7 +30,9 @@ struct exchange {
     const struct cfs_request *request;
     struct cfs_response *response;
     uint64_t sent, header_bytes;
-    int failure; /* why a callback stopped the transfer */
+    uint64_t passed; /* of a whole body that came in place of a range */
+    bool has_range;  /* the range has gone by, and the rest is not needed */
+    int failure;     /* why a callback stopped the transfer */
 };
 
 struct cfs_http *cfs_http_new(const struct cfs_remote_options *options)
@@ -120,6 +123,19 @@ static size_t on_header(char *data, size_t one, size_t size, void *context)
     return size;
 }
 
+/* A server may ignore a range, and send everything. */
+static int pick_range(struct exchange *exchange, const char *data, size_t size)
+{
+    const struct cfs_request *request = exchange->request;
+    uint64_t start = exchange->passed, end = request->range_start + request->range_size;
+    exchange->passed += size;
+    exchange->has_range = exchange->passed >= end;
+    uint64_t from = CFS_MAX(start, request->range_start), to = CFS_MIN(exchange->passed, end);
+    return from < to
+               ? request->sink->write(request->sink->context, data + (from - start), to - from)
+               : 0;
+}
+
 static size_t on_body(char *data, size_t one, size_t size, void *context)
 {
     struct exchange *exchange = context;
@@ -128,14 +144,16 @@ static size_t on_body(char *data, size_t one, size_t size, void *context)
     cfs_curl.easy_getinfo(exchange->curl, CURLINFO_RESPONSE_CODE, &response->status);
     bool success = response->status / 100 == 2;
     size_t limit = success && request->limit ? request->limit : SHORT_BODY_MAX;
-    if (success && request->sink)
+    if (response->status == 200 && request->range_size)
+        exchange->failure = pick_range(exchange, data, one * size);
+    else if (success && request->sink)
         exchange->failure = request->sink->write(request->sink->context, data, one * size);
     else if (size > limit - response->body.size)
         exchange->failure = cfs_fail(-EMSGSIZE, "the registry's answer is longer than %s",
                                      cfs_size_text(limit).text);
     else
         cfs_buf_add(&response->body, data, size);
-    return exchange->failure < 0 ? 0 : size;
+    return exchange->failure < 0 || exchange->has_range ? 0 : size;
 }
 
 static size_t on_upload(char *data, size_t one, size_t room, void *context)
@@ -185,6 +203,11 @@ static void prepare(const struct cfs_http *http, struct exchange *exchange)
     SET(WRITEDATA, exchange);
     SET(NOBODY, (long)(strcmp(request->method, "HEAD") == 0));
     SET(CUSTOMREQUEST, request->method);
+    if (request->range_size) {
+        cfs_autofree char *range = cfs_format("%" PRIu64 "-%" PRIu64, request->range_start,
+                                              request->range_start + request->range_size - 1);
+        SET(RANGE, range);
+    }
     if (request->body) {
         SET(UPLOAD, 1L);
         SET(UPLOAD_BUFFERSIZE, BUFFER_SIZE);
@@ -228,7 +251,7 @@ static int exchange_with(const struct cfs_http *http, const struct cfs_request *
     cfs_curl.slist_free_all(headers);
 
     CFS_TRY(exchange.failure);
-    if (code != CURLE_OK)
+    if (code != CURLE_OK && !exchange.has_range)
         return explain(code, detail, origin, out);
     out->retry_after = CFS_MAX(retry_after, 0);
     out->transient = out->status == 408 || out->status == 429 || out->status / 100 == 5;

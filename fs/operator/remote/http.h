@@ -18,6 +18,7 @@ struct cfs_request {
     bool secret_body;                  /* never follow a redirect to another origin */
     const struct cfs_sink *sink;       /* NULL: the body is kept in the response, */
     size_t limit;                      /* if it is no larger than this; 0 is a short one */
+    uint64_t range_start, range_size;  /* unless the size is 0, the sink gets only these bytes */
     /* The Authorization header's value, or NULL, and a URL of the one origin that may see it. */
     const char *authorization, *authorized;
 };

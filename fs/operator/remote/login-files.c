@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define HELPER_ANSWER_MAX (64 * CFS_KIB)
+#define HELPER_HAS_NONE "credentials not found" /* how the helpers' protocol starts to say so */
 
 static const char *variable(const char *name)
 {
@@ -35,8 +36,10 @@ static void usual_files(struct cfs_strings *out)
         cfs_strings_addf(out, "%s/.docker/config.json", home);
 }
 
-static int ask_helper(const char *host, struct cfs_login *login)
+/* 1 if the helper has a login, 0 if it says that it has none. */
+static int ask_helper(struct cfs_login *login)
 {
+    const char *host = login->helper_server;
     cfs_autofree char *program = cfs_format("docker-credential-%s", login->helper);
     cfs_autoclose int input = memfd_create("host", MFD_CLOEXEC);
     cfs_autoclose int output = memfd_create("login", MFD_CLOEXEC);
@@ -54,13 +57,17 @@ static int ask_helper(const char *host, struct cfs_login *login)
     posix_spawn_file_actions_destroy(&actions);
     CFS_TRY(rc);
     int status = 0;
-    if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0 || status != 0)
-        return cfs_fail(-EACCES, "%s gave no login for %s", program, host);
+    if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+        return cfs_fail_errno("cannot wait for %s", program);
 
-    cfs_autofree char *answer = cfs_alloc(HELPER_ANSWER_MAX);
+    cfs_autofree char *answer = cfs_alloc(HELPER_ANSWER_MAX + 1);
     ssize_t size = cfs_pread_all(output, answer, HELPER_ANSWER_MAX, 0);
+    if (status != 0 && cfs_has_prefix(answer, HELPER_HAS_NONE))
+        return 0;
+    if (status != 0)
+        return cfs_fail(-EACCES, "%s gave no login for %s", program, host);
     rc = cfs_login_parse_helper(answer, (size_t)CFS_MAX(size, 0), login);
-    return rc < 0 ? cfs_context(rc, "%s", program) : 0;
+    return rc < 0 ? cfs_context(rc, "%s", program) : 1;
 }
 
 int cfs_login_load(const char *auth_file, const struct cfs_reference *reference,
@@ -72,6 +79,7 @@ int cfs_login_load(const char *auth_file, const struct cfs_reference *reference,
         cfs_strings_add(&paths, named);
     else
         usual_files(&paths);
+    cfs_autofree char *helper_failure = NULL;
     for (size_t i = 0; i < paths.count; i++) {
         const char *path = paths.items[i];
         if (!auth_file && access(path, F_OK) < 0)
@@ -83,14 +91,18 @@ int cfs_login_load(const char *auth_file, const struct cfs_reference *reference,
             return cfs_fail(rc, "the auth file %s is not valid JSON", path);
         CFS_TRY(rc);
         rc = cfs_login_find(file, reference, out);
-        if (rc == 0)
-            continue;
-        if (rc > 0 && out->helper)
-            rc = ask_helper(reference->host, out);
         if (rc < 0)
             return cfs_context(rc, "the login for %s in %s", reference->host, path);
-        *source = cfs_strdup(path);
-        break;
+        if (rc > 0 && out->helper)
+            rc = ask_helper(out);
+        if (rc > 0) {
+            *source = cfs_strdup(path);
+            return 0;
+        }
+        if (rc < 0 && !helper_failure)
+            helper_failure =
+                cfs_format("the login for %s in %s: %s", reference->host, path, cfs_error());
+        cfs_login_clear(out);
     }
-    return 0;
+    return helper_failure ? cfs_fail(-ENOKEY, "%s", helper_failure) : 0;
 }

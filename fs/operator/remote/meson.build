@@ -1,5 +1,6 @@
 operator_sources += files(
   'artifact.c',
+  'bundles.c',
   'challenge.c',
   'check.c',
   'http.c',

@@ -72,6 +72,16 @@ static int fetch_signed(struct pull *pull, struct cfs_http *http)
     return 0;
 }
 
+static int fetch_index(struct pull *pull, struct cfs_http *http)
+{
+    if (pull->artifact.index.size == 0)
+        return 0;
+    cfs_autobuf struct cfs_buf index = {0};
+    CFS_TRY(cfs_registry_get_blob(pull->registry, http, &pull->artifact.index, &index));
+    pull->transfer->moved_bytes += index.size;
+    return cfs_artifact_parse_index(&pull->artifact, index.data, index.size);
+}
+
 static int check_tag(const struct pull *pull)
 {
     if (pull->options->allow_rollback)
@@ -104,7 +114,7 @@ static int64_t pull_pack(void *context, struct cfs_http *http, const struct cfs_
     cfs_auto(cfs_unpacker) unpacker = NULL;
     CFS_TRY(cfs_unpacker_new(pull->store, pull->base, pack, layer, fd, &unpacker));
     struct cfs_sink sink = cfs_unpacker_sink(unpacker);
-    CFS_TRY(cfs_registry_stream_blob(pull->registry, http, &layer->digest, &sink));
+    CFS_TRY(cfs_registry_stream_blob(pull->registry, http, layer, &sink));
     CFS_TRY(cfs_unpacker_finish(unpacker));
     CFS_TRY(cfs_layer_remember(pull->store, layer, cfs_unpacker_needs(unpacker)));
 
@@ -114,7 +124,7 @@ static int64_t pull_pack(void *context, struct cfs_http *http, const struct cfs_
     return (int64_t)layer->size;
 }
 
-/* Plain layers come several at once. Patches follow one by one, as the OCI manifest has them. */
+/* Plain layers come several at once. Patches follow one by one, in the artifact's order. */
 static int pull_packs(struct pull *pull, struct cfs_http *http)
 {
     const struct cfs_base *base = pull->base;
@@ -178,6 +188,7 @@ static int run(struct pull *pull, const char *name)
     cfs_auto(cfs_http) http = cfs_http_new(pull->options);
     CFS_TRY(fetch_signed(pull, http));
     CFS_TRY(check_tag(pull));
+    CFS_TRY(fetch_index(pull, http));
     CFS_TRY(cfs_tmpdir_new(pull->store, &pull->scratch));
     for (int round = 0; round < ROUNDS_MAX; round++) {
         int rc = pull_packs(pull, http);

@@ -34,6 +34,16 @@ static char *cut(char *text, char separator)
     return at;
 }
 
+/* docker.io is a name for Docker Hub, not the host that serves it, and a repository there that has
+ * no namespace is in library/. */
+static char *resolve_docker_hub(const char *repository, struct cfs_reference *out)
+{
+    if (strcmp(out->host, "docker.io") != 0 && strcmp(out->host, "index.docker.io") != 0)
+        return cfs_strdup(repository);
+    memcpy(out->host, CFS_DOCKER_HUB, sizeof CFS_DOCKER_HUB);
+    return cfs_format("%s%s", strchr(repository, '/') ? "" : "library/", repository);
+}
+
 static int parse(char *host, struct cfs_reference *out)
 {
     char *repository = cut(host, '/');
@@ -47,7 +57,8 @@ static int parse(char *host, struct cfs_reference *out)
         return cfs_fail(-EINVAL, "it names no registry: " FORM);
     const char *digest = cut(repository, '@');
     const char *tag = cut(repository, ':');
-    if (!take(repository, REPOSITORY, out->repository, sizeof out->repository))
+    cfs_autofree char *name = resolve_docker_hub(repository, out);
+    if (!take(name, REPOSITORY, out->repository, sizeof out->repository))
         return cfs_fail(-EINVAL,
                         "a repository is lower-case letters and digits, joined by . _ - /");
     if (!take(tag ? tag : "latest", TAG, out->tag, sizeof out->tag))

@@ -49,7 +49,9 @@ int cfs_registry_put_manifest(struct cfs_registry *registry, struct cfs_http *ht
     struct cfs_request request = {
         .method = "PUT", .url = url, .content_type = CFS_OCI_MANIFEST, .body = &body};
     cfs_autoresponse struct cfs_response response = {0};
-    return cfs_registry_send(registry, http, &request, &response);
+    int rc = cfs_registry_send(registry, http, &request, &response);
+    return rc == -EREMOTEIO && (response.status == 400 || response.status == 415) ? -EMEDIUMTYPE
+                                                                                  : rc;
 }
 
 int cfs_registry_has_blob(struct cfs_registry *registry, struct cfs_http *http,
@@ -73,10 +75,15 @@ int cfs_registry_get_blob(struct cfs_registry *registry, struct cfs_http *http,
 }
 
 int cfs_registry_stream_blob(struct cfs_registry *registry, struct cfs_http *http,
-                             const struct cfs_digest *digest, const struct cfs_sink *sink)
+                             const struct cfs_layer *layer, const struct cfs_sink *sink)
 {
-    cfs_autofree char *url = blob_url(registry, digest);
-    struct cfs_request request = {.method = "GET", .url = url, .sink = sink};
+    bool bundled = !cfs_digest_is_zero(&layer->bundle);
+    cfs_autofree char *url = blob_url(registry, bundled ? &layer->bundle : &layer->digest);
+    struct cfs_request request = {.method = "GET",
+                                  .url = url,
+                                  .sink = sink,
+                                  .range_start = layer->offset,
+                                  .range_size = bundled ? layer->size : 0};
     cfs_autoresponse struct cfs_response response = {0};
     return cfs_registry_send(registry, http, &request, &response);
 }

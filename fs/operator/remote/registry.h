@@ -6,7 +6,8 @@
 
 #define CFS_OCI_MANIFEST "application/vnd.oci.image.manifest.v1+json"
 
-/* Leaves `out` empty and `*source` NULL if no auth file has a login. */
+/* Leaves `out` empty and `*source` NULL if no auth file has a login. -ENOKEY if none has one and a
+ * credential helper failed, which matters only if the registry turns out to need a login. */
 int cfs_login_load(const char *auth_file, const struct cfs_reference *reference,
                    struct cfs_login *out, char **source);
 
@@ -35,6 +36,7 @@ bool cfs_registry_back_off(const struct cfs_response *response, unsigned *tries)
 
 int cfs_registry_get_manifest(struct cfs_registry *registry, struct cfs_http *http,
                               const struct cfs_reference *reference, struct cfs_buf *out);
+/* -EMEDIUMTYPE if the registry calls the manifest invalid. */
 int cfs_registry_put_manifest(struct cfs_registry *registry, struct cfs_http *http, const char *tag,
                               const char *text);
 /* 1 or 0. */
@@ -43,9 +45,9 @@ int cfs_registry_has_blob(struct cfs_registry *registry, struct cfs_http *http,
 /* Checks a small blob against its digest. */
 int cfs_registry_get_blob(struct cfs_registry *registry, struct cfs_http *http,
                           const struct cfs_layer *layer, struct cfs_buf *out);
-/* The sink does the checking. */
+/* Fetches a layer, or its part of a bundle. The sink does the checking. */
 int cfs_registry_stream_blob(struct cfs_registry *registry, struct cfs_http *http,
-                             const struct cfs_digest *digest, const struct cfs_sink *sink);
+                             const struct cfs_layer *layer, const struct cfs_sink *sink);
 /* 1 if it was sent, 0 if the registry had it. */
 int cfs_registry_put_blob(struct cfs_registry *registry, struct cfs_http *http,
                           const struct cfs_digest *digest, const struct cfs_source *source);

@@ -23,6 +23,7 @@ struct cfs_registry {
     bool login_loaded;
     struct cfs_login login;
     char *login_source;
+    char *helper_failure; /* why there is no login, if a credential helper is the reason */
     char *authorization;
     unsigned generation; /* of `authorization` */
 };
@@ -51,6 +52,7 @@ void cfs_registry_free(struct cfs_registry *registry)
     pthread_mutex_destroy(&registry->lock);
     cfs_login_clear(&registry->login);
     free(registry->login_source);
+    free(registry->helper_failure);
     free(registry->authorization);
     free(registry->scope);
     free(registry->url);
@@ -87,14 +89,21 @@ static int check_status(const struct cfs_response *response, const char *who)
     json_auto_t *body = json_loads((const char *)response->body.data, 0, NULL);
     const json_t *error = json_array_get(json_object_get(body, "errors"), 0);
     const char *message = json_string_value(json_object_get(error, "message"));
+    const json_t *detail = json_object_get(error, "detail");
+    cfs_autofree char *dumped = json_dumps(detail, JSON_COMPACT); /* if an object or an array */
+    const char *more = dumped ? dumped : json_string_value(detail);
     cfs_autofree char *words = cfs_escape(message ? message : "");
-    return cfs_fail(response->status == 404 ? -ENOENT : -EREMOTEIO, "%s answered HTTP %ld%s%.200s",
-                    who, response->status, *words ? ": " : "", words);
+    cfs_autofree char *details = cfs_escape(more ? more : "");
+    return cfs_fail(response->status == 404 ? -ENOENT : -EREMOTEIO,
+                    "%s answered HTTP %ld%s%.200s%s%.300s", who, response->status,
+                    *words ? ": " : "", words, *details ? ": " : "", details);
 }
 
 static int refused(const struct cfs_registry *registry)
 {
     const char *host = registry->reference->host;
+    if (registry->helper_failure)
+        return cfs_fail(-EACCES, "%s", registry->helper_failure);
     if (!registry->login_source)
         return cfs_fail(-EACCES,
                         "%s wants a login, and no auth file has one for it: use `docker login`, "
@@ -142,15 +151,19 @@ static int fetch_token(const struct cfs_registry *registry, struct cfs_http *htt
     return cfs_token_parse(response->body.data, response->body.size, token);
 }
 
-/* Answers the challenge in `response`, under the lock. Auth files are read only now, so a public
- * registry never sees a login and needs no credential helper. */
+/* Answers the challenge in `response`, under the lock. Auth files are read only now, so a registry
+ * that does not ask never sees a login. One that asks may still give a token to anyone. */
 static int log_in(struct cfs_registry *registry, struct cfs_http *http,
                   struct cfs_response *response)
 {
     if (!registry->login_loaded) {
         cfs_login_clear(&registry->login);
-        CFS_TRY(cfs_login_load(registry->options->auth_file, registry->reference, &registry->login,
-                               &registry->login_source));
+        int rc = cfs_login_load(registry->options->auth_file, registry->reference, &registry->login,
+                                &registry->login_source);
+        if (rc == -ENOKEY)
+            registry->helper_failure = cfs_strdup(cfs_error());
+        else
+            CFS_TRY(rc);
         registry->login_loaded = true;
     }
     if (response->challenge.size == 0)

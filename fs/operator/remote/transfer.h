@@ -2,6 +2,7 @@
  *
  * What they remember is under remote/ in the store:
  *   layers/<pack>   the layer that this store made of a pack, or unpacked it from
+ *   bundles/<blob>  the layers that this store joined into a bundle
  *   bases/<id>      the signed revocations that came with a base
  *   issued/<key>    the newest list of revocations that a key of this store signed
  *   received/<key>  the newest that was pulled from a key
@@ -39,6 +40,28 @@ bool cfs_patch_fits(const struct cfs_base *base, const struct cfs_buf *needs, co
 int cfs_layer_make(const struct cfs_store *store, const struct cfs_base *base,
                    const struct cfs_pack_info *pack, int fd, struct cfs_layer *out,
                    struct cfs_buf *needs);
+
+/* ---- bundles.c ---- */
+
+/* One blob of a push: a pack's layer, or a bundle of several. */
+struct cfs_blob_plan {
+    struct cfs_digest digest; /* zero until it has been made */
+    size_t *packs, count;     /* indexes into the base's packs, in the blob's order */
+};
+struct cfs_blob_plans {
+    struct cfs_blob_plan *items;
+    size_t count;
+};
+/* Shares a base's packs among at most CFS_PACK_LAYERS_MAX blobs, and keeps those of earlier pushes
+ * where it can. `layers` has the known layer of each pack, or zeros. */
+void cfs_blob_plans_make(const struct cfs_store *store, const struct cfs_base *base,
+                         const struct cfs_layer *layers, struct cfs_blob_plans *out);
+void cfs_blob_plans_clear(struct cfs_blob_plans *plans);
+#define cfs_autoplans __attribute__((cleanup(cfs_blob_plans_clear)))
+int cfs_bundle_remember(const struct cfs_store *store, const struct cfs_blob_plan *bundle,
+                        const struct cfs_layer *layers);
+/* Puts each of `count` blobs into a group, numbered from 0, and gives the number of groups. */
+size_t cfs_bundles_choose(const uint64_t *sizes, size_t count, size_t *groups);
 
 /* ---- unpacker.c ---- */
 
