@@ -101,7 +101,7 @@ START_TEST(a_path_tells_its_purl)
         {"maven/org/slf4j/slf4j-api/2.0.9/slf4j-api-2.0.9.jar",
          "pkg:maven/org.slf4j/slf4j-api@2.0.9"},
         {"conda/ca-certificates-2024.2.2-h0_0/info/a", "pkg:conda/ca-certificates@2024.2.2"},
-        {"apt/g++_4%3a12.2.0-3_amd64.deb", "pkg:deb/g%2B%2B@4:12.2.0-3"},
+        {"apt/g++_4%3a12.2.0-3_amd64.deb", "pkg:deb/debian/g%2B%2B@4:12.2.0-3"},
         {"uv/wheels-v5/pypi/six/1.16.0-py3-none-any.http", "pkg:pypi/six@1.16.0"},
         {"pnpm/store/v10/index/00/ab-@types+ms@0.7.34.json", "pkg:npm/%40types/ms@0.7.34"},
         {"yarn/v6/npm-a-b-1.0.0-rc.1-" HEX20 HEX20 "-integrity/node_modules/a-b/x",

@@ -6,6 +6,7 @@ common_sources += files(
   'format.c',
   'open.c',
   'operator.c',
+  'package-log.c',
   'read.c',
   'seen.c',
 )

@@ -65,36 +65,115 @@ static void percent_encode(struct cfs_buf *out, const char *text)
         cfs_buf_printf(out, strchr("@+!", *text) ? "%%%02X" : "%c", *text);
 }
 
-char *cfs_purl_format(const char *type, const char *name, const char *version)
+/* PEP 503's form. */
+static void normalise_python_name(char *name)
 {
-    if (!is_valid(type, name, version))
-        return NULL;
+    char *out = name;
+    for (const char *at = name; *at; at++) {
+        if (!strchr("-_.", *at))
+            *out++ = (char)tolower((uint8_t)*at);
+        else if (out == name || out[-1] != '-')
+            *out++ = '-';
+    }
+    *out = '\0';
+}
+
+static char *canonical_name(const char *type, const char *name)
+{
+    if (strcmp(type, "deb") == 0 && !strchr(name, '/'))
+        return cfs_format("debian/%s", name);
+    char *copy = cfs_strdup(name);
+    if (strcmp(type, "pypi") == 0)
+        normalise_python_name(copy);
+    return copy;
+}
+
+/* An empty version is left out. */
+static char *spell(const char *type, const char *name, const char *version)
+{
     struct cfs_buf out = {0};
     cfs_buf_printf(&out, "pkg:%s/", type);
     percent_encode(&out, name);
-    cfs_buf_printf(&out, "@");
+    if (*version)
+        cfs_buf_printf(&out, "@");
     percent_encode(&out, version);
     return (char *)out.data;
 }
 
-int cfs_purl_parse(const char *text, struct cfs_purl *out)
+char *cfs_purl_format(const char *type, const char *name, const char *version)
+{
+    cfs_autofree char *canonical = canonical_name(type, name);
+    return is_valid(type, canonical, version) ? spell(type, canonical, version) : NULL;
+}
+
+/* A missing version is left empty. */
+static bool split(const char *text, struct cfs_purl *out)
 {
     cfs_autofree char *type = cfs_strdup(cfs_has_prefix(text, "pkg:") ? text + strlen("pkg:") : "");
     char *name = strchr(type, '/');
-    char *version = name ? strrchr(name, '@') : NULL;
+    if (!name || !name[1])
+        return false;
+    *name++ = '\0';
+    char *version = strrchr(name + 1, '@');
     if (version) {
-        *name++ = *version++ = '\0';
-        cfs_percent_decode(name);
+        *version++ = '\0';
         cfs_percent_decode(version);
     }
-    if (!version || !is_valid(type, name, version)) {
-        cfs_autofree char *shown = cfs_escape(text);
-        return cfs_fail(-EINVAL, "%s is not a package URL such as pkg:npm/ms@2.1.3", shown);
-    }
+    cfs_percent_decode(name);
+    cfs_autofree char *canonical = canonical_name(type, name);
+    if (!is_valid(type, canonical, version ? version : "0"))
+        return false;
     snprintf(out->type, sizeof out->type, "%s", type);
-    snprintf(out->name, sizeof out->name, "%s", name);
-    snprintf(out->version, sizeof out->version, "%s", version);
-    return 0;
+    snprintf(out->name, sizeof out->name, "%s", canonical);
+    snprintf(out->version, sizeof out->version, "%s", version ? version : "");
+    return true;
+}
+
+int cfs_purl_parse(const char *text, struct cfs_purl *out)
+{
+    if (split(text, out) && *out->version)
+        return 0;
+    cfs_autofree char *shown = cfs_escape(text);
+    return cfs_fail(-EINVAL, "%s is not a package URL such as pkg:npm/ms@2.1.3", shown);
+}
+
+int cfs_purl_selector(const char *text, char **out)
+{
+    cfs_autofree char *bare = cfs_memdup(text, strcspn(text, "?#"));
+    for (char *at = bare; *at && *at != '/'; at++)
+        *at = (char)tolower((uint8_t)*at);
+    struct cfs_purl purl;
+    if (split(bare, &purl)) {
+        *out = spell(purl.type, purl.name, purl.version);
+        return 0;
+    }
+    cfs_autofree char *shown = cfs_escape(text);
+    return cfs_fail(-EINVAL,
+                    "%.300s is not a package URL: give one exact version, as in pkg:npm/ms@2.1.3, "
+                    "or none for all, as in pkg:npm/ms",
+                    shown);
+}
+
+char *cfs_purl_key(const char *purl)
+{
+    struct cfs_purl parts;
+    if (!split(purl, &parts))
+        return NULL;
+    char *name = parts.name, *version = parts.version;
+    if (strcmp(parts.type, "deb") == 0) {
+        /* No file's name tells the vendor, and a repository's files have no epoch in theirs. */
+        name = strrchr(name, '/') + 1;
+        version = strchr(version, ':') ? strchr(version, ':') + 1 : version;
+    } else if (strcmp(parts.type, "golang") == 0) {
+        /* Advisories write the name in small letters, and the version without its 'v'. */
+        for (char *at = name; *at; at++)
+            *at = (char)tolower((uint8_t)*at);
+        version += *version == 'v' && version[1];
+    } else if (strcmp(parts.type, "pypi") == 0) {
+        while (!version[strspn(version, "0123456789.")] && cfs_has_suffix(version, ".0"))
+            version[strlen(version) - strlen(".0")] = '\0';
+    }
+    return cfs_format("%s/%s %s%s", parts.type, name, version, *version ? " " : "");
 }
 
 void cfs_restore_capitals(char *text)

@@ -54,9 +54,11 @@ static int fetch_all(struct fetch *fetch, const struct cfs_strings *purls)
         CFS_TRY(cfs_purl_parse(purls->items[i], &purl));
         if (strcmp(purl.type, profile->purl_type) != 0)
             continue;
+        /* apt knows a package by its name alone, without the vendor. */
+        const char *name = strcmp(purl.type, "deb") == 0 ? strrchr(purl.name, '/') + 1 : purl.name;
         cfs_autofree char *argument =
             cfs_template_fill(form ? form : "{name}@{version}",
-                              (const char *[]){"name", purl.name, "version", purl.version, NULL});
+                              (const char *[]){"name", name, "version", purl.version, NULL});
         cfs_strings_add(&fetch->arguments, argument);
         cfs_strings_add(&fetch->purls, purls->items[i]);
     }
