@@ -7,7 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define CELL (256 * CFS_KIB) /* read-ahead takes one cell of a fixed grid over the pack */
+#define CELL (256 * CFS_KIB)    /* read-ahead takes one cell of a fixed grid over the pack */
+#define OVERHANG (16 * CFS_KIB) /* past the cell, for the file that starts at its very end */
 #define WINDOW_ROOM (CELL + CFS_CHUNK)
 /* Only windows that were read ahead and not yet used up pile up, as when a package manager goes
  * through a base in an order of its own. */
@@ -35,7 +36,8 @@ struct cache {
     struct open_pack packs[OPEN_PACKS];
     struct window windows[WINDOWS];
     size_t window_count;
-    uint64_t misses[MISSES]; /* cells, each in the place that its number gives */
+    uint64_t
+        misses[MISSES]; /* cells, each in the place that its number gives; inverted once read */
     uint64_t clock, pack_turn, last_miss;
     struct cfs_content checked; /* the small content that was last delivered */
     const uint8_t *checked_data;
@@ -143,7 +145,7 @@ static struct window *spare_window(struct cache *cache)
 {
     struct window *oldest = cache->windows;
     for (struct window *at = cache->windows; at < cache->windows + cache->window_count; at++) {
-        bool used_up = at->size < CELL / 2 || at->delivered > at->size / 4 * 3;
+        bool used_up = at->size < CELL / 2 || at->delivered > at->size / 8 * 7;
         if (used_up && at->used + RECENT < cache->clock)
             return at;
         if (at->used < oldest->used)
@@ -165,14 +167,22 @@ static int load_window(struct cache *cache, const struct cfs_digest *file, int f
 }
 
 /* Reading ahead pays only if reads stay close together, so it waits for a second miss in a cell, or
- * for one that follows straight on from the cell before. */
+ * for one that follows straight on from the cell before. A cell that was read ahead starts over:
+ * its next miss is most likely a file that reaches out of it, which is no reason to read it all
+ * again. */
 static bool missed_nearby(struct cache *cache, const struct cfs_digest *pack, uint64_t cell)
 {
     uint64_t number = 0;
     memcpy(&number, pack->bytes, sizeof number);
     number += cell;
-    bool near = cache->misses[number % MISSES] == number || cache->last_miss + 1 == number;
-    cache->last_miss = cache->misses[number % MISSES] = number;
+    uint64_t *slot = &cache->misses[number % MISSES];
+    if (*slot == ~number) {
+        *slot = 0;
+        return false;
+    }
+    bool near = *slot == number || cache->last_miss + 1 == number;
+    cache->last_miss = number;
+    *slot = near ? ~number : number;
     return near;
 }
 
@@ -189,7 +199,7 @@ static int read_from_pack(struct cfs_reader *reader, const struct cfs_content *p
     uint64_t cell = place->offset / CELL;
     if (missed_nearby(cache, &place->pack, cell)) {
         start = cell * CELL;
-        end = CFS_MAX(end, CFS_MIN(start + CELL, pack->size));
+        end = CFS_MAX(end, CFS_MIN(start + CELL + OVERHANG, pack->size));
     }
     CFS_TRY(load_window(cache, &place->pack, pack->fd, start, end));
     *out = find_window(cache, &place->pack, place->offset, place->size);

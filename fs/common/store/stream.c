@@ -12,9 +12,13 @@
 
 #define SEGMENT_CHUNKS CFS_SHA256_LANES
 #define SEGMENT_SIZE (SEGMENT_CHUNKS * CFS_CHUNK)
-#define SEGMENTS 12
+#define SEGMENTS 32
 #define AHEAD_MAX 4 /* segments */
-#define STREAMS 8
+#define STREAMS 24
+/* In ticks of the clock, which moves a few times for each read: how long a stream that is not read
+ * keeps its share of the segments, and how long a finished segment waits for a late read. */
+#define ACTIVE_FOR 4096
+#define FINISHED_FOR 8
 #define WORKERS 2 /* one hashes while the other waits for the disk */
 
 struct cfs_stream {
@@ -35,6 +39,7 @@ struct segment {
     uint64_t index;
     enum segment_state state;
     unsigned checked; /* a bit for each chunk */
+    bool finished;    /* a read has come to its end */
     uint8_t *data;
     uint64_t used;
 };
@@ -142,7 +147,17 @@ static uint8_t *map_segment(void)
     return data;
 }
 
-/* Finds a segment, or makes it, in the state `fresh`, out of the least recently used. */
+/* The lowest is reused first. Reusing what was read to its end keeps a lone reader's memory small,
+ * and leaves what was read ahead for another reader in place until that reader comes for it. */
+static uint64_t worth(const struct cfs_streams *streams, const struct segment *segment)
+{
+    if (!segment->data)
+        return 1;
+    bool spent = segment->finished && segment->used + FINISHED_FOR < streams->clock;
+    return spent || !segment->stream ? 0 : 1 + segment->used;
+}
+
+/* Finds a segment, or makes it, in the state `fresh`, out of the one that is worth least. */
 static struct segment *claim(struct cfs_streams *streams, struct cfs_stream *stream, uint64_t index,
                              enum segment_state fresh)
 {
@@ -152,7 +167,7 @@ static struct segment *claim(struct cfs_streams *streams, struct cfs_stream *str
             at->used = ++streams->clock;
             return at;
         }
-        if (at->state != LOADING && (!oldest || at->used < oldest->used))
+        if (at->state != LOADING && (!oldest || worth(streams, at) < worth(streams, oldest)))
             oldest = at;
     }
     uint8_t *data = oldest && oldest->data ? oldest->data : map_segment();
@@ -165,10 +180,20 @@ static struct segment *claim(struct cfs_streams *streams, struct cfs_stream *str
     return oldest;
 }
 
+/* How many segments a stream may have ahead of its reader, if every stream in use is to fit. */
+static uint64_t fair_share(const struct cfs_streams *streams)
+{
+    size_t active = 0;
+    for (const struct cfs_stream *at = streams->streams; at < streams->streams + STREAMS; at++)
+        active +=
+            at->memory && at->next < at->content.size && at->used + ACTIVE_FOR > streams->clock;
+    return CFS_MIN(AHEAD_MAX, (SEGMENTS - WORKERS) / CFS_MAX(active, 1) - 1);
+}
+
 static void read_ahead(struct cfs_streams *streams, struct cfs_stream *stream, uint64_t index)
 {
     uint64_t last = (stream->content.size - 1) / SEGMENT_SIZE;
-    last = CFS_MIN(last, index + CFS_MIN(AHEAD_MAX, 1 + stream->run / SEGMENT_SIZE));
+    last = CFS_MIN(last, index + CFS_MIN(fair_share(streams), 1 + stream->run / SEGMENT_SIZE));
     if (last > index && streams->worker_count == 0)
         start_workers(streams);
     while (index < last)
@@ -214,6 +239,7 @@ ssize_t cfs_stream_peek(struct cfs_streams *streams, struct cfs_stream *stream, 
         if (in_order)
             read_ahead(streams, stream, segment->index);
         rc = fill(streams, segment, from, from + size, in_order);
+        segment->finished = from + size == SEGMENT_SIZE || offset + size == stream->content.size;
         *out = segment->data + from;
     }
     pthread_mutex_unlock(&streams->mutex);

@@ -1,0 +1,70 @@
+/* How much the reader asks of the disk for what it delivers. */
+#include "store-support.h"
+
+#define PIECE (256 * CFS_KIB) /* as much as the kernel asks for at a time */
+
+/* Bytes that this process has read so far, on any thread. */
+static uint64_t bytes_read(void)
+{
+    cfs_autobuf struct cfs_buf text = {0};
+    ck_ok(cfs_read_file(AT_FDCWD, "/proc/self/io", CFS_KIB, &text));
+    ck_assert(cfs_has_prefix((char *)text.data, "rchar: "));
+    return strtoull((char *)text.data + strlen("rchar: "), NULL, 10);
+}
+
+/* Makes a base of distinct files, and gives their content in order. The caller frees it. */
+static struct cfs_content *add_files(const struct cfs_store *store, size_t count, size_t size)
+{
+    struct cfs_builder *builder = new_builder(store);
+    cfs_autofree uint8_t *data = seeded_bytes(size + count, 1);
+    for (size_t i = 0; i < count; i++) {
+        cfs_autofree char *name = cfs_format("%05zu", i);
+        ck_ok(add_bytes(builder, name, data + i, size));
+    }
+    cfs_auto(cfs_base) base = commit_base(builder);
+    cfs_auto(cfs_reader) reader = NULL;
+    ck_ok(cfs_reader_new(store, -1, &reader));
+    cfs_auto(cfs_tree) tree = cfs_tree_new(base, reader);
+    struct cfs_content *files = cfs_resize(NULL, count, sizeof *files);
+    for (uint32_t i = 0; i < count; i++) {
+        struct cfs_entry entry;
+        ck_ok(cfs_tree_child(tree, 0, i, &entry));
+        files[i] = entry.content;
+    }
+    return files;
+}
+
+START_TEST(large_files_that_are_read_side_by_side_are_each_read_once)
+{
+    const size_t count = 12, size = 10 * CFS_MIB;
+    cfs_auto(cfs_store) store = new_store();
+    cfs_autofree struct cfs_content *files = add_files(store, count, size);
+    for (size_t readers = 4; readers <= count; readers += 4) {
+        cfs_auto(cfs_reader) reader = NULL;
+        ck_ok(cfs_reader_new(store, -1, &reader));
+        uint64_t before = bytes_read();
+        const void *piece = NULL;
+        for (uint64_t offset = 0; offset < size; offset += PIECE)
+            for (size_t i = 0; i < readers; i++)
+                ck_ok(cfs_reader_peek(reader, &files[i], offset, PIECE, &piece));
+        cfs_reader_rest(reader);
+        ck_assert_uint_le(bytes_read() - before, readers * size / 10 * 11);
+    }
+}
+
+START_TEST(small_files_that_are_read_in_any_order_are_read_about_once)
+{
+    const size_t count = 2000, size = 9000, stride = 733;
+    cfs_auto(cfs_store) store = new_store();
+    cfs_autofree struct cfs_content *files = add_files(store, count, size);
+    cfs_auto(cfs_reader) reader = NULL;
+    ck_ok(cfs_reader_new(store, -1, &reader));
+    uint64_t before = bytes_read();
+    const void *piece = NULL;
+    for (size_t i = 0; i < count; i++)
+        ck_ok(cfs_reader_peek(reader, &files[i * stride % count], 0, size, &piece));
+    ck_assert_uint_le(bytes_read() - before, count * size / 10 * 13);
+}
+
+TEST_MAIN("read-ahead", large_files_that_are_read_side_by_side_are_each_read_once,
+          small_files_that_are_read_in_any_order_are_read_about_once)
