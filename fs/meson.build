@@ -19,6 +19,7 @@ subdir('keeper/store')
 
 operator_sources = []
 subdir('operator/bases')
+subdir('operator/containers')
 subdir('operator/doctor')
 subdir('operator/mount')
 subdir('operator/profile')
@@ -58,3 +59,12 @@ core = declare_dependency(dependencies: [operator])
 # has `install_dir: libexec_dir`.
 
 carrelfs = executable('carrelfs', cli_sources, dependencies: operator, install: true)
+
+# It must start in any image, so it is static. That rules out the sanitizers, and so it has its own
+# build of the little that it needs of common/. Each container gets a copy, so it is kept small.
+executable('carrelfs-verify', verify_sources, include_directories: includes,
+  dependencies: [dependency('jansson', static: true), dependency('libcrypto', static: true),
+    dependency('libsodium', static: true)],
+  c_args: ['-ffunction-sections', '-fdata-sections'],
+  link_args: ['-static-pie', '-Wl,--gc-sections'],
+  override_options: ['b_sanitize=none'], install: true)

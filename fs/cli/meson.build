@@ -8,7 +8,22 @@ shared_cli_sources = files(
   'output.c',
   'verify.c',
 )
-verify_sources = shared_cli_sources + files('verify-main.c')
+verify_sources = shared_cli_sources + files(
+  'verify-main.c',
+  '../common/attest/dsse.c',
+  '../common/attest/encoding.c',
+  '../common/attest/key.c',
+  '../common/attest/provenance.c',
+  '../common/attest/statement.c',
+  '../common/attest/verify.c',
+  '../common/util/bytes.c',
+  '../common/util/digest.c',
+  '../common/util/error.c',
+  '../common/util/files.c',
+  '../common/util/json.c',
+  '../common/util/memory.c',
+  '../common/util/text.c',
+)
 
 cli_sources += shared_cli_sources + files(
   'base-diff.c',

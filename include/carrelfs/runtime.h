@@ -13,9 +13,9 @@
 /* Each field but the first is the key of the same name in the config's "runtime" object. */
 struct cfs_runtime_settings {
     struct cfs_config config;
-    char *oci_runtime; /* the real runtime: a name or an absolute path */
-    char *base;        /* a base name, an id or "none" */
-    char *network;     /* "packages", "none" or "host" */
+    char *oci_runtime;        /* the real runtime: a name or an absolute path */
+    char *base;               /* a base name, an id or "none" */
+    enum cfs_network network; /* CFS_NETWORK_HOST is no gateway */
     uint64_t quota;
     bool linked, prefetch;
     bool any_user;       /* every user in the container may write to the view */

@@ -15,7 +15,7 @@
 #define CONFIG_FILE_MAX CFS_MIB
 #define SEAL_DELAY_MAX_MS (UINT64_C(24) * 60 * 60 * 1000)
 
-enum kind { KIND_PATH, KIND_SIZE, KIND_COUNT, KIND_SWITCH, KIND_NETWORK };
+enum kind { KIND_PATH, KIND_SIZE, KIND_COUNT, KIND_SWITCH, KIND_NETWORK, KIND_OBJECT };
 
 #define FIELD(name) #name, offsetof(struct cfs_config, name)
 static const struct setting {
@@ -39,6 +39,7 @@ static const struct setting {
     {FIELD(gateway_max_requests), KIND_COUNT, 1, INT64_MAX},
     {FIELD(gateway_max_answer), KIND_SIZE, 1, INT64_MAX},
     {FIELD(gateway_idle_seconds), KIND_COUNT, 1, 86400},
+    {FIELD(runtime), KIND_OBJECT},
 };
 
 void cfs_config_defaults(struct cfs_config *config)
@@ -61,6 +62,7 @@ void cfs_config_clear(struct cfs_config *config)
     free(config->store);
     free(config->profiles);
     free(config->routes);
+    json_decref(config->runtime);
     free(config->path);
     cfs_config_defaults(config);
 }
@@ -173,6 +175,17 @@ int cfs_network_parse(const char *text, enum cfs_network *out)
     return cfs_fail(-EINVAL, "give host, packages or none");
 }
 
+/* What is inside is checked by the part of the program that uses it. */
+static int read_object(const json_t *value, json_t **out)
+{
+    if (json_is_null(value))
+        return 0;
+    if (!json_is_object(value))
+        return cfs_fail(-EINVAL, "give an object in braces, or null");
+    *out = json_deep_copy(value);
+    return 0;
+}
+
 static int unknown_key(void)
 {
     cfs_autobuf struct cfs_buf keys = {0};
@@ -190,6 +203,8 @@ static int read_setting(struct cfs_config *config, const char *key, const json_t
     void *field = (char *)config + setting->offset;
     if (setting->kind == KIND_PATH)
         return read_path(value, config->path, field);
+    if (setting->kind == KIND_OBJECT)
+        return read_object(value, field);
     if (setting->kind == KIND_NETWORK)
         return json_is_null(value) ? 0 : cfs_network_parse(json_string_value(value), field);
     if (setting->kind != KIND_SWITCH)

@@ -1,0 +1,3 @@
+operator_sources += files(
+  'settings.c',
+)
