@@ -86,6 +86,10 @@ as_user() {
     setpriv --reuid "$1" --regid "$1" --clear-groups "${@:2}"
 }
 
+# The words to put before a background job, which a shell starts with SIGINT and SIGQUIT ignored.
+# shellcheck disable=SC2016,SC2034
+INTERRUPTIBLE=(perl -e '$SIG{INT} = $SIG{QUIT} = "DEFAULT"; exec @ARGV')
+
 # eventually COMMAND...: tries for a minute until the command succeeds.
 eventually() {
     local deadline=$((SECONDS + 60))

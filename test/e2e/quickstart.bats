@@ -27,7 +27,7 @@ left_nothing() {
 
 @test "quickstart cleans up after Ctrl-C with a view mounted" {
     # A terminal signals the whole job, and a shell starts background jobs with SIGINT ignored.
-    setsid env --default-signal=INT "${quickstart[@]}" >log 2>&1 3>&- &
+    setsid "${INTERRUPTIBLE[@]}" "${quickstart[@]}" >log 2>&1 3>&- &
     job=$!
     eventually grep -qF "npm ci --offline" log
     kill -INT -- "-$job"

@@ -26,7 +26,7 @@ is_unmounted() {
 
 # start SCRIPT: runs it as alice in the background, and returns once it has made ./ready.
 start() {
-    env --default-signal=INT,QUIT carrelfs run alice -- bash -c "$1" 3>&- &
+    "${INTERRUPTIBLE[@]}" carrelfs run alice -- bash -c "$1" 3>&- &
     RUNNER=$!
     eventually test -e ready
 }

@@ -3,6 +3,7 @@
 import os
 import pty
 import select
+import signal
 import sys
 import time
 from contextlib import suppress
@@ -54,7 +55,9 @@ def main() -> None:
     shell, terminal = pty.fork()
     if shell == 0:
         os.environ.update(PS1="prompt>", HISTFILE="/dev/null")
-        os.execvp("env", ["env", "--default-signal", "bash", "--norc", "-i"])
+        for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+            signal.signal(number, signal.SIG_DFL)
+        os.execvp("bash", ["bash", "--norc", "-i"])
     for pipe in ("", " | cat"):
         expect(terminal, "", "prompt>")
         command = f"set -o pipefail; carrelfs run alice -- /usr/bin/python3 -u inside.py{pipe}\n"
