@@ -44,6 +44,7 @@ includes = include_directories('.', 'include', 'fs')
 curl = dependency('libcurl')
 libraries = [
   dependency('fuse3', version: '>= 3.14'),
+  dependency('expat'),
   dependency('jansson'),
   dependency('libcrypto'),
   dependency('libpcre2-8'),

@@ -31,6 +31,7 @@ subdir('operator/stats')
 subdir('operator/suggest')
 subdir('operator/trace')
 subdir('operator/upkeep')
+subdir('operator/upstream')
 subdir('operator/views')
 subdir('operator/warm')
 

@@ -17,6 +17,8 @@ struct cfs_routes;
 /* The kinds that came with the program, and those in the config's `routes` folder, which replace
  * any of the same name. `config` may be NULL. */
 int cfs_routes_load(const struct cfs_config *config, struct cfs_routes **out);
+/* Only reads their files into `kinds`, which is quicker. */
+int cfs_routes_read(const struct cfs_config *config, json_t *kinds);
 /* The same from an object with a member for each kind, such as cfs_routes_json() lends. */
 int cfs_routes_new(json_t *kinds, struct cfs_routes **out);
 json_t *cfs_routes_json(const struct cfs_routes *routes);

@@ -36,8 +36,11 @@ struct cfs_upstreams {
     struct cfs_strings configured; /* the kinds that the config file names */
     struct cfs_strings ca_files;   /* PEM files to trust, besides the system's own */
     /* The outbound proxy for each scheme, which may hold a login, and the hosts that go around it,
-     * as libcurl takes them. Each may be NULL. */
+     * as libcurl takes them. Each may be NULL or empty. */
     char *http_proxy, *https_proxy, *no_proxy;
+    /* For a sandbox: settings from the operator's files as "NAME=value", and the lines of apt's
+     * sources.list. */
+    struct cfs_strings variables, apt_sources;
     struct cfs_strings notes; /* settings that were passed over, and why; no secret is in them */
 };
 
@@ -50,7 +53,13 @@ int cfs_upstreams_load(const struct cfs_config *config, const char *base_name,
 void cfs_upstreams_free(struct cfs_upstreams *upstreams);
 CFS_DEFINE_AUTO(cfs_upstreams, cfs_upstreams_free)
 
+/* PREFIX + NAME + SUFFIX, as tools spell a registry's name in a variable. The caller frees it. */
+char *cfs_variable_for(const char *prefix, const char *name, const char *suffix);
+
 /* ---- Pointing tools ---- Paths are as the tools see them. */
+
+/* Among the files, a folder of those that tools look for in their home. */
+#define CFS_FILES_HOME "home"
 
 struct cfs_pointing {
     const char *cache_at; /* the view */
@@ -59,12 +68,15 @@ struct cfs_pointing {
     const char *proxy, *ca_pem;
     /* The gateway also opens tunnels, so tools must trust the public authorities too. */
     bool tunnels;
+    /* The tools are the host's, as under `run`, and not those of an image with its own /etc. */
+    bool host_system;
 };
 
 /* Points every profile's tool at the view, at the registries and at the gateway. Appends
  * "NAME=value" to `variables`, where the last of a name wins, and writes files of mode 0644 into
- * `dirfd`, following no symlink. One of them, Java's trust store, is binary. With `dirfd` -1 it
- * writes none. This does what cfs_profiles_env() and cfs_profiles_write_files() do, and more.
+ * `dirfd` and folders of it, following no symlink. One of them, Java's trust store, is binary. With
+ * `dirfd` -1 it writes none. This does what cfs_profiles_env() and cfs_profiles_write_files() do,
+ * and more.
  *
  * `variables` should already hold what is inherited from the operator. Those that would lead a tool
  * around the gateway, or to other registries than the config's, are taken out. No credential is in

@@ -115,8 +115,10 @@ static int read_kind(json_t *object, struct route_kind *kind)
     json_t *forms = NULL;
     json_t *routine = NULL;
     kind->escape = "";
-    CFS_TRY(unpack(object, "{s?s, s:o, s?o, s?o, s?s}", "description", &description, "routes",
-                   &list, "forms", &forms, "routine", &routine, "escape", &kind->escape));
+    json_t *for_upstreams = NULL; /* cfs_upstreams_load() reads these two keys */
+    CFS_TRY(unpack(object, "{s?s, s?o, s?o, s:o, s?o, s?o, s?s}", "description", &description,
+                   "public", &for_upstreams, "variables", &for_upstreams, "routes", &list, "forms",
+                   &forms, "routine", &routine, "escape", &kind->escape));
     if (json_array_size(list) == 0 || (routine && !json_is_array(routine)))
         return cfs_fail(-EINVAL,
                         "\"routes\" and \"routine\" must be lists, and one route is needed");
@@ -165,13 +167,17 @@ static int add_folder(const char *folder, json_t *kinds)
     return 0;
 }
 
+int cfs_routes_read(const struct cfs_config *config, json_t *kinds)
+{
+    cfs_autofree char *shipped = cfs_data_path("routes");
+    CFS_TRY(add_folder(shipped, kinds));
+    return config && config->routes ? add_folder(config->routes, kinds) : 0;
+}
+
 int cfs_routes_load(const struct cfs_config *config, struct cfs_routes **out)
 {
     json_auto_t *kinds = json_object();
-    cfs_autofree char *shipped = cfs_data_path("routes");
-    CFS_TRY(add_folder(shipped, kinds));
-    if (config && config->routes)
-        CFS_TRY(add_folder(config->routes, kinds));
+    CFS_TRY(cfs_routes_read(config, kinds));
     return cfs_routes_new(kinds, out);
 }
 

@@ -32,6 +32,8 @@ static const struct setting {
     {FIELD(audit_size), KIND_SIZE, 1, INT64_MAX},
     {FIELD(seal_delay_ms), KIND_COUNT, 0, SEAL_DELAY_MAX_MS},
     {FIELD(leaky_cached_reads), KIND_SWITCH},
+    {FIELD(registries), KIND_OBJECT},
+    {FIELD(bases), KIND_OBJECT},
     {FIELD(network), KIND_NETWORK},
     {FIELD(routes), KIND_PATH},
     {FIELD(gateway_pad_ms), KIND_COUNT, 0, 60000},
@@ -63,6 +65,8 @@ void cfs_config_clear(struct cfs_config *config)
     free(config->profiles);
     free(config->routes);
     json_decref(config->runtime);
+    json_decref(config->registries);
+    json_decref(config->bases);
     free(config->path);
     cfs_config_defaults(config);
 }

@@ -4,6 +4,8 @@ operator_sources += files(
   'inherit.c',
   'packages.c',
   'parse.c',
+  'point.c',
   'profiles.c',
+  'trust.c',
   'purl.c',
 )

@@ -99,6 +99,24 @@ static int read_script(struct reader *reader, json_t *value, void *out)
     return 0;
 }
 
+/* Names joined by '/'. The first may be "~", and "{?name}" may come before it. */
+static bool is_file_path(const char *key)
+{
+    const char *guard = cfs_has_prefix(key, "{?") ? strchr(key, '}') : NULL;
+    cfs_autofree char *copy = cfs_strdup(guard ? guard + 1 : key);
+    bool in_home = cfs_has_prefix(copy, "~/");
+    for (char *rest = copy + (in_home ? 2 : 0), *name; (name = strsep(&rest, "/"));)
+        if (!is_file_name(name + (in_home && name[0] == '.')))
+            return false;
+    return !strchr(key, '=');
+}
+
+/* It may hold placeholders. */
+static bool is_variable_name(const char *key)
+{
+    return key[0] && !strchr("0123456789", key[0]) && !key[strspn(key, WORD_BYTES "{}")];
+}
+
 static int read_pairs(struct reader *reader, json_t *value, bool files, struct cfs_strings *out)
 {
     if (!json_is_object(value))
@@ -108,12 +126,12 @@ static int read_pairs(struct reader *reader, json_t *value, bool files, struct c
     json_object_foreach (value, key, item) {
         pass_string(reader);
         reader->key = key;
-        bool variable = key[0] && !strchr("0123456789", key[0]) && !key[strspn(key, WORD_BYTES)];
-        if (files ? !is_file_name(key) : !variable)
+        if (files ? !is_file_path(key) : !is_variable_name(key))
             return cfs_fail(-EINVAL, "is not a name for a %s", files ? "file" : "variable");
+        bool lines = files || json_is_array(item);
         cfs_autofree char *text = NULL;
-        CFS_TRY(files ? read_script(reader, item, &text) : read_text(reader, item, &text));
-        if (!files && strchr(text, '\n'))
+        CFS_TRY(lines ? read_script(reader, item, &text) : read_text(reader, item, &text));
+        if (!lines && strchr(text, '\n'))
             return cfs_fail(-EINVAL, "must be one line");
         cfs_strings_addf(out, "%s=%s", key, text);
     }
@@ -280,6 +298,7 @@ static const struct field PROFILE_FIELDS[] = {
     {"description", read_note, 0, false},
     {"folder", read_name, offsetof(struct parts, profile.folder), true},
     {"purl_type", read_name, offsetof(struct parts, profile.purl_type), false},
+    {"registry_kind", read_name, offsetof(struct parts, rules.registry_kind), false},
     {"warm", read_recipe, offsetof(struct parts, profile.recipe), false},
     {"env", read_env, offsetof(struct parts, rules.env), true},
     {"files", read_files, offsetof(struct parts, rules.files), false},
@@ -348,6 +367,7 @@ void cfs_profile_clear(struct cfs_profile *profile)
     if (rules) {
         cfs_strings_clear(&rules->env);
         cfs_strings_clear(&rules->files);
+        free(rules->registry_kind);
         cfs_patterns_clear(&rules->paths);
         cfs_patterns_clear(&rules->leave_out);
         cfs_patterns_clear(&rules->packages);

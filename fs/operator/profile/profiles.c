@@ -2,11 +2,8 @@
 #include "operator/profile/rules.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 static const char SUFFIX[] = ".json";
 
@@ -92,53 +89,9 @@ const char *cfs_profile_inside(const struct cfs_profile *profile, const char *pa
     return path + (*path == '/');
 }
 
-static char *fill(const struct cfs_profile *profile, const char *text, const char *at,
-                  const char *files_at)
+const char *cfs_profile_registry_kind(const struct cfs_profile *profile)
 {
-    cfs_autofree char *cache = cfs_format("%s/%s", at, profile->folder);
-    return cfs_template_fill(text, (const char *[]){"cache", cache, "files", files_at, NULL});
-}
-
-void cfs_profiles_env(const struct cfs_profiles *profiles, const char *at, const char *files_at,
-                      struct cfs_strings *out)
-{
-    cfs_strings_addf(out, "CARRELFS_CACHE=%s", at);
-    for (size_t i = 0; i < profiles->count; i++) {
-        const struct cfs_profile *profile = &profiles->items[i];
-        for (size_t j = 0; j < profile->rules->env.count; j++) {
-            cfs_autofree char *line = fill(profile, profile->rules->env.items[j], at, files_at);
-            cfs_strings_add(out, line);
-        }
-    }
-}
-
-static int write_public_file(int dirfd, const char *name, const char *text)
-{
-    struct cfs_text temporary = cfs_random_name(".tmp-");
-    cfs_autoclose int fd =
-        openat(dirfd, temporary.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
-    if (fd < 0)
-        return cfs_fail_errno("cannot write %s", name);
-    if (fchmod(fd, 0644) == 0 && cfs_write_all(fd, text, strlen(text)) >= 0 &&
-        renameat(dirfd, temporary.text, dirfd, name) == 0)
-        return 0;
-    int rc = cfs_fail_errno("cannot write %s", name);
-    unlinkat(dirfd, temporary.text, 0);
-    return rc;
-}
-
-int cfs_profiles_write_files(const struct cfs_profiles *profiles, const char *at, int dirfd)
-{
-    for (size_t i = 0; i < profiles->count; i++) {
-        const struct cfs_profile *profile = &profiles->items[i];
-        for (size_t j = 0; j < profile->rules->files.count; j++) {
-            cfs_autofree char *pair = fill(profile, profile->rules->files.items[j], at, "{files}");
-            char *text = pair;
-            const char *name = strsep(&text, "=");
-            CFS_TRY(write_public_file(dirfd, name, text));
-        }
-    }
-    return 0;
+    return profile->rules->registry_kind ? profile->rules->registry_kind : profile->purl_type;
 }
 
 bool cfs_profiles_leave_out(const struct cfs_profiles *profiles, const char *path)

@@ -13,6 +13,7 @@ struct cfs_inherited {
 /* Each field is the profile's key of the same name. Patterns are relative to its folder. */
 struct cfs_profile_rules {
     struct cfs_strings env, files; /* "NAME=template" */
+    char *registry_kind;           /* or NULL */
     struct cfs_patterns paths, leave_out, packages, inherit;
     struct cfs_inherited *inherit_from;
     size_t inherit_from_count;
@@ -29,5 +30,12 @@ const char *cfs_profile_inside(const struct cfs_profile *profile, const char *pa
 /* The purl that the last match of a "packages" pattern tells, or NULL. */
 char *cfs_profile_matched_purl(const struct cfs_profile *profile,
                                const struct cfs_pattern *pattern);
+
+/* The kind of registry that the profile's tool installs from, or NULL. */
+const char *cfs_profile_registry_kind(const struct cfs_profile *profile);
+/* The certificates in `ca_pem`, as a PEM bundle and as a Java key store. With `public`, the
+ * system's and those in `ca_files`, which may be NULL, are added. */
+void cfs_trust_files(const char *ca_pem, bool public, const struct cfs_strings *ca_files,
+                     struct cfs_buf *pem, struct cfs_buf *key_store);
 
 #endif
