@@ -136,6 +136,9 @@ struct cfs_offer {
  * nanoseconds spent on the fresh inodes, which do not depend on what other views hold. */
 int64_t cfs_blobs_adopt(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
                         size_t count);
+/* The same on several threads, for when no agent is there to time it. */
+void cfs_blobs_adopt_quickly(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
+                             size_t count);
 /* Drops a view's reference, and the blob if that was the last. A missing one is no error. */
 int cfs_blobs_release(const struct cfs_store *store, int refs_fd, const struct cfs_digest *digest);
 /* Freeing a duplicate, or a blob that no one else holds, takes time. So with `paced`, which is for

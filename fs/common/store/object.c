@@ -2,6 +2,7 @@
 #include "common/store/internal.h"
 
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -86,14 +87,17 @@ static int check_bytes(struct check *check, struct cfs_content *content)
 int cfs_object_check(int fd, struct cfs_content *content)
 {
     size_t room = CFS_MIN(CHECK_STEP, cfs_align_up(content->size) + 2 * CFS_ALIGN);
-    struct check check = {.fd = fd, .buffer = cfs_map(room)};
+    /* For a small object, mapping memory would cost more than checking it does. */
+    cfs_autofree uint8_t *small = room <= CFS_CHUNK ? aligned_alloc(CFS_ALIGN, room) : NULL;
+    struct check check = {.fd = fd, .buffer = small ? small : cfs_map(room)};
     if (!check.buffer)
         return -ENOMEM;
     cfs_measure_init(&check.measure);
     int rc = check_bytes(&check, content);
     cfs_measure_clear(&check.measure);
     cfs_buf_clear(&check.list);
-    cfs_unmap(check.buffer, room);
+    if (!small)
+        cfs_unmap(check.buffer, room);
     return cfs_is_damage(rc) ? -EIO : rc;
 }
 

@@ -3,6 +3,7 @@
 #include "common/store/internal.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,6 +11,8 @@
 
 #define BATCH 128 /* descriptors that are open at once */
 #define RACE_TRIES 8
+#define LANES 4
+#define LANES_FROM 32 /* offers */
 
 struct batch {
     const struct cfs_store *store;
@@ -173,8 +176,8 @@ static void fail_offers(struct cfs_offer *offers, size_t count, int rc)
         offers[i].result = rc;
 }
 
-static int64_t adopt(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
-                     size_t count, bool replace)
+static int64_t adopt_unsynced(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
+                              size_t count, bool replace)
 {
     int64_t writing = 0;
     for (size_t done = 0; done < count; done += BATCH) {
@@ -198,8 +201,20 @@ static int64_t adopt(const struct cfs_store *store, int refs_fd, struct cfs_offe
         adopt_batch(&batch);
         writing += batch.written - start;
     }
+    return writing;
+}
+
+static void sync_refs(int refs_fd, struct cfs_offer *offers, size_t count)
+{
     if (count && fsync(refs_fd) < 0)
         fail_offers(offers, count, cfs_fail_errno("cannot sync refs"));
+}
+
+static int64_t adopt(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
+                     size_t count, bool replace)
+{
+    int64_t writing = adopt_unsynced(store, refs_fd, offers, count, replace);
+    sync_refs(refs_fd, offers, count);
     return writing;
 }
 
@@ -211,6 +226,65 @@ int64_t cfs_blobs_adopt(const struct cfs_store *store, int refs_fd, struct cfs_o
         return adopt(store, refs_fd, offers, count, false);
     fail_offers(offers, count, lock);
     return 0;
+}
+
+/* The offers that one thread takes. Equal content is always in the same lane. */
+struct lane {
+    const struct cfs_store *store;
+    int refs_fd;
+    struct cfs_buf offers;
+    size_t answered;
+    pthread_t thread;
+    bool started;
+};
+
+static struct lane *lane_of(struct lane *lanes, const struct cfs_offer *offer)
+{
+    return &lanes[offer->content.digest.bytes[0] % LANES];
+}
+
+static void *run_lane(void *context)
+{
+    struct lane *lane = context;
+    (void)adopt_unsynced(lane->store, lane->refs_fd, (struct cfs_offer *)lane->offers.data,
+                         lane->offers.size / sizeof(struct cfs_offer), false);
+    return NULL;
+}
+
+/* A small file's time goes into waiting for the disk, to sync it and to read it back. */
+void cfs_blobs_adopt_quickly(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
+                             size_t count)
+{
+    if (count < LANES_FROM) {
+        (void)cfs_blobs_adopt(store, refs_fd, offers, count);
+        return;
+    }
+    cfs_autoclose int lock = cfs_refs_lock(refs_fd);
+    if (lock < 0) {
+        fail_offers(offers, count, lock);
+        return;
+    }
+    struct lane lanes[LANES] = {0};
+    for (size_t i = 0; i < count; i++)
+        cfs_buf_add(&lane_of(lanes, &offers[i])->offers, &offers[i], sizeof offers[i]);
+    for (struct lane *lane = lanes; lane < lanes + LANES; lane++) {
+        lane->store = store;
+        lane->refs_fd = refs_fd;
+        lane->started = pthread_create(&lane->thread, NULL, run_lane, lane) == 0;
+    }
+    for (struct lane *lane = lanes; lane < lanes + LANES; lane++) {
+        if (lane->started)
+            (void)pthread_join(lane->thread, NULL);
+        else
+            (void)run_lane(lane);
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct lane *lane = lane_of(lanes, &offers[i]);
+        offers[i].result = ((struct cfs_offer *)lane->offers.data)[lane->answered++].result;
+    }
+    for (struct lane *lane = lanes; lane < lanes + LANES; lane++)
+        cfs_buf_clear(&lane->offers);
+    sync_refs(refs_fd, offers, count);
 }
 
 void cfs_blobs_replace(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,

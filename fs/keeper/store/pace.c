@@ -25,11 +25,13 @@ static void wait_until(int64_t moment)
 void cfs_blobs_adopt_paced(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
                            size_t count, bool paced)
 {
+    if (!paced) {
+        cfs_blobs_adopt_quickly(store, refs_fd, offers, count);
+        return;
+    }
     int64_t start = cfs_monotonic();
     int64_t writing = cfs_blobs_adopt(store, refs_fd, offers, count);
-    if (paced)
-        wait_until(start +
-                   CFS_MIN(ADOPT_FACTOR * writing, LONG_ADOPT_FACTOR * writing + LONG_ADOPT));
+    wait_until(start + CFS_MIN(ADOPT_FACTOR * writing, LONG_ADOPT_FACTOR * writing + LONG_ADOPT));
 }
 
 /* Each joins the one before it, so joining the last joins them all. */

@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <pthread.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +15,10 @@
 #define BASE64 sodium_base64_VARIANT_URLSAFE_NO_PADDING
 #define PACK_DIGITS 43
 #define TEXT_MAX 59 /* ext4 keeps this much of a symlink in its inode */
+
+/* There is one staging name. The lock on refs/ keeps other processes from it, and this keeps apart
+ * the threads that work under one such lock. */
+static pthread_mutex_t staging = PTHREAD_MUTEX_INITIALIZER;
 
 int cfs_refs_lock(int refs_fd)
 {
@@ -54,12 +59,15 @@ int cfs_refs_link(int from_fd, const char *from, int refs_fd, const char *name)
         return 0;
     if (errno != EEXIST)
         return cfs_errno();
+    (void)pthread_mutex_lock(&staging);
     (void)unlinkat(refs_fd, CFS_REFS_STAGED, 0);
-    if (linkat(from_fd, from, refs_fd, CFS_REFS_STAGED, 0) < 0)
-        return cfs_errno();
-    int rc = renameat(refs_fd, CFS_REFS_STAGED, refs_fd, name) < 0 ? cfs_errno() : 0;
+    int rc = 0;
+    if (linkat(from_fd, from, refs_fd, CFS_REFS_STAGED, 0) < 0 ||
+        renameat(refs_fd, CFS_REFS_STAGED, refs_fd, name) < 0)
+        rc = cfs_errno();
     /* Renaming one link of an inode over another leaves both. */
     (void)unlinkat(refs_fd, CFS_REFS_STAGED, 0);
+    (void)pthread_mutex_unlock(&staging);
     return rc;
 }
 
@@ -93,9 +101,12 @@ int cfs_refs_point(const struct cfs_store *store, int refs_fd, const struct cfs_
     if (symlinkat(text, refs_fd, name.text) == 0)
         return 0;
     if (errno == EEXIST) {
+        (void)pthread_mutex_lock(&staging);
         (void)unlinkat(refs_fd, CFS_REFS_STAGED, 0);
-        if (symlinkat(text, refs_fd, CFS_REFS_STAGED) == 0 &&
-            renameat(refs_fd, CFS_REFS_STAGED, refs_fd, name.text) == 0)
+        bool replaced = symlinkat(text, refs_fd, CFS_REFS_STAGED) == 0 &&
+                        renameat(refs_fd, CFS_REFS_STAGED, refs_fd, name.text) == 0;
+        (void)pthread_mutex_unlock(&staging);
+        if (replaced)
             return 0;
     }
     return cfs_fail_errno("cannot make refs/%s", name.text);
