@@ -16,6 +16,12 @@ enum cfs_part_kind {                   /* stored in the index */
                      CFS_PART_DESCRIPTION,
 };
 
+/* Whether a tree that has such a part has the package, and whoever read one got the package. */
+static inline bool cfs_part_is_proof(enum cfs_part_kind kind)
+{
+    return kind == CFS_PART_PLAIN || kind == CFS_PART_ARCHIVE;
+}
+
 struct cfs_part {
     const char *path;
     enum cfs_part_kind kind;
@@ -34,7 +40,20 @@ struct cfs_inventory *cfs_inventory_new(const struct cfs_profiles *profiles);
 void cfs_inventory_free(struct cfs_inventory *inventory);
 CFS_DEFINE_AUTO(cfs_inventory, cfs_inventory_free)
 
-/* The packages that views of a base see: what is revoked or damaged is left out. */
+struct cfs_inventory_entry {
+    const char *path;
+    uint32_t mode;
+    const char *target; /* a symlink's, else NULL */
+    const char *purl;   /* as a file's provenance has it, or NULL */
+    uint64_t size;      /* a file's */
+    /* Reads exactly `size` bytes of the file. It is called only for the few that name packages. */
+    int (*read)(void *context, uint64_t offset, size_t size, void *out);
+    void *context;
+    bool is_old; /* what it tells is noted, but it does not make the tree hold a package */
+};
+/* Give it every entry, in any order. Gives CFS_WALK_SKIP if nothing below need be added. */
+int cfs_inventory_add(struct cfs_inventory *inventory, const struct cfs_inventory_entry *entry);
+/* The packages that views of a base see: what is revoked, or hidden as damaged, is left out. */
 int cfs_inventory_of_base(const struct cfs_profiles *profiles, const struct cfs_store *store,
                           const struct cfs_base *base, struct cfs_inventory **out);
 

@@ -11,6 +11,7 @@
 
 struct cfs_profile_rules;
 struct cfs_recipe;
+struct cfs_routes;
 
 struct cfs_profile {
     char *name;                /* the file's name, less ".json" */
@@ -24,6 +25,7 @@ struct cfs_profile {
 struct cfs_profiles {
     struct cfs_profile *items; /* sorted by name */
     size_t count;
+    struct cfs_routes *routes; /* which tell the packages of registry copies */
 };
 
 /* Reads the profiles that came with the program, then those in the config's `profiles` folder,
@@ -59,6 +61,9 @@ bool cfs_profiles_leave_out(const struct cfs_profiles *profiles, const char *pat
 /* 0 if a regular file at `path` fits a profile's path rules and is not left out. Else -EINVAL,
  * with a message. */
 int cfs_profiles_check_path(const struct cfs_profiles *profiles, const char *path);
+/* Whether the file only describes a package, as a POM does: to read it is not to get the package.
+ */
+bool cfs_profiles_only_describes(const struct cfs_profiles *profiles, const char *path);
 /* The purl that the path alone tells, or NULL. The caller frees it. */
 char *cfs_profiles_purl(const struct cfs_profiles *profiles, const char *path);
 

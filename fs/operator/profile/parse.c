@@ -288,6 +288,16 @@ static int read_recipe(struct reader *reader, json_t *value, void *out)
     return 0;
 }
 
+static int read_archive_rule(struct reader *reader, json_t *value, void *out)
+{
+    static const struct field FIELDS[] = {
+        {"path", read_whole, offsetof(struct cfs_archive_rule, path), true},
+        {"match", read_search, offsetof(struct cfs_archive_rule, match), true},
+        {0},
+    };
+    return read_object(reader, value, FIELDS, out);
+}
+
 /* A profile and its rules side by side, so that one table can fill both. */
 struct parts {
     struct cfs_profile profile;
@@ -309,6 +319,9 @@ static const struct field PROFILE_FIELDS[] = {
     {"packages", read_prefixes, offsetof(struct parts, rules.packages), false},
     {"link_target", read_whole, offsetof(struct parts, rules.link_target), false},
     {"cacache", read_whole, offsetof(struct parts, rules.cacache), false},
+    {"pnpm_index", read_whole, offsetof(struct parts, rules.pnpm_index), false},
+    {"descriptions", read_whole, offsetof(struct parts, rules.descriptions), false},
+    {"archive", read_archive_rule, offsetof(struct parts, rules.archive), false},
     {0},
 };
 
@@ -373,6 +386,10 @@ void cfs_profile_clear(struct cfs_profile *profile)
         cfs_patterns_clear(&rules->packages);
         cfs_pattern_free(rules->link_target);
         cfs_pattern_free(rules->cacache);
+        cfs_pattern_free(rules->pnpm_index);
+        cfs_pattern_free(rules->descriptions);
+        cfs_pattern_free(rules->archive.path);
+        cfs_pattern_free(rules->archive.match);
         cfs_patterns_clear(&rules->inherit);
         for (size_t i = 0; i < rules->inherit_from_count; i++) {
             free(rules->inherit_from[i].file);

@@ -1,4 +1,5 @@
 /* The set of profiles: loading it, and what it says of variables and paths. */
+#include "carrelfs/routes.h"
 #include "operator/profile/rules.h"
 
 #include <fcntl.h>
@@ -58,6 +59,7 @@ int cfs_profiles_load(const struct cfs_config *config, struct cfs_profiles **out
             return cfs_fail(-EINVAL, "%s and %s have the same \"folder\": give each its own",
                             first->file, profile->file);
     }
+    CFS_TRY(cfs_routes_load(config, &profiles->routes));
     *out = cfs_steal(profiles);
     return 0;
 }
@@ -68,6 +70,7 @@ void cfs_profiles_free(struct cfs_profiles *profiles)
         return;
     for (size_t i = 0; i < profiles->count; i++)
         cfs_profile_clear(&profiles->items[i]);
+    cfs_routes_autop(&profiles->routes);
     free(profiles->items);
     free(profiles);
 }
@@ -115,6 +118,13 @@ int cfs_profiles_check_path(const struct cfs_profiles *profiles, const char *pat
         return cfs_fail(-EINVAL, "%s does not fit the path rules of the %s profile", shown,
                         profile->name);
     return 0;
+}
+
+bool cfs_profiles_only_describes(const struct cfs_profiles *profiles, const char *path)
+{
+    const struct cfs_profile *profile = cfs_profiles_at(profiles, path);
+    return profile && profile->rules->descriptions &&
+           cfs_pattern_matches(profile->rules->descriptions, cfs_profile_inside(profile, path));
 }
 
 char *cfs_profiles_purl(const struct cfs_profiles *profiles, const char *path)

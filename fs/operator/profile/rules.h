@@ -10,6 +10,10 @@ struct cfs_inherited {
     struct cfs_pattern *match;
 };
 
+struct cfs_archive_rule {
+    struct cfs_pattern *path, *match;
+};
+
 /* Each field is the profile's key of the same name. Patterns are relative to its folder. */
 struct cfs_profile_rules {
     struct cfs_strings env, files; /* "NAME=template" */
@@ -17,8 +21,11 @@ struct cfs_profile_rules {
     struct cfs_patterns paths, leave_out, packages, inherit;
     struct cfs_inherited *inherit_from;
     size_t inherit_from_count;
-    struct cfs_pattern *link_target; /* or NULL */
-    struct cfs_pattern *cacache;     /* or NULL */
+    struct cfs_pattern *link_target;  /* or NULL */
+    struct cfs_pattern *cacache;      /* or NULL */
+    struct cfs_pattern *pnpm_index;   /* or NULL */
+    struct cfs_pattern *descriptions; /* or NULL */
+    struct cfs_archive_rule archive;  /* zeroed if there is none */
 };
 
 /* Fills a zeroed profile, which must be cleared whether or not this succeeds. */

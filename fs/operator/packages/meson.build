@@ -1,0 +1,5 @@
+operator_sources += files(
+  'inventory-base.c',
+  'inventory.c',
+  'pnpm.c',
+)
