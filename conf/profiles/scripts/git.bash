@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+
+# mirror URL HOST/PATH: runs with the operator's network and logins, and never near a project.
+mirror() {
+    local mirror=$CARRELFS_CACHE/git/$2.git
+    git clone --quiet --bare --template= -- "$1" /tmp/clone
+    git -C /tmp/clone remote remove origin
+    # A clone's packs differ each time, so the mirror changes only when its branches or tags do.
+    if ! cmp -s /tmp/clone/packed-refs "$mirror/packed-refs"; then
+        mkdir -p "$mirror"
+        # A base keeps no empty folder, and git needs this one.
+        touch /tmp/clone/refs/.keep
+        cp -rf /tmp/clone/. "$mirror"
+    fi
+    grep -qsF "[url \"file://${mirror%.git}\"]" "$CARRELFS_CACHE/git/config" ||
+        instead_of "$CARRELFS_CACHE" "$2" >>"$CARRELFS_CACHE/git/config"
+}
+
+# instead_of VIEW HOST/PATH: the settings that lead each spelling of a repository to its mirror.
+instead_of() {
+    echo "[url \"file://$1/git/$2\"]"
+    printf '\tinsteadOf = %s\n' {https://,http://,git://,ssh://git@,git+ssh://git@}"$2" "git@${2/\//:}"
+}
+
+# lead_git_to_mirrors HOST/PATH...: in a rehearsal. Any other repository is noted in /tmp/wanted.
+lead_git_to_mirrors() {
+    local place prefix
+    : >/tmp/wanted
+    # shellcheck disable=SC2016
+    echo 'echo "$1" >>/tmp/wanted; echo "warm has no mirror of $1" >&2; exit 1' >/tmp/want
+    {
+        printf '[protocol "ext"]\n\tallow = always\n'
+        for prefix in https:// http:// git:// ssh:// git+ssh:// git@; do
+            printf '[url "ext::sh /tmp/want %s"]\n\tinsteadOf = %s\n' "$prefix" "$prefix"
+        done
+        for place; do instead_of "$CARRELFS_VIEW" "$place"; done
+    } >/tmp/gitconfig
+    export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=include.path GIT_CONFIG_VALUE_0=/tmp/gitconfig
+}

@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+
+rehearse() {
+    defer_to_package_manager npm node
+    [ -e package.json ] || node "$SCRIPTS/node.cjs" npm-manifests
+    npm ci --no-bin-links --include=dev 2>/tmp/errors && return
+    # The lockfile may have been made with --legacy-peer-deps, which it does not record.
+    grep -qE 'ERESOLVE|EUSAGE' /tmp/errors || { cat /tmp/errors >&2 && return 1; }
+    npm ci --no-bin-links --include=dev --legacy-peer-deps
+    echo "this lockfile installs only with --legacy-peer-deps" >&2
+}
+
+fetch() {
+    if [ -n "$DEPENDENCIES" ]; then
+        for package; do npm install --prefix "$(mktemp -d)" --no-bin-links -- "$package"; done
+        npm cache add -- "$@"
+        return
+    fi
+    # By URL, since a name makes npm fetch and keep the list of every version too.
+    local -A registry
+    local scope url name urls=()
+    while read -r scope url; do registry[$scope]=${url%/}; done < <(
+        npm config ls -l | sed -En 's/^((@[^ ]+:)?registry) = "([^"]+)".*/\1 \3/p')
+    for package; do
+        name=${package%@*}
+        urls+=("${registry[${name%/*}:registry]:-${registry[registry]}}/$name/-/${name#*/}-${package##*@}.tgz")
+    done
+    npm cache add -- "${urls[@]}" || { [ $# = 1 ] && npm cache add -- "$1"; }
+}
+
+describe() {
+    ! grep -q '"integrity": *"sha1-' "$LOCKFILE" || echo sha1
+}
+
+fill() {
+    # Where the install needed a package's list of versions, adding it by name caches that too.
+    awk -F '\t' 'FILENAME == "copies" { listed[$1]; next } { print $1 in listed ? $1 "@" $2 : $3 }' \
+        copies archives | xargs -d '\n' npm cache add --
+    [ -s facts ] || return 0
+    # npm looks for an archive under the digest that the lockfile gives.
+    local digest file
+    column 4 | xargs -d '\n' sha1sum | while read -r digest file; do
+        digest=$CARRELFS_CACHE/npm/_cacache/content-v2/sha1/${digest:0:2}/${digest:2:2}/${digest:4}
+        [ -e "$digest" ] || install -Dm644 "$file" "$digest"
+    done
+}

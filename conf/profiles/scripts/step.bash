@@ -1,0 +1,67 @@
+#!/bin/bash
+# Usage: step.bash SCRIPT STEP [ARGUMENT]...
+# Runs one function of a profile's script. docs/profiles.md says what each step is given.
+set -euo pipefail
+
+# column NUMBER [PATTERN]: that column of the archives whose URL fits.
+column() {
+    awk -F '\t' -v number="$1" -v pattern="${2:-}" '$3 ~ pattern { print $number }' archives
+}
+
+# copy_into FOLDER PATTERN: each registry copy whose path fits, for a cache that has the same layout.
+copy_into() {
+    local path file
+    while IFS=$'\t' read -r path file; do
+        [[ ! $path =~ $2 ]] || cmp -s "$file" "$1/$path" || install -Dm644 "$file" "$1/$path"
+    done <copies
+}
+
+# in_rounds FORMAT PATTERN COMMAND...: for a tool that takes one version of a name at a time. Gives
+# the command the archives whose URL fits, with {name}, {version} and {url} in FORMAT replaced.
+in_rounds() {
+    local -A seen=()
+    local name version url item round rounds=() status=0
+    while read -r name version url _; do
+        [[ $url =~ $2 ]] || continue
+        round=${seen[$name]:-0} item=${1/'{name}'/"$name"} item=${item/'{version}'/"$version"}
+        rounds[round]+=${item/'{url}'/"$url"}$'\n' seen[$name]=$((round + 1))
+    done <archives
+    for round in "${rounds[@]}"; do
+        printf %s "$round" | xargs -d '\n' "${@:3}" || status=$?
+    done
+    return "$status"
+}
+
+# A folder may keep a stale lockfile beside that of the tool which its package.json names.
+defer_to_package_manager() {
+    [ -z "${NAMED:-}" ] || return 0
+    local -A lockfiles=([npm]=package-lock.json [pnpm]=pnpm-lock.yaml [yarn]=yarn.lock [bun]=bun.lock)
+    local tool
+    tool=$("$2" "$SCRIPTS/node.cjs" manager)
+    if [[ $tool && $tool != "$1" && -e ${lockfiles[$tool]:-} ]]; then
+        echo "skipping $LOCKFILE: package.json says that this project uses $tool" >&2
+        exit 0
+    fi
+}
+
+SCRIPTS=${0%/*}
+[ ! -d /run/original ] || cp -rP /run/original/. .
+cd "${PROJECT:-.}"
+if [ "$2" = rehearse ]; then
+    # shellcheck source=git.bash
+    source "$SCRIPTS/git.bash"
+    lead_git_to_mirrors "${@:3}"
+    # Standard output tells warm which repositories were asked for.
+    (
+        # shellcheck source=/dev/null
+        source "$1"
+        rehearse
+    ) >&2 &
+    status=0
+    wait $! || status=$?
+    cat /tmp/wanted
+    exit "$status"
+fi
+# shellcheck source=/dev/null
+source "$1"
+"${@:2}"

@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+
+# `uv sync` asks no index for what is locked, and filling the cache by name needs the index's pages.
+sync_and_list() {
+    uv sync --frozen "$@" || return
+    uv export --quiet --frozen --no-emit-local --no-hashes "$@" | grep -E '^[[:alnum:]._-]+==' >/tmp/pinned || return 0
+    uv pip install --quiet --no-config --dry-run --no-deps --target "$(mktemp -d)" -r /tmp/pinned || true
+}
+
+rehearse() {
+    unset UV_NO_BUILD
+    local status=0 i rivals everything=(--all-packages --all-extras --all-groups)
+    sync_and_list || status=$?
+    if [[ $status != 0 && $KEEP_GOING ]]; then
+        uv export --quiet --frozen --no-emit-local --no-hashes "${everything[@]}" | grep -E '^[[:alnum:]._-]+==' |
+            xargs -d '\n' -n 1 uv pip install --quiet --no-deps --target /tmp/each -- || true
+    fi
+    [ "$status" = 0 ] || return "$status"
+    # Extras and groups that conflict are installed one at a time.
+    mapfile -t rivals < <(sed -En 's/^    \{ package = "[^"]*", (extra|group) = "([[:alnum:]._-]+)" \},\r?$/--no-\1=\2/p' uv.lock | sort -u)
+    [ ${#rivals[@]} != 0 ] || sync_and_list "${everything[@]}" || status=$?
+    for i in "${!rivals[@]}"; do
+        sync_and_list "${everything[@]}" "${rivals[@]:0:i}" "${rivals[@]:i+1}" || status=$?
+    done
+    [ "$status" = 0 ] || echo "uv sync works, but not with every extra and group: see above" >&2
+}
+
+fetch() {
+    local options=(--no-deps)
+    [ -z "$DEPENDENCIES" ] || { options=() && unset UV_NO_BUILD; }
+    for package; do uv pip install "${options[@]}" --target "$(mktemp -d)" -- "$package"; done
+}
+
+fill() {
+    in_rounds '{name}=={version}' '\.whl$' uv pip install --quiet --no-deps --target /tmp/site --
+}
