@@ -15,7 +15,7 @@ static struct cfs_allow_list *parse(const char *text)
 START_TEST(an_allow_list_admits_versions_names_and_namespaces)
 {
     cfs_auto(cfs_allow_list) list = parse("\xef\xbb\xbf# ours\r\n\r\n pkg:npm/ms@2.1.3 # why\r\n"
-                                          "pkg:npm/@a/b\npkg:npm/%40types/*\npkg:pypi/six");
+                                          "# and\rpkg:npm/@a/b\rpkg:npm/%40types/*\npkg:pypi/six");
     ck_assert(cfs_allow_list_admits(list, "pkg:npm/ms@2.1.3"));
     ck_assert(cfs_allow_list_admits(list, "pkg:npm/%40a/b@9.0.0"));
     ck_assert(cfs_allow_list_admits(list, "pkg:npm/%40types/node@1.0.0"));

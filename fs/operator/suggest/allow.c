@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define BLANK " \t\r"
+#define BLANK " \t"
 
 /* Each list is sorted. Names are "type/name", and namespaces "type/namespace/". */
 struct cfs_allow_list {
@@ -53,7 +53,10 @@ int cfs_allow_list_parse(const char *text, size_t size, struct cfs_allow_list **
     cfs_auto(cfs_allow_list) list = cfs_alloc(sizeof *list);
     char *rest = copy + (cfs_has_prefix(copy, BOM) ? strlen(BOM) : 0);
     for (size_t number = 1; rest; number++) {
-        char *line = strsep(&rest, "\n");
+        bool crlf = cfs_has_prefix(rest + strcspn(rest, "\r\n"), "\r\n");
+        char *line = strsep(&rest, "\r\n");
+        if (crlf)
+            rest++;
         line += strspn(line, BLANK);
         size_t end = strcspn(line, "#");
         while (end > 0 && isspace((unsigned char)line[end - 1]))
