@@ -17,9 +17,9 @@ rehearse() {
 
 fetch() {
     if [ -n "$DEPENDENCIES" ]; then
-        updated_apt install --yes --download-only -- "${@#*/}"
+        updated_apt install --yes --download-only -- "$@"
     else
-        updated_apt download -- "${@#*/}"
+        updated_apt download -- "$@"
     fi
 }
 

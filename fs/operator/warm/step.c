@@ -91,7 +91,7 @@ static int point_tools(struct cfs_session *session, const struct cfs_step *step,
     cfs_autostrings struct cfs_strings withheld = {0};
     cfs_profiles_inherit(session->profiles, &settings);
     cfs_sandbox_inherit(&settings, &kit->variables, &kit->read_only, &withheld);
-    struct cfs_pointing pointing = {.cache_at = CFS_SANDBOX_CACHE, .files_at = CFS_SANDBOX_FILES};
+    struct cfs_pointing pointing = {.cache_at = CFS_SANDBOX_CACHE, .files_at = CFS_SANDBOX_FILES, .host_system = true};
     cfs_gateway_pointing(gateway, &pointing);
     cfs_autoclose int dirfd = cfs_open_dir(AT_FDCWD, files);
     CFS_TRY(dirfd);
