@@ -51,6 +51,10 @@ int cfs_profiles_write_files(const struct cfs_profiles *profiles, const char *at
  * and files, less any credential. Most caches are keyed by URL, so a tool that asks another
  * registry than the one that was warmed from misses. The last of a name wins. */
 void cfs_profiles_inherit(const struct cfs_profiles *profiles, struct cfs_strings *out);
+/* Appends the folders of toolchains in the caller's home, such as rustup's, that a sandbox's user
+ * can reach, and the variables that lead to them. */
+void cfs_profiles_show_installed(const struct cfs_profiles *profiles, uid_t uid, gid_t gid,
+                                 struct cfs_strings *variables, struct cfs_strings *read_only);
 /* `path`, with a leading "~" as the caller's home. The caller frees it. */
 char *cfs_home_path(const char *path);
 

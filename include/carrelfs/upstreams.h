@@ -53,6 +53,9 @@ int cfs_upstreams_load(const struct cfs_config *config, const char *base_name,
 void cfs_upstreams_free(struct cfs_upstreams *upstreams);
 CFS_DEFINE_AUTO(cfs_upstreams, cfs_upstreams_free)
 
+/* Replaces ${NAME}, ${env.NAME} and ${NAME:-default}, with nothing if there is no such variable.
+ * `unset`, unless it is NULL, then gets the name. NULL gives NULL. The caller frees both. */
+char *cfs_expand_variables(const char *text, char **unset);
 /* PREFIX + NAME + SUFFIX, as tools spell a registry's name in a variable. The caller frees it. */
 char *cfs_variable_for(const char *prefix, const char *name, const char *suffix);
 

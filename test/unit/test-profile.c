@@ -55,7 +55,9 @@ START_TEST(the_operators_profile_replaces_one_of_the_same_name)
     cfs_auto(cfs_profiles) profiles = NULL;
     ck_ok(
         load_with("npm.json", "{\"folder\": \"n\", \"env\": {\"N\": \"{cache}/{x}\"}}", &profiles));
-    ck_assert_uint_eq(profiles->count, 12);
+    cfs_auto(cfs_profiles) shipped = NULL;
+    ck_ok(cfs_profiles_load(NULL, &shipped));
+    ck_assert_uint_eq(profiles->count, shipped->count);
     cfs_autostrings struct cfs_strings variables = {0};
     cfs_profiles_env(profiles, "/c", "/f", &variables);
     ck_assert(cfs_strings_has(&variables, "N=/c/n/{x}"));

@@ -99,16 +99,17 @@ static int read_script(struct reader *reader, json_t *value, void *out)
     return 0;
 }
 
-/* Names joined by '/'. The first may be "~", and "{?name}" may come before it. */
+/* Names joined by '/', of which the first may be "~". They may hold placeholders. */
 static bool is_file_path(const char *key)
 {
-    const char *guard = cfs_has_prefix(key, "{?") ? strchr(key, '}') : NULL;
-    cfs_autofree char *copy = cfs_strdup(guard ? guard + 1 : key);
+    cfs_autofree char *copy = cfs_strdup(key);
     bool in_home = cfs_has_prefix(copy, "~/");
-    for (char *rest = copy + (in_home ? 2 : 0), *name; (name = strsep(&rest, "/"));)
-        if (!is_file_name(name + (in_home && name[0] == '.')))
+    for (char *rest = copy + (in_home ? 2 : 0), *name; (name = strsep(&rest, "/"));) {
+        name += in_home && name[0] == '.';
+        if (!name[0] || name[0] == '.' || name[strspn(name, WORD_BYTES ".-{}?!")])
             return false;
-    return !strchr(key, '=');
+    }
+    return true;
 }
 
 /* It may hold placeholders. */
@@ -117,10 +118,14 @@ static bool is_variable_name(const char *key)
     return key[0] && !strchr("0123456789", key[0]) && !key[strspn(key, WORD_BYTES "{}")];
 }
 
-static int read_pairs(struct reader *reader, json_t *value, bool files, struct cfs_strings *out)
+enum pairs { VARIABLES, FILES, LINKS };
+
+static int read_pairs(struct reader *reader, json_t *value, enum pairs pairs,
+                      struct cfs_strings *out)
 {
     if (!json_is_object(value))
         return cfs_fail(-EINVAL, "must be an object");
+    bool files = pairs != VARIABLES;
     const char *key;
     json_t *item;
     json_object_foreach (value, key, item) {
@@ -128,7 +133,7 @@ static int read_pairs(struct reader *reader, json_t *value, bool files, struct c
         reader->key = key;
         if (files ? !is_file_path(key) : !is_variable_name(key))
             return cfs_fail(-EINVAL, "is not a name for a %s", files ? "file" : "variable");
-        bool lines = files || json_is_array(item);
+        bool lines = pairs == FILES || (pairs == VARIABLES && json_is_array(item));
         cfs_autofree char *text = NULL;
         CFS_TRY(lines ? read_script(reader, item, &text) : read_text(reader, item, &text));
         if (!lines && strchr(text, '\n'))
@@ -140,12 +145,17 @@ static int read_pairs(struct reader *reader, json_t *value, bool files, struct c
 
 static int read_env(struct reader *reader, json_t *value, void *out)
 {
-    return read_pairs(reader, value, false, out);
+    return read_pairs(reader, value, VARIABLES, out);
 }
 
 static int read_files(struct reader *reader, json_t *value, void *out)
 {
-    return read_pairs(reader, value, true, out);
+    return read_pairs(reader, value, FILES, out);
+}
+
+static int read_links(struct reader *reader, json_t *value, void *out)
+{
+    return read_pairs(reader, value, LINKS, out);
 }
 
 static int read_pattern(struct reader *reader, json_t *value, enum cfs_pattern_kind kind,
@@ -312,6 +322,8 @@ static const struct field PROFILE_FIELDS[] = {
     {"warm", read_recipe, offsetof(struct parts, profile.recipe), false},
     {"env", read_env, offsetof(struct parts, rules.env), true},
     {"files", read_files, offsetof(struct parts, rules.files), false},
+    {"links", read_links, offsetof(struct parts, rules.links), false},
+    {"installed", read_texts, offsetof(struct parts, rules.installed), false},
     {"inherit", read_wholes, offsetof(struct parts, rules.inherit), false},
     {"inherit_from", read_inherited, offsetof(struct parts, rules), false},
     {"paths", read_wholes, offsetof(struct parts, rules.paths), false},
@@ -380,6 +392,8 @@ void cfs_profile_clear(struct cfs_profile *profile)
     if (rules) {
         cfs_strings_clear(&rules->env);
         cfs_strings_clear(&rules->files);
+        cfs_strings_clear(&rules->links);
+        cfs_strings_clear(&rules->installed);
         free(rules->registry_kind);
         cfs_patterns_clear(&rules->paths);
         cfs_patterns_clear(&rules->leave_out);

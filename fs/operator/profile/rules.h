@@ -4,6 +4,7 @@
 
 #include "carrelfs/profile.h"
 #include "carrelfs/recipe.h"
+#include "carrelfs/upstreams.h"
 
 struct cfs_inherited {
     char *file, *file_variable, *variable;
@@ -16,8 +17,8 @@ struct cfs_archive_rule {
 
 /* Each field is the profile's key of the same name. Patterns are relative to its folder. */
 struct cfs_profile_rules {
-    struct cfs_strings env, files; /* "NAME=template" */
-    char *registry_kind;           /* or NULL */
+    struct cfs_strings env, files, links, installed; /* "NAME=template" */
+    char *registry_kind;                             /* or NULL */
     struct cfs_patterns paths, leave_out, packages, inherit;
     struct cfs_inherited *inherit_from;
     size_t inherit_from_count;
@@ -44,5 +45,23 @@ const char *cfs_profile_registry_kind(const struct cfs_profile *profile);
  * system's and those in `ca_files`, which may be NULL, are added. */
 void cfs_trust_files(const char *ca_pem, bool public, const struct cfs_strings *ca_files,
                      struct cfs_buf *pem, struct cfs_buf *key_store);
+
+/* ---- Placeholders ---- */
+
+/* Among the files that tools are pointed by. */
+#define CFS_CA_FILE "gateway-ca.pem"
+#define CFS_TRUST_STORE_FILE "gateway-ca.jks"
+
+/* The values that are the same for every profile; `path` is the sandbox's PATH. Then those and the
+ * values of one profile. `upstreams` may be NULL. The caller frees each. */
+json_t *cfs_placeholders_general(const struct cfs_upstreams *upstreams,
+                                 const struct cfs_pointing *pointing, const char *path);
+json_t *cfs_placeholders_of(json_t *general, const struct cfs_profile *profile,
+                            const struct cfs_upstreams *upstreams,
+                            const struct cfs_pointing *pointing);
+/* Appends `text` once for each value of its placeholders: not at all if one has none. */
+void cfs_placeholders_fill(json_t *values, const char *text, struct cfs_strings *out);
+/* Fills each line, and joins the results with `between`. NULL if there is none. */
+char *cfs_placeholders_fill_lines(json_t *values, const char *lines, const char *between);
 
 #endif

@@ -1,4 +1,5 @@
 /* What a sandbox holds, as options that bubblewrap 0.8 knows. */
+#include "carrelfs/upstreams.h"
 #include "operator/sandbox/internal.h"
 
 #include <fcntl.h>
@@ -88,16 +89,32 @@ static int add_accounts(const struct cfs_launch *launch, struct cfs_plan *plan)
     return add_file(plan, "--file", "/etc/group", groups);
 }
 
-static int add_copies(const char *folder, struct cfs_plan *plan)
+/* Copies the files under `folder` to `at`, but those of its CFS_FILES_HOME to the sandbox's home.
+ */
+static int add_copies(const char *folder, const char *at, struct cfs_plan *plan)
 {
     cfs_autostrings struct cfs_strings names = {0};
     CFS_TRY(cfs_list_dir(AT_FDCWD, folder, &names));
     for (size_t i = 0; i < names.count; i++) {
         cfs_autofree char *from = cfs_format("%s/%s", folder, names.items[i]);
-        cfs_autofree char *to = cfs_format(CFS_SANDBOX_FILES "/%s", names.items[i]);
-        cfs_autobuf struct cfs_buf text = {0};
-        CFS_TRY(cfs_read_file(AT_FDCWD, from, COPIED_FILE_MAX, &text));
-        CFS_TRY(add_file(plan, "--file", to, text.size ? (char *)text.data : ""));
+        cfs_autofree char *to = cfs_format("%s/%s", at, names.items[i]);
+        char target[PATH_MAX] = {0};
+        if (readlink(from, target, sizeof(target) - 1) > 0) {
+            ADD(plan, "--symlink", target, to);
+            continue;
+        }
+        struct stat status;
+        if (stat(from, &status) == 0 && S_ISDIR(status.st_mode)) {
+            bool home = strcmp(to, CFS_SANDBOX_FILES "/" CFS_FILES_HOME) == 0;
+            CFS_TRY(add_copies(from, home ? CFS_SANDBOX_HOME : to, plan));
+            continue;
+        }
+        cfs_autobuf struct cfs_buf content = {0};
+        CFS_TRY(cfs_read_file(AT_FDCWD, from, COPIED_FILE_MAX, &content));
+        int fd = add_fd(plan, content.data, content.size);
+        CFS_TRY(fd);
+        cfs_autofree char *number = cfs_format("%d", fd);
+        ADD(plan, "--perms", "0644", "--file", number, to);
     }
     return 0;
 }
@@ -111,8 +128,7 @@ static int add_etc(const struct cfs_launch *launch, struct cfs_plan *plan)
                 ADD(plan, "--ro-bind-try", found.gl_pathv[j], found.gl_pathv[j]);
         globfree(&found);
     }
-    CFS_TRY(add_accounts(launch, plan));
-    return launch->command->files ? add_copies(launch->command->files, plan) : 0;
+    return add_accounts(launch, plan);
 }
 
 static int add_private_folders(uid_t uid, struct cfs_plan *plan)
@@ -214,6 +230,8 @@ int cfs_plan_make(const struct cfs_launch *launch, struct cfs_plan *plan)
     add_system(plan);
     CFS_TRY(add_etc(launch, plan));
     CFS_TRY(add_private_folders(launch->uid, plan));
+    if (command->files)
+        CFS_TRY(add_copies(command->files, CFS_SANDBOX_FILES, plan));
     CFS_TRY(add_host_paths(command, plan));
     ADD(plan, "--bind", launch->view_dir, CFS_SANDBOX_CACHE);
 

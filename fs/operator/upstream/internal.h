@@ -73,9 +73,6 @@ json_t *cfs_reading_toml(struct cfs_reading *reading, const char *path);
 json_t *cfs_reading_yaml(struct cfs_reading *reading, const char *path);
 /* The paths in `folder` that end in `suffix`, sorted. */
 void cfs_settings_in_folder(const char *folder, const char *suffix, struct cfs_strings *out);
-/* Replaces ${NAME}, ${env.NAME} and ${NAME:-default}, with nothing if there is no such variable.
- * `unset`, unless it is NULL, then gets the name. NULL gives NULL. The caller frees both. */
-char *cfs_expand_variables(const char *text, char **unset);
 /* The string at `key`, or NULL; and the same with variables replaced, for the caller to free. */
 const char *cfs_setting(const json_t *object, const char *key);
 char *cfs_setting_expanded(const json_t *object, const char *key);

@@ -107,7 +107,6 @@ static void read_npm(struct cfs_reading *reading)
     merge_npmrc(reading, user ? user : "~/.npmrc", "=", settings);
     json_object_update(settings, variables);
     apply_npmrc(reading, settings);
-    cfs_reading_pass_on(reading, "npm_config_nodedir", cfs_setting(settings, "nodedir"));
 }
 
 static void read_pnpm(struct cfs_reading *reading)
