@@ -73,6 +73,8 @@ struct cfs_pointing {
     bool tunnels;
     /* The tools are the host's, as under `run`, and not those of an image with its own /etc. */
     bool host_system;
+    /* Tools that can do so put only symlinks in a project, which lead into the view. */
+    bool linked;
 };
 
 /* Points every profile's tool at the view, at the registries and at the gateway. Appends

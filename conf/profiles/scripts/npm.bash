@@ -1,5 +1,8 @@
 # shellcheck shell=bash
 
+# npm 12 takes no URL or repository unless it is told to. The gateway is the judge of those.
+export npm_config_allow_remote=all npm_config_allow_git=all
+
 rehearse() {
     defer_to_package_manager npm node
     [ -e package.json ] || node "$SCRIPTS/node.cjs" npm-manifests

@@ -91,7 +91,7 @@ static int point_tools(struct cfs_session *session, const struct cfs_step *step,
     cfs_autostrings struct cfs_strings withheld = {0};
     cfs_profiles_inherit(session->profiles, &settings);
     cfs_sandbox_inherit(&settings, &kit->variables, &kit->read_only, &withheld);
-    struct cfs_pointing pointing = {.cache_at = CFS_SANDBOX_CACHE, .files_at = CFS_SANDBOX_FILES, .host_system = true};
+    struct cfs_pointing pointing = {.cache_at = CFS_SANDBOX_CACHE, .files_at = CFS_SANDBOX_FILES, .host_system = true, .linked = session->options->linked && !step->copy_at};
     cfs_gateway_pointing(gateway, &pointing);
     cfs_autoclose int dirfd = cfs_open_dir(AT_FDCWD, files);
     CFS_TRY(dirfd);
@@ -100,8 +100,6 @@ static int point_tools(struct cfs_session *session, const struct cfs_step *step,
     cfs_kit_fill_public(kit, session->store, step->profile);
 
     const struct cfs_warm_options *options = session->options;
-    if (options->linked && !step->copy_at)
-        cfs_profiles_linked_env(session->profiles, &kit->variables);
     cfs_strings_addf(&kit->variables, "LINKED=%s", options->linked ? "1" : "");
     cfs_strings_addf(&kit->variables, "KEEP_GOING=%s", options->keep_going ? "1" : "");
     cfs_strings_addf(&kit->variables, "DEPENDENCIES=%s", options->dependencies ? "1" : "");
