@@ -10,6 +10,7 @@
 struct tidy {
     struct gc *gc;
     const struct cfs_store *store;
+    const char *view;
     int refs_fd;
     struct cfs_buf blobs;  /* of struct cfs_content: held as hard links */
     struct cfs_buf packed; /* of struct cfs_content: held as symlinks */
@@ -48,14 +49,27 @@ static int list_refs(struct tidy *tidy)
     return 0;
 }
 
-/* Makes the view's copy and the one in blobs/ the same inode: whichever is good. */
+/* A mounted view would notice its damaged file becoming readable, and so learn that someone else
+ * has the same bytes. So gc replaces only a sound copy, and leaves mending to the operator. */
+static bool own_copy_is_sound(struct tidy *tidy, const struct cfs_digest *digest)
+{
+    struct cfs_content content = {.digest = *digest};
+    if (cfs_blob_check(tidy->store, tidy->refs_fd, cfs_hex(digest).text, &content) == 0)
+        return true;
+    gc_warn(tidy->gc,
+            cfs_fail(-EIO, "the view of %s: its content %s is damaged; run carrelfs fsck --repair",
+                     tidy->view, cfs_hex(digest).text));
+    return false;
+}
+
+/* Makes the view's copy and the one in blobs/ the same inode. */
 static int share_blob(struct tidy *tidy, const struct cfs_digest *digest, const struct stat *own)
 {
     const struct cfs_store *store = tidy->store;
     struct cfs_name blob = cfs_blob_name(digest);
     struct stat listed;
     bool exists = fstatat(store->fd, blob.text, &listed, AT_SYMLINK_NOFOLLOW) == 0;
-    if (exists && listed.st_ino == own->st_ino)
+    if ((exists && listed.st_ino == own->st_ino) || !own_copy_is_sound(tidy, digest))
         return 0;
     struct cfs_content content = {.digest = *digest};
     struct cfs_hex name = cfs_hex(digest);
@@ -70,8 +84,7 @@ static int share_blob(struct tidy *tidy, const struct cfs_digest *digest, const 
         }
         if (rc != -EMLINK && rc != -ENOENT)
             return cfs_fail(rc, "cannot link %s: %s", blob.text, strerror(-rc));
-    } else if (!tidy->gc->options->dry_run &&
-               cfs_blob_check(store, tidy->refs_fd, name.text, &content) == 0) {
+    } else if (!tidy->gc->options->dry_run) {
         (void)mkdirat(store->fd, cfs_blob_folder(digest).text, 0700);
         (void)unlinkat(store->fd, blob.text, 0);
         (void)linkat(tidy->refs_fd, name.text, store->fd, blob.text, 0);
@@ -90,6 +103,8 @@ static int merge_blobs(struct tidy *tidy)
         struct stat own;
         if (fstatat(tidy->refs_fd, cfs_hex(&blob->digest).text, &own, AT_SYMLINK_NOFOLLOW) < 0)
             return cfs_fail_errno("cannot read refs/%s", cfs_hex(&blob->digest).text);
+        if (!cfs_digest_is_zero(&blob->pack) && !own_copy_is_sound(tidy, &blob->digest))
+            continue;
         if (cfs_digest_is_zero(&blob->pack) || cfs_packed_check(tidy->store, blob) < 0 ||
             (!gc->options->dry_run && cfs_refs_point(tidy->store, tidy->refs_fd, blob) < 0)) {
             CFS_TRY(share_blob(tidy, &blob->digest, &own));
@@ -200,8 +215,12 @@ static int tidy_link(struct tidy *tidy, const struct cfs_digest *pack)
     if (!dry_run || stays(tidy->gc, pack))
         select_packed(tidy, pack, &items);
     if (items.size) {
-        if (fstatat(store->fd, shared.text, &listed, 0) < 0 || listed.st_ino == held.st_ino ||
-            cfs_pack_check(store, store->fd, shared.text, pack) < 0 ||
+        if (fstatat(store->fd, shared.text, &listed, 0) < 0 || listed.st_ino == held.st_ino)
+            return 0;
+        /* As with a blob, what the view reads now must be sound. */
+        CFS_TRY(measure_packed(tidy, pack, (struct cfs_content *)items.data,
+                               items.size / sizeof(struct cfs_content)));
+        if (cfs_pack_check(store, store->fd, shared.text, pack) < 0 ||
             (!dry_run && cfs_refs_link(store->fd, shared.text, tidy->refs_fd, link.text) < 0))
             return 0;
     } else if (!dry_run &&
@@ -238,7 +257,7 @@ static int tidy_refs(struct tidy *tidy)
 int gc_tidy_refs(struct gc *gc, const char *view)
 {
     __attribute__((cleanup(tidy_clear))) struct tidy tidy = {
-        .gc = gc, .store = gc->store, .refs_fd = upkeep_open_refs(gc->store, view)};
+        .gc = gc, .store = gc->store, .view = view, .refs_fd = upkeep_open_refs(gc->store, view)};
     int rc = tidy.refs_fd < 0 ? tidy.refs_fd : tidy_refs(&tidy);
     /* -ENOENT: the view was removed or reset meanwhile. */
     return rc < 0 && rc != -ENOENT ? cfs_context(rc, "the view of %s", view) : 0;
