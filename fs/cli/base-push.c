@@ -22,7 +22,7 @@ static int run(struct cli *cli)
 }
 
 static const struct cli_option OPTIONS[] = {
-    {"base", 0, "ID", "push this base, not the current one"},
+    {"base", 0, "NAME|ID", "push this base, not the current one"},
     {"as-image", 0, NULL,
      "use only a container image's media types, for a registry such as GitLab's"},
     CLI_TRANSFER_OPTIONS,
@@ -34,4 +34,5 @@ CLI_COMMAND(base_push, .name = "base push", .usage = "REF",
             .details = "REF is HOST[:PORT]/REPOSITORY[:TAG]. Only packs that the registry lacks "
                        "are sent. What is revoked goes with the base, so push again after "
                        "`revoke`. Views are never sent.",
-            .group = CLI_GROUP_BASES, .options = OPTIONS, .min_args = 1, .max_args = 1, .run = run)
+            .group = CLI_GROUP_BASES, .options = OPTIONS, .base_may_be_id = true, .min_args = 1,
+            .max_args = 1, .run = run)

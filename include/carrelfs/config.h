@@ -29,6 +29,7 @@ struct cfs_config {
     uint64_t gateway_max_requests;    /* 1,000,000 */
     uint64_t gateway_max_answer;      /* 8G */
     uint64_t gateway_idle_seconds;    /* 120 */
+    uint64_t pool_size;               /* 10G */
     json_t *runtime;                  /* the settings of carrelfs-runtime, or NULL; see runtime.h */
     json_t *registries, *bases;       /* objects or NULL, which cfs_upstreams_load() reads */
     char *path;                       /* the file that was read, or NULL; not a key */

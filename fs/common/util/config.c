@@ -41,6 +41,7 @@ static const struct setting {
     {FIELD(gateway_max_requests), KIND_COUNT, 1, INT64_MAX},
     {FIELD(gateway_max_answer), KIND_SIZE, 1, INT64_MAX},
     {FIELD(gateway_idle_seconds), KIND_COUNT, 1, 86400},
+    {FIELD(pool_size), KIND_SIZE, 0, INT64_MAX},
     {FIELD(runtime), KIND_OBJECT},
 };
 
@@ -56,6 +57,7 @@ void cfs_config_defaults(struct cfs_config *config)
         .gateway_max_requests = 1000000,
         .gateway_max_answer = 8 * CFS_GIB,
         .gateway_idle_seconds = 120,
+        .pool_size = 10 * CFS_GIB,
     };
 }
 

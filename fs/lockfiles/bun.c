@@ -1,0 +1,31 @@
+/* Bun's bun.lock. It is JSON with trailing commas, which is YAML. */
+#include "lockfiles/reader.h"
+
+/* A package from a registry is ["name@version", URL or "", description, integrity]. */
+enum { SPECIFIER, URL, DESCRIPTION, INTEGRITY };
+
+int read_bun(const char *text, struct listing *listing)
+{
+    json_auto_t *root = NULL;
+    CFS_TRY(cfs_yaml_parse(text, strlen(text), &root));
+    if (!text_of(root, "lockfileVersion"))
+        return cfs_fail(-EBADMSG, "it has no lockfileVersion");
+    json_t *packages = json_object_get(root, "packages");
+    CFS_TRY(listing_count(listing, json_object_size(packages)));
+    const char *key = NULL;
+    json_t *item = NULL;
+    json_object_foreach (packages, key, item) {
+        const char *specifier = json_string_value(json_array_get(item, SPECIFIER));
+        const char *url = json_string_value(json_array_get(item, URL));
+        const json_t *description = json_array_get(item, DESCRIPTION);
+        if (!specifier || text_of(description, "bundled") ||
+            !node_fits(&listing->platform, description))
+            continue;
+        cfs_autofree char *name = cfs_strdup(specifier);
+        const char *version = node_split(name);
+        node_add(listing,
+                 &(struct node_package){name, version, url && *url ? url : NULL,
+                                        json_string_value(json_array_get(item, INTEGRITY))});
+    }
+    return 0;
+}

@@ -1,0 +1,47 @@
+/* Cargo.lock. It does not say which platform needs a crate, so all are listed, as `cargo fetch`
+ * takes all. */
+#include "lockfiles/reader.h"
+
+#define SPARSE "sparse+"
+
+/* Cargo looks each crate up in the index, even when the lockfile is complete. */
+static json_t *index_path(const char *name)
+{
+    cfs_autofree char *lower = cfs_strdup(name);
+    for (char *at = lower; *at; at++)
+        if (*at >= 'A' && *at <= 'Z')
+            *at += 'a' - 'A';
+    size_t size = strlen(lower);
+    return size <= 2   ? json_sprintf("%zu/%s", size, lower)
+           : size == 3 ? json_sprintf("3/%.1s/%s", lower, lower)
+                       : json_sprintf("%.2s/%.2s/%s", lower, lower + 2, lower);
+}
+
+int read_cargo(const char *text, struct listing *listing)
+{
+    json_auto_t *root = NULL;
+    CFS_TRY(cfs_toml_parse(text, strlen(text), &root));
+    const json_t *packages = json_object_get(root, "package");
+    CFS_TRY(listing_count(listing, json_array_size(packages)));
+    for (size_t i = 0; i < json_array_size(packages); i++) {
+        const json_t *item = json_array_get(packages, i);
+        const char *name = text_of(item, "name");
+        const char *source = text_of(item, "source");
+        const char *checksum = text_of(item, "checksum");
+        if (!name || !source)
+            continue;
+        /* The default registry is written as a git index, however cargo reaches it. */
+        const char *index = cfs_has_prefix(source, SPARSE) ? source + strlen(SPARSE) : NULL;
+        if (!index && !cfs_has_prefix(source, "registry+")) {
+            listing->elsewhere++;
+            continue;
+        }
+        listing_add(listing,
+                    json_pack("{s:s, s:s*, s:s, s:s, s:o*}", "kind", "cargo", "index", index,
+                              "crate", name, "version", text_of(item, "version"), "digest",
+                              checksum ? json_sprintf("sha256:%s", checksum) : NULL));
+        listing_add(listing, json_pack("{s:s, s:s*, s:o}", "kind", "cargo", "index", index, "path",
+                                       index_path(name)));
+    }
+    return 0;
+}

@@ -1,0 +1,12 @@
+lockfile_sources = files(
+  'bun.c',
+  'cargo.c',
+  'go.c',
+  'listing.c',
+  'node.c',
+  'npm.c',
+  'pnpm.c',
+  'python.c',
+  'uv.c',
+  'yarn.c',
+)

@@ -1,0 +1,84 @@
+/* What the lockfiles of npm, pnpm, yarn and Bun have in common. */
+#include "lockfiles/reader.h"
+
+#include <ctype.h>
+
+static const char *node_cpu(const char *cpu)
+{
+    static const char *const NAMES[][2] = {{"x86_64", "x64"},    {"aarch64", "arm64"},
+                                           {"i686", "ia32"},     {"armv7l", "arm"},
+                                           {"ppc64le", "ppc64"}, {"loongarch64", "loong64"}};
+    for (size_t i = 0; i < CFS_COUNT(NAMES); i++)
+        if (strcmp(cpu, NAMES[i][0]) == 0)
+            return NAMES[i][1];
+    return cpu;
+}
+
+/* `rule` is one name or a list of them. A name after '!' is ruled out. */
+static bool admits(const json_t *rule, const char *name)
+{
+    bool any_listed = false, listed = false;
+    for (size_t i = 0; i < (json_is_array(rule) ? json_array_size(rule) : 1); i++) {
+        const char *item = json_string_value(json_is_array(rule) ? json_array_get(rule, i) : rule);
+        if (item && *item == '!' && strcmp(item + 1, name) == 0)
+            return false;
+        if (item && *item != '!') {
+            any_listed = true;
+            listed = listed || strcmp(item, name) == 0 || strcmp(item, "any") == 0;
+        }
+    }
+    return listed || !any_listed;
+}
+
+bool node_fits(const struct platform *platform, const json_t *description)
+{
+    return admits(json_object_get(description, "os"), "linux") &&
+           admits(json_object_get(description, "cpu"), node_cpu(platform->cpu)) &&
+           admits(json_object_get(description, "libc"), platform->musl ? "musl" : "glibc");
+}
+
+char *node_split(char *text)
+{
+    char *at = *text ? strchr(text + 1, '@') : NULL;
+    if (at)
+        *at++ = '\0';
+    return at;
+}
+
+/* The strongest of an integrity string's digests, or else the SHA-1 that follows a URL's '#'. */
+static json_t *find_digest(const struct node_package *package)
+{
+    static const char *const ALGORITHMS[] = {"sha512", "sha256", "sha1"};
+    for (size_t i = 0; package->integrity && i < CFS_COUNT(ALGORITHMS); i++) {
+        cfs_autofree char *prefix = cfs_format("%s-", ALGORITHMS[i]);
+        const char *found = strstr(package->integrity, prefix);
+        if (found)
+            return digest_from_base64(ALGORITHMS[i], found + strlen(prefix),
+                                      strcspn(found + strlen(prefix), " ?"));
+    }
+    const char *fragment = package->url ? strchr(package->url, '#') : NULL;
+    return fragment && fragment[1] ? json_sprintf("sha1:%s", fragment + 1) : NULL;
+}
+
+void node_add(struct listing *listing, const struct node_package *package)
+{
+    const char *url = package->url;
+    if (url && (cfs_has_prefix(url, "https://") || cfs_has_prefix(url, "http://"))) {
+        listing_add(listing, json_pack("{s:s, s:s%, s:o*}", "kind", "npm", "url", url,
+                                       strcspn(url, "#"), "digest", find_digest(package)));
+        return;
+    }
+    const char *source = url ? url : package->version;
+    if (url || !package->name || !source || !isdigit((unsigned char)*source)) {
+        /* A folder or a workspace needs no download, so it is not worth a word. */
+        listing->elsewhere += source && (cfs_has_prefix(source, "git") || strstr(source, "://"));
+        return;
+    }
+    const char *slash = strchr(package->name, '/');
+    listing_add(listing,
+                json_pack("{s:s, s:s%, s:o, s:o*}", "kind", "npm", "scope", package->name,
+                          slash ? (size_t)(slash - package->name) : 0, "path",
+                          json_sprintf("%s/-/%s-%s.tgz", package->name,
+                                       slash ? slash + 1 : package->name, package->version),
+                          "digest", find_digest(package)));
+}

@@ -1,0 +1,59 @@
+/* npm's package-lock.json, of versions 1 to 3. */
+#include "lockfiles/reader.h"
+
+#define FOLDER "node_modules/"
+#define ALIAS "npm:"
+
+static int read_packages(json_t *packages, struct listing *listing)
+{
+    CFS_TRY(listing_count(listing, json_object_size(packages)));
+    const char *path = NULL;
+    json_t *item = NULL;
+    json_object_foreach (packages, path, item) {
+        const char *name = NULL;
+        for (const char *at = path; (at = strstr(at, FOLDER));)
+            name = at += strlen(FOLDER);
+        if (!name || json_is_true(json_object_get(item, "link")) ||
+            json_is_true(json_object_get(item, "inBundle")) ||
+            json_is_true(json_object_get(item, "extraneous")) ||
+            !node_fits(&listing->platform, item))
+            continue;
+        node_add(listing,
+                 &(struct node_package){text_of(item, "name") ? text_of(item, "name") : name,
+                                        text_of(item, "version"), text_of(item, "resolved"),
+                                        text_of(item, "integrity")});
+    }
+    return 0;
+}
+
+/* Version 1 nests, and says nothing of platforms. The JSON parser has limited the depth. */
+static int read_dependencies(json_t *dependencies, struct listing *listing)
+{
+    CFS_TRY(listing_count(listing, json_object_size(dependencies)));
+    const char *name = NULL;
+    json_t *item = NULL;
+    json_object_foreach (dependencies, name, item) {
+        struct node_package package = {name, text_of(item, "version"), text_of(item, "resolved"),
+                                       text_of(item, "integrity")};
+        cfs_autofree char *real = NULL;
+        if (package.version && cfs_has_prefix(package.version, ALIAS)) {
+            package.name = real = cfs_strdup(package.version + strlen(ALIAS));
+            package.version = node_split(real);
+        }
+        if (!json_is_true(json_object_get(item, "bundled")))
+            node_add(listing, &package);
+        CFS_TRY(read_dependencies(json_object_get(item, "dependencies"), listing));
+    }
+    return 0;
+}
+
+int read_npm(const char *text, struct listing *listing)
+{
+    json_error_t error;
+    json_auto_t *root = json_loads(text, 0, &error);
+    if (!root)
+        return cfs_fail(-EBADMSG, "line %d: %s", error.line, error.text);
+    json_t *packages = json_object_get(root, "packages");
+    return packages ? read_packages(packages, listing)
+                    : read_dependencies(json_object_get(root, "dependencies"), listing);
+}

@@ -1,0 +1,36 @@
+/* pnpm-lock.yaml, of versions 5 to 9. */
+#include "lockfiles/reader.h"
+
+/* A package's key is "/name/1.0.0_peers" in version 5, "/name@1.0.0(peers)" in 6, and "name@1.0.0"
+ * in 9. This cuts it down to the name, and gives the version or NULL. */
+static char *split_key(char *key, bool has_slash)
+{
+    char *version = has_slash ? strrchr(key, '/') : node_split(key);
+    if (version && has_slash)
+        *version++ = '\0';
+    if (version)
+        version[strcspn(version, has_slash ? "_" : "(")] = '\0';
+    return version;
+}
+
+int read_pnpm(const char *text, struct listing *listing)
+{
+    json_auto_t *root = NULL;
+    CFS_TRY(cfs_yaml_parse(text, strlen(text), &root));
+    const char *format = text_of(root, "lockfileVersion");
+    if (!format)
+        return cfs_fail(-EBADMSG, "it has no lockfileVersion");
+    json_t *packages = json_object_get(root, "packages");
+    CFS_TRY(listing_count(listing, json_object_size(packages)));
+    const char *key = NULL;
+    json_t *item = NULL;
+    json_object_foreach (packages, key, item) {
+        const json_t *resolution = json_object_get(item, "resolution");
+        cfs_autofree char *name = cfs_strdup(key + (*key == '/'));
+        const char *version = split_key(name, strtol(format, NULL, 10) < 6);
+        if (node_fits(&listing->platform, item))
+            node_add(listing, &(struct node_package){name, version, text_of(resolution, "tarball"),
+                                                     text_of(resolution, "integrity")});
+    }
+    return 0;
+}

@@ -1,0 +1,41 @@
+/* What carrelfs-lockfiles and its caller agree on. That program reads files that an agent may have
+ * written, so it is confined, and it can open nothing.
+ *
+ *     carrelfs-lockfiles NAME CPU LIBC PYTHON     reads the lockfile that is called NAME
+ *     carrelfs-lockfiles go-zip                   works out the "h1" digest of a Go module's zip
+ *
+ * CPU is as uname() gives it. LIBC is "musl", or "glibc" and its version. PYTHON is "3.N", or is
+ * empty. The file is the first descriptor that is passed. A JSON object goes to the second: either
+ * {"error"}, or {"digest"}, or {"entries", "elsewhere"}, where the last counts the packages that
+ * come from no registry. An entry has:
+ *
+ *     kind      the kind of registry
+ *     url       the file's address; or else
+ *     path      its address under the operator's registry for `scope`, or under `index` if that is
+ * given; or else crate     with `version` and `index`: a file whose address the index's config.json
+ * gives digest    if the lockfile has one: "sha1:", "sha256:", "sha512:" or "h1:", and hex digits
+ */
+#ifndef CARRELFS_LOCKFILES_H
+#define CARRELFS_LOCKFILES_H
+
+#include "carrelfs/util.h"
+
+#define CFS_LOCKFILES_PROGRAM "carrelfs-lockfiles"
+#define CFS_LOCKFILES_GO_ZIP "go-zip"
+
+#define CFS_LOCKFILE_SIZE_MAX (32 * CFS_MIB)
+#define CFS_LOCKFILE_PACKAGES_MAX 20000
+
+/* Each file's name, and the function in that program that reads it. */
+#define CFS_LOCKFILES(X)                                                                           \
+    X("package-lock.json", read_npm)                                                               \
+    X("npm-shrinkwrap.json", read_npm)                                                             \
+    X("pnpm-lock.yaml", read_pnpm)                                                                 \
+    X("yarn.lock", read_yarn)                                                                      \
+    X("bun.lock", read_bun)                                                                        \
+    X("uv.lock", read_uv)                                                                          \
+    X("Cargo.lock", read_cargo)                                                                    \
+    X("go.sum", read_go)                                                                           \
+    X("go.work.sum", read_go)
+
+#endif
