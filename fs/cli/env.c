@@ -1,8 +1,11 @@
 /* carrelfs env */
+#include "carrelfs/base-names.h"
 #include "carrelfs/profile.h"
+#include "carrelfs/upstreams.h"
 #include "cli/cli.h"
 
 #include <fcntl.h>
+#include <mntent.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,7 +14,7 @@
 /* Where in DIR the files go that some tools are pointed by. */
 static const char FILES_FOLDER[] = ".carrelfs";
 
-static int write_files(const struct cfs_profiles *profiles, const char *dir, const char *at)
+static int open_files_folder(const char *dir)
 {
     cfs_autoclose int root = cfs_open_dir(AT_FDCWD, dir);
     CFS_TRY(root);
@@ -23,11 +26,88 @@ static int write_files(const struct cfs_profiles *profiles, const char *dir, con
         openat(root, FILES_FOLDER, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0 || (made && geteuid() == 0 && fchown(fd, owner.st_uid, owner.st_gid) < 0))
         return cfs_fail_errno("cannot use %s/%s", dir, FILES_FOLDER);
-    return cfs_profiles_write_files(profiles, at, fd);
+    return cfs_steal_fd(&fd);
+}
+
+static bool is_view(const char *real_dir)
+{
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    bool found = false;
+    /* The last mount on a folder is the one that is seen. */
+    for (const struct mntent *mount; mounts && (mount = getmntent(mounts));)
+        if (strcmp(mount->mnt_dir, real_dir) == 0)
+            found = strcmp(mount->mnt_type, "fuse.carrelfs") == 0;
+    if (mounts)
+        endmntent(mounts);
+    return found;
+}
+
+/* The base name whose registries count: the one given, else that of the view at `real_dir`. */
+static int find_base_name(struct cli *cli, const char *real_dir, struct cfs_base_name *out)
+{
+    const char *given = cli_value(cli, "base");
+    snprintf(out->text, sizeof out->text, "%s", given ? given : CFS_DEFAULT_BASE_NAME);
+    if (given)
+        return cfs_base_name_check(given);
+    if (!cli->config.bases || !is_view(real_dir))
+        return 0;
+    cfs_autostrings struct cfs_strings views = {0};
+    CFS_TRY(cli_open_store(cli));
+    CFS_TRY(cfs_views_list(cli->store, false, &views));
+    for (size_t i = 0; i < views.count; i++) {
+        struct cfs_mount_status status;
+        if (cfs_mount_status(cli->store, views.items[i], &status) == 0 &&
+            strcmp(status.dir, real_dir) == 0)
+            return cfs_view_base_name(cli->store, views.items[i], out);
+    }
+    return 0;
+}
+
+/* The registry settings that `run` passes on. A file of this host is of no use in a container. */
+static void inherit(const struct cfs_profiles *profiles, bool container, struct cfs_strings *out)
+{
+    cfs_autostrings struct cfs_strings settings = {0};
+    cfs_profiles_inherit(profiles, &settings);
+    for (size_t i = 0; i < settings.count; i++) {
+        const char *value = strchr(settings.items[i], '=') + 1;
+        json_auto_t *as_json = json_string(settings.items[i]);
+        if (as_json && value[0] && !strpbrk(value, "\r\n") && !(container && value[0] == '/'))
+            cfs_strings_add(out, settings.items[i]);
+    }
+}
+
+static int collect(struct cli *cli, const struct cfs_profiles *profiles, const char *at,
+                   struct cfs_strings *variables)
+{
+    cfs_autofree char *dir = realpath(cli->args[0], NULL);
+    if (!dir)
+        return cfs_fail_errno("cannot find %s", cli->args[0]);
+    struct cfs_base_name name;
+    cfs_auto(cfs_upstreams) upstreams = NULL;
+    CFS_TRY(find_base_name(cli, dir, &name));
+    CFS_TRY(cfs_upstreams_load(&cli->config, name.text, &upstreams));
+    if (!is_view(dir))
+        cli_note("no view is mounted on %s, so tools would use a plain folder: run `carrelfs mount "
+                 "PRINCIPAL %s` first, and then env again",
+                 cli->args[0], cli->args[0]);
+
+    cfs_autofree char *files_at = cfs_format("%s/%s", at, FILES_FOLDER);
+    const struct cfs_pointing pointing = {
+        .cache_at = at, .files_at = files_at, .linked = cli_flag(cli, "linked")};
+    inherit(profiles, cli_value(cli, "at"), variables);
+    cfs_autoclose int files = open_files_folder(cli->args[0]);
+    if (files >= 0 && cfs_tools_point(profiles, upstreams, &pointing, files, variables) == 0)
+        return 0;
+    cli_note("tools that are pointed by a file will not use the view: %s", cfs_error());
+    return cfs_tools_point(profiles, upstreams, &pointing, -1, variables);
 }
 
 static void print_export(const char *name, const char *value)
 {
+    if (strpbrk(name, "@:")) {
+        cli_note("a shell cannot export %s: put it in an .npmrc, or use another --format", name);
+        return;
+    }
     printf("export %s='", name);
     for (; *value; value++)
         printf(*value == '\'' ? "'\\''" : "%c", *value);
@@ -57,17 +137,10 @@ static int run(struct cli *cli)
         return cli_usage(cli, "the view's path must be UTF-8, with no line break or '\"'");
 
     cfs_auto(cfs_profiles) profiles = NULL;
-    if (cfs_profiles_load(&cli->config, &profiles) < 0)
-        return cli_failed();
-    if (write_files(profiles, cli->args[0], at) < 0) {
-        if (access(cli->args[0], F_OK) < 0)
-            return cli_failed();
-        cli_note("tools that are pointed by a file will not use the view: %s", cfs_error());
-    }
-
-    cfs_autofree char *files_at = cfs_format("%s/%s", at, FILES_FOLDER);
     cfs_autostrings struct cfs_strings variables = {0};
-    cfs_profiles_env(profiles, at, files_at, &variables);
+    if (cfs_profiles_load(&cli->config, &profiles) < 0 ||
+        collect(cli, profiles, at, &variables) < 0)
+        return cli_failed();
     json_auto_t *object = json_object();
     for (size_t i = 0; i < variables.count; i++) {
         char *value = variables.items[i];
@@ -86,6 +159,8 @@ static int run(struct cli *cli)
 
 static const struct cli_option OPTIONS[] = {
     {"at", 0, "PATH", "where a container sees DIR"},
+    {"base", 0, "NAME", "the base name whose registries to use (default: the view's)"},
+    {"linked", 0, NULL, "have pnpm and Bun link packages from the view into a project"},
     {"format", 0, "FORMAT", "shell (the default), docker (for --env-file) or json"},
     {0},
 };

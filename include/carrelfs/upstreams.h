@@ -61,8 +61,10 @@ char *cfs_variable_for(const char *prefix, const char *name, const char *suffix)
 
 /* ---- Pointing tools ---- Paths are as the tools see them. */
 
-/* Among the files, a folder of those that tools look for in their home. */
+/* Among the files, a folder of those that tools look for in their home, and one of those that they
+ * look for at a fixed path. They are written only for the `host_system`. */
 #define CFS_FILES_HOME "home"
+#define CFS_FILES_ROOT "root"
 
 struct cfs_pointing {
     const char *cache_at; /* the view */

@@ -47,3 +47,35 @@ teardown() {
     run -2 carrelfs env . --at cache
     run -2 carrelfs env . --format xml
 }
+
+@test "env says when no view is mounted on its folder" {
+    run -0 carrelfs env "it's a view"
+    [[ $output == *"no view is mounted on it's a view"* ]]
+    needs_fuse
+    mount_view a
+    run -0 carrelfs env a
+    [[ $output != *"no view"* ]]
+}
+
+@test "env gives the registry settings that run passes on, less their logins" {
+    export HOME=$T PIP_INDEX_URL=https://operator:s3cret-word@python.test/simple
+    printf '%s\n' registry=https://npm.test/ @acme:registry=https://acme.test/ \
+        //npm.test/:_authToken=s3cret-word >.npmrc
+    carrelfs env "it's a view" --at /cache --format docker >env-file
+    grep -x npm_config_registry=https://npm.test/ env-file
+    grep -x npm_config_@acme:registry=https://acme.test/ env-file
+    grep -x PIP_INDEX_URL=https://python.test/simple env-file
+    run -1 grep -r s3cret-word env-file "it's a view"
+    eval "$(carrelfs env "it's a view")"
+    [ "$(printenv npm_config_registry)" = https://npm.test/ ]
+}
+
+@test "env gives the registries of the view's base name" {
+    needs_fuse
+    export npm_config_registry=https://own.test/
+    echo '{"bases": {"team": {"registries": {"npm": "https://team.test"}}}}' >config.json
+    mount_view a --base team
+    mount_view b
+    [ "$(carrelfs env a --config config.json --json | jq -r .npm_config_registry)" = https://team.test/ ]
+    [ "$(carrelfs env b --config config.json --json | jq -r .npm_config_registry)" = https://own.test/ ]
+}

@@ -99,13 +99,13 @@ static int read_script(struct reader *reader, json_t *value, void *out)
     return 0;
 }
 
-/* Names joined by '/', of which the first may be "~". They may hold placeholders. */
+/* Names joined by '/', which may start with "~/" or "/". They may hold placeholders. */
 static bool is_file_path(const char *key)
 {
     cfs_autofree char *copy = cfs_strdup(key);
     bool in_home = cfs_has_prefix(copy, "~/");
-    for (char *rest = copy + (in_home ? 2 : 0), *name; (name = strsep(&rest, "/"));) {
-        name += in_home && name[0] == '.';
+    for (char *rest = copy + (in_home ? 2 : key[0] == '/'), *name; (name = strsep(&rest, "/"));) {
+        name += (in_home || key[0] == '/') && name[0] == '.';
         if (!name[0] || name[0] == '.' || name[strspn(name, WORD_BYTES ".-{}?!")])
             return false;
     }
@@ -115,7 +115,7 @@ static bool is_file_path(const char *key)
 /* It may hold placeholders. */
 static bool is_variable_name(const char *key)
 {
-    return key[0] && !strchr("0123456789", key[0]) && !key[strspn(key, WORD_BYTES "{}")];
+    return key[0] && !strchr("0123456789", key[0]) && !key[strspn(key, WORD_BYTES "{}:")];
 }
 
 enum pairs { VARIABLES, FILES, LINKS };

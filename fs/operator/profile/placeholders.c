@@ -113,6 +113,8 @@ static void add_registry_values(json_t *values, const struct cfs_profile *profil
                            item->url);
         }
     }
+    add_value(values, "configured",
+              kind && upstreams && cfs_strings_has(&upstreams->configured, kind) ? "" : NULL);
     add_value(values, "registries", (char *)all.data);
 }
 

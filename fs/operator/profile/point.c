@@ -116,7 +116,9 @@ static int open_parent(int dirfd, const char *path, const char **name)
     CFS_TRY(parent);
     for (*name = path; strchr(*name, '/'); *name = strchr(*name, '/') + 1) {
         cfs_autofree char *given = cfs_memdup(*name, strcspn(*name, "/"));
-        const char *folder = strcmp(given, "~") == 0 ? CFS_FILES_HOME : given;
+        const char *folder = strcmp(given, "~") == 0 ? CFS_FILES_HOME
+                             : given[0]              ? given
+                                                     : CFS_FILES_ROOT;
         bool made = mkdirat(parent, folder, 0755) == 0;
         int fd = openat(parent, folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         cfs_closep(&parent);
@@ -145,7 +147,8 @@ static int write_file(int dirfd, const char *path, const void *data, size_t size
     return rc;
 }
 
-static int write_profile_files(const struct cfs_profile *profile, json_t *values, int dirfd)
+static int write_profile_files(const struct cfs_profile *profile, json_t *values, bool host_system,
+                               int dirfd)
 {
     for (size_t i = 0; i < profile->rules->files.count; i++) {
         const char *pair = profile->rules->files.items[i];
@@ -155,7 +158,8 @@ static int write_profile_files(const struct cfs_profile *profile, json_t *values
         cfs_autofree char *text = lines ? cfs_format("%s\n", lines) : NULL;
         cfs_autostrings struct cfs_strings paths = {0};
         cfs_placeholders_fill(values, key, &paths);
-        for (size_t j = 0; text && j < paths.count; j++)
+        bool placed = key[0] == '~' || key[0] == '/';
+        for (size_t j = 0; text && (host_system || !placed) && j < paths.count; j++)
             CFS_TRY(write_file(dirfd, paths.items[j], text, strlen(text)));
     }
     return 0;
@@ -211,8 +215,9 @@ int cfs_tools_point(const struct cfs_profiles *profiles, const struct cfs_upstre
         collect_variables(&profiles->items[i], values, &ours, &fallbacks);
         if (dirfd == -1)
             continue;
-        CFS_TRY(write_profile_files(&profiles->items[i], values, dirfd));
-        CFS_TRY(write_profile_links(&profiles->items[i], values, dirfd));
+        CFS_TRY(write_profile_files(&profiles->items[i], values, pointing->host_system, dirfd));
+        if (pointing->host_system)
+            CFS_TRY(write_profile_links(&profiles->items[i], values, dirfd));
     }
     for (size_t i = 0; upstreams && i < upstreams->variables.count; i++)
         cfs_strings_add(&fallbacks, upstreams->variables.items[i]);

@@ -89,8 +89,7 @@ static int add_accounts(const struct cfs_launch *launch, struct cfs_plan *plan)
     return add_file(plan, "--file", "/etc/group", groups);
 }
 
-/* Copies the files under `folder` to `at`, but those of its CFS_FILES_HOME to the sandbox's home.
- */
+/* Copies what is under `folder` to `at`, but for CFS_FILES_HOME and CFS_FILES_ROOT. */
 static int add_copies(const char *folder, const char *at, struct cfs_plan *plan)
 {
     cfs_autostrings struct cfs_strings names = {0};
@@ -106,7 +105,8 @@ static int add_copies(const char *folder, const char *at, struct cfs_plan *plan)
         struct stat status;
         if (stat(from, &status) == 0 && S_ISDIR(status.st_mode)) {
             bool home = strcmp(to, CFS_SANDBOX_FILES "/" CFS_FILES_HOME) == 0;
-            CFS_TRY(add_copies(from, home ? CFS_SANDBOX_HOME : to, plan));
+            bool root = strcmp(to, CFS_SANDBOX_FILES "/" CFS_FILES_ROOT) == 0;
+            CFS_TRY(add_copies(from, home ? CFS_SANDBOX_HOME : root ? "" : to, plan));
             continue;
         }
         cfs_autobuf struct cfs_buf content = {0};

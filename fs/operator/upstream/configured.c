@@ -1,4 +1,5 @@
 /* The `registries` objects of the config file. */
+#include "carrelfs/pattern.h"
 #include "carrelfs/profile.h"
 #include "operator/upstream/internal.h"
 
@@ -62,13 +63,15 @@ static int check_keys(json_t *entry)
             return cfs_fail(-EINVAL, "\"%s\" must be in quotes", key);
         if (strcmp(key, "extra") == 0 && !json_is_boolean(value))
             return cfs_fail(-EINVAL, "\"extra\" must be true or false, without quotes");
-        if (strcmp(key, "aliases") == 0 && !json_is_array(value))
-            return cfs_fail(-EINVAL, "\"aliases\" must be a list of URLs");
-        if (!text && strcmp(key, "extra") != 0 && strcmp(key, "aliases") != 0)
-            return cfs_fail(-EINVAL,
-                            "a registry has no key \"%s\"; its keys are url, scope, extra, role, "
-                            "aliases, token, token_file, username, password and password_file",
-                            key);
+        bool list = strcmp(key, "aliases") == 0 || strcmp(key, "sources") == 0;
+        if (list && !json_is_array(value))
+            return cfs_fail(-EINVAL, "\"%s\" must be a list", key);
+        if (!text && !list && strcmp(key, "extra") != 0)
+            return cfs_fail(
+                -EINVAL,
+                "a registry has no key \"%s\"; its keys are url, scope, extra, role, "
+                "aliases, sources, token, token_file, username, password and password_file",
+                key);
     }
     return cfs_setting(entry, "url") ? 0 : cfs_fail(-EINVAL, "a registry needs a \"url\"");
 }
@@ -83,6 +86,21 @@ static int read_aliases(const json_t *aliases, struct cfs_upstream *upstream)
             cfs_upstream_parse_url(json_is_string(alias) ? json_string_value(alias) : "", &parsed));
         cfs_strings_add(&upstream->aliases, parsed.url);
         cfs_upstream_clear(&parsed);
+    }
+    return 0;
+}
+
+static int read_apt_sources(const json_t *lines, const char *url, struct cfs_strings *out)
+{
+    size_t i;
+    json_t *line;
+    json_array_foreach (lines, i, line) {
+        const char *text = json_is_string(line) ? json_string_value(line) : "";
+        if (!strstr(text, "{url}") || strchr(text, '\n'))
+            return cfs_fail(-EINVAL,
+                            "each of \"sources\" must be a line such as \"deb {url} stable main\"");
+        cfs_autofree char *filled = cfs_template_fill(text, (const char *[]){"url", url, NULL});
+        cfs_strings_add(out, filled);
     }
     return 0;
 }
@@ -122,6 +140,8 @@ static int read_entry(struct cfs_reading *reading, const struct cfs_config *conf
     bool bare = token && token[0] && strcmp(reading->kind, "cargo") == 0;
     cfs_upstream_log_in(upstream, bare ? cfs_strdup(token) : cfs_bearer_login(token));
     cfs_upstream_log_in(upstream, cfs_basic_login(user, password));
+    CFS_TRY(read_apt_sources(json_object_get(entry, "sources"), upstream->url,
+                             &reading->out->apt_sources));
     return read_aliases(json_object_get(entry, "aliases"), upstream);
 }
 
