@@ -7,14 +7,19 @@ subdir('common/formats')
 subdir('common/attest')
 subdir('common/store')
 subdir('common/audit')
+subdir('common/views')
 subdir('common/routes')
 
 server_sources = []
 subdir('server/view')
 subdir('server/fuse')
+subdir('server/jobs')
 
 keeper_sources = []
 subdir('keeper')
+
+keeper_shared_sources = []
+subdir('keeper/shared')
 subdir('keeper/store')
 
 operator_sources = []
@@ -49,18 +54,32 @@ common = declare_dependency(include_directories: includes, dependencies: librari
   link_with: static_library('common', common_sources,
     include_directories: includes, dependencies: libraries))
 
-operator = declare_dependency(dependencies: common,
-  link_with: static_library('operator', server_sources, keeper_sources, operator_sources,
-    drill_sources, dependencies: common))
+# Each of these sees only those that it names, so a call across a boundary fails to link.
+server = declare_dependency(dependencies: common,
+  link_with: static_library('server', server_sources, dependencies: common))
+
+keeper_shared = declare_dependency(dependencies: common,
+  link_with: static_library('keeper-shared', keeper_shared_sources, dependencies: common))
+
+keeper = declare_dependency(dependencies: keeper_shared,
+  link_with: static_library('keeper', keeper_sources, dependencies: keeper_shared))
+
+operator = declare_dependency(dependencies: keeper_shared,
+  link_with: static_library('operator', operator_sources, drill_sources,
+    dependencies: keeper_shared))
 
 # What the unit tests and the fuzz targets link: every library.
-core = declare_dependency(dependencies: [operator])
+core = declare_dependency(dependencies: [server, keeper, operator])
 
 # ---- Programs ----
 # Each is declared in this file, so that all are built side by side. One that only carrelfs starts
 # has `install_dir: libexec_dir`.
 
 carrelfs = executable('carrelfs', cli_sources, dependencies: operator, install: true)
+executable('carrelfs-keeper', 'keeper/main.c', dependencies: keeper,
+  install: true, install_dir: libexec_dir)
+executable('carrelfs-server', 'server/main.c', dependencies: server,
+  install: true, install_dir: libexec_dir)
 
 # It must start in any image, so it is static. That rules out the sanitizers, and so it has its own
 # build of the little that it needs of common/. Each container gets a copy, so it is kept small.

@@ -4,30 +4,30 @@
 #include <malloc.h>
 #include <poll.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
-
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#include <sanitizer/common_interface_defs.h>
-#endif
 
 /* The mount fails after this many deaths in a row, each within CRASH_WINDOW of the last. */
 #define CRASHES_MAX 10
 #define CRASH_WINDOW (10 * CFS_SECOND)
 #define EXIT_WITHIN_MS 1000
 #define RESTART_STEP_US 20000
-/* A server's exit status when it ended in good order but could not save everything. */
-#define EXIT_UNSAVED 3
 #define FDS_WANTED 8192
+#define BACKLOG 64
+#define LOCK_MOUNTING "mounting"
 
 struct keeper {
-    struct cfs_server_setup setup;
-    const struct cfs_mount_options *options;
+    const struct cfs_launch *launch;
+    const struct cfs_store *store;
+    struct cfs_server_memory *memory;
     struct mount_record record;
-    int folder_fd, refs_fd, lock_fd, report_fd, signal_fd, server_fd, log_fd, stderr_fd;
+    int folder_fd, refs_fd, report_fd, signal_fd, server_fd, log_fd, stderr_fd;
+    int fuse_fd, control_fd, memory_fd;
+    /* The server's executable, so that a restart after an upgrade runs the same version. */
+    int program_fd;
+    int lock_fd, keeper_lock_fd, mounted_lock_fd;
     bool stopping;
     unsigned crashes;
     int64_t started;
@@ -44,24 +44,6 @@ static void report(struct keeper *keeper, int rc)
     cfs_closep(&keeper->report_fd);
 }
 
-static _Noreturn void become_server(struct keeper *keeper)
-{
-    const struct cfs_server_setup *setup = &keeper->setup;
-    const int keep[] = {setup->store->fd, setup->fuse_fd, setup->keeper_fd, setup->control_fd,
-                        keeper->lock_fd,  keeper->log_fd, keeper->stderr_fd};
-    cfs_close_others(keep, CFS_COUNT(keep));
-    (void)prctl(PR_SET_NAME, SERVER_NAME);
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    /* A confined process could not open the file that reports would go to. */
-    __sanitizer_set_report_path("stderr");
-#endif
-    if (cfs_server_run(setup) == 0)
-        _exit(0);
-    (void)snprintf(setup->memory->failure, sizeof setup->memory->failure, "%s", cfs_error());
-    cfs_log("%s", cfs_error());
-    _exit(EXIT_UNSAVED);
-}
-
 static int start_server(struct keeper *keeper)
 {
     int pair[2];
@@ -70,16 +52,21 @@ static int start_server(struct keeper *keeper)
         return cfs_fail_errno("cannot start the server");
     keeper->server_fd = pair[0];
     cfs_autoclose int theirs = pair[1];
-    keeper->setup.keeper_fd = theirs;
-    keeper->setup.options.mode = keeper->setup.memory->init_size ? CFS_VIEW_RESUME : CFS_VIEW_WRITE;
-    keeper->setup.memory->failure[0] = '\0';
-    keeper->answered = keeper->setup.memory->answered;
+    keeper->memory->failure[0] = '\0';
+    keeper->answered = keeper->memory->answered;
     keeper->started = cfs_monotonic();
-    pid_t pid = fork();
-    if (pid < 0)
-        return cfs_fail_errno("cannot start the server");
-    if (pid == 0)
-        become_server(keeper);
+    cfs_autofree struct cfs_launch *launch =
+        cfs_launch_new(keeper->store, keeper->launch->name, &keeper->launch->options);
+    launch->job = CFS_JOB_SERVE;
+    launch->options.mode = keeper->memory->init_size ? CFS_VIEW_RESUME : CFS_VIEW_WRITE;
+    const int fds[] = {keeper->lock_fd,         theirs,
+                       keeper->log_fd,          keeper->fuse_fd,
+                       keeper->control_fd,      keeper->memory_fd,
+                       keeper->mounted_lock_fd, keeper->stderr_fd};
+    cfs_autoclose int unused = -1;
+    pid_t pid = cfs_launch_start(keeper->program_fd, CFS_SERVER_PROGRAM, launch, fds,
+                                 CFS_COUNT(fds), &unused);
+    CFS_TRY(pid);
     if (keeper->stopping)
         (void)kill(pid, SIGTERM);
     keeper->record.server_pid = pid;
@@ -91,7 +78,7 @@ static int start_server(struct keeper *keeper)
 static void detach(const struct keeper *keeper)
 {
     struct mount_point point;
-    struct pollfd connection = {keeper->setup.fuse_fd, 0};
+    struct pollfd connection = {keeper->fuse_fd, 0};
     if (keeper_point_find(keeper->record.dir, &point) == 0 && point.is_view &&
         point.device == keeper->record.device && poll(&connection, 1, 0) == 0 &&
         keeper_point_detach(point.path, true) < 0)
@@ -109,13 +96,14 @@ static void stop(struct keeper *keeper)
 /* Gives 1 if a new server has taken over, and 0 if the mount is over. */
 static int server_ended(struct keeper *keeper, int status)
 {
-    struct cfs_server_memory *memory = keeper->setup.memory;
-    memory->failure[sizeof memory->failure - 1] = '\0';
-    bool gave_up = WIFEXITED(status) && WEXITSTATUS(status) == EXIT_UNSAVED;
+    struct cfs_server_memory *memory = keeper->memory;
+    cfs_autofree char *failure = cfs_memdup(memory->failure, sizeof memory->failure - 1);
+    cfs_blank_controls(failure);
+    bool gave_up = WIFEXITED(status) && WEXITSTATUS(status) == CFS_SERVER_GAVE_UP;
     if (status == 0)
         return 0;
     if (gave_up && (keeper->report_fd >= 0 || keeper->record.phase == PHASE_SAVING))
-        return cfs_fail(-EIO, "%s", memory->failure);
+        return cfs_fail(-EIO, "%s", failure);
 
     /* Being killed from outside while at work says nothing against a server. */
     bool blameless =
@@ -128,7 +116,7 @@ static int server_ended(struct keeper *keeper, int status)
     if (++keeper->crashes >= CRASHES_MAX)
         return cfs_fail(-EIO,
                         "the server died %d times in a row, last %s, so the mount has failed%s%s",
-                        CRASHES_MAX, how, gave_up ? ": " : "", memory->failure);
+                        CRASHES_MAX, how, gave_up ? ": " : "", failure);
     cfs_log("the server died %s; starting another", how);
     (void)usleep((keeper->crashes - 1) * RESTART_STEP_US);
     keeper->record.restarts++;
@@ -138,14 +126,14 @@ static int server_ended(struct keeper *keeper, int status)
 
 static void hear_server(struct keeper *keeper)
 {
-    int kind = keeper_answer(keeper->setup.store, keeper->refs_fd, keeper->server_fd,
+    int kind = keeper_answer(keeper->store, keeper->refs_fd, keeper->server_fd,
                              keeper->record.phase != PHASE_SAVING);
     if (kind == CFS_KEEPER_RPC_READY) {
         report(keeper, 0);
     } else if (kind == CFS_KEEPER_RPC_SAVING) {
         /* Nothing answers requests now, so whatever still has the mount must get errors. */
         stop(keeper);
-        cfs_closep(&keeper->setup.fuse_fd);
+        cfs_closep(&keeper->fuse_fd);
         keeper->record.phase = PHASE_SAVING;
         keeper_record_save(keeper->folder_fd, &keeper->record);
     } else if (kind == 0) {
@@ -169,7 +157,13 @@ static int supervise(struct keeper *keeper)
 {
     for (int rc = 1;;) {
         struct pollfd waits[] = {{keeper->server_fd, POLLIN}, {keeper->signal_fd, POLLIN}};
-        int ready = poll(waits, CFS_COUNT(waits), keeper->server_fd < 0 ? EXIT_WITHIN_MS : -1);
+        int patience = keeper->stopping ? SAVING_SILENCE_MAX_MS : -1;
+        int ready =
+            poll(waits, CFS_COUNT(waits), keeper->server_fd < 0 ? EXIT_WITHIN_MS : patience);
+        if (ready == 0 && keeper->server_fd >= 0) {
+            (void)kill(keeper->record.server_pid, SIGKILL);
+            return cfs_fail(-ETIMEDOUT, "the server stopped answering while it saved the view");
+        }
         if (ready > 0 && waits[0].revents)
             hear_server(keeper);
         struct signalfd_siginfo signal;
@@ -201,26 +195,27 @@ static int take_signals(struct keeper *keeper)
     return keeper->signal_fd < 0 ? cfs_fail_errno("cannot take signals") : 0;
 }
 
-/* Leaves the caller's terminal, descriptors and working directory. */
+/* Leaves the caller's terminal and working directory. The keeper and its servers work in the view's
+ * folder, which is how `umount` finds that. */
 static int move_in(struct keeper *keeper)
 {
-    const int keep[] = {keeper->setup.store->fd, keeper->lock_fd, keeper->report_fd};
-    cfs_close_others(keep, CFS_COUNT(keep));
     (void)umask(077);
-    CFS_TRY(keeper->folder_fd = cfs_views_folder(keeper->setup.store, keeper->setup.name));
-    CFS_TRY(keeper->refs_fd = cfs_open_dir(keeper->folder_fd, "refs"));
-    if (keeper->options->log_to_stderr)
+    CFS_TRY(keeper->folder_fd = cfs_views_folder(keeper->store, keeper->launch->name));
+    CFS_TRY(
+        keeper_folder_lock(keeper->folder_fd, &keeper->keeper_lock_fd, &keeper->mounted_lock_fd));
+    CFS_TRY(keeper->refs_fd = cfs_open_dir(keeper->folder_fd, CFS_VIEW_REFS));
+    CFS_TRY(keeper->program_fd = cfs_program_open(CFS_SERVER_PROGRAM));
+    if (keeper->launch->log_to_stderr)
         keeper->stderr_fd = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
     keeper->log_fd =
-        openat(keeper->folder_fd, "log", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+        openat(keeper->folder_fd, CFS_VIEW_LOG, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     cfs_autoclose int null = open("/dev/null", O_RDWR | O_CLOEXEC);
     if (keeper->log_fd < 0 || null < 0 || dup2(null, STDIN_FILENO) < 0 ||
         dup2(null, STDOUT_FILENO) < 0 || dup2(keeper->log_fd, STDERR_FILENO) < 0 ||
         fchdir(keeper->folder_fd) < 0)
-        return cfs_fail_errno("cannot open the log of %s", keeper->setup.name);
+        return cfs_fail_errno("cannot open the log of %s", keeper->launch->name);
     cfs_log_to(keeper->log_fd);
     cfs_log_also_to(keeper->stderr_fd);
-    (void)prctl(PR_SET_NAME, KEEPER_NAME);
 
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < FDS_WANTED) {
@@ -230,30 +225,69 @@ static int move_in(struct keeper *keeper)
     return 0;
 }
 
-static int keep(struct keeper *keeper, const char *path)
+static int listen_for_commands(int folder_fd)
 {
-    struct cfs_server_setup *setup = &keeper->setup;
-    setup->memory = mmap(NULL, sizeof *setup->memory, PROT_READ | PROT_WRITE,
-                         MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (setup->memory == MAP_FAILED)
+    struct sockaddr_un address = keeper_control_address(folder_fd);
+    (void)unlinkat(folder_fd, CFS_VIEW_CONTROL, 0);
+    cfs_autoclose int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(fd, BACKLOG) < 0)
+        return cfs_fail_errno("cannot make the view's control socket");
+    return cfs_steal_fd(&fd);
+}
+
+/* Sealed, because a server that shrank it would kill its keeper with SIGBUS. */
+static int share_memory(struct keeper *keeper)
+{
+    int fd = keeper->memory_fd = memfd_create("server", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0 || ftruncate(fd, sizeof *keeper->memory) < 0 ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0 ||
+        (keeper->memory = mmap(NULL, sizeof *keeper->memory, PROT_READ | PROT_WRITE, MAP_SHARED, fd,
+                               0)) == MAP_FAILED)
         return cfs_fail_errno("cannot start the keeper");
-    CFS_TRY(setup->control_fd = keeper_control_listen(keeper->folder_fd));
-    keeper_pin_packs(setup->store, setup->name);
-    CFS_TRY(setup->fuse_fd = keeper_point_attach(path, setup->options.uid));
+    return 0;
+}
+
+static int point_is_taken(const char *path)
+{
+    return cfs_fail(-EBUSY, "a view is already mounted at %s; unmount it with 'carrelfs umount'",
+                    path);
+}
+
+/* The kernel would stack two mounts on one folder, and both agents would then get the upper view.
+ * The lock keeps this store's keepers from that. A race with another store's is seen afterwards. */
+static int attach(struct keeper *keeper, const char *path)
+{
+    cfs_autoclose int lock = cfs_store_lock(keeper->store, LOCK_MOUNTING, true);
+    CFS_TRY(lock);
     struct mount_point point;
     CFS_TRY(keeper_point_find(path, &point));
+    if (point.is_view)
+        return point_is_taken(path);
+    CFS_TRY(keeper->fuse_fd = keeper_point_attach(path, keeper->launch->options.uid));
+    CFS_TRY(keeper_point_find(path, &point));
     keeper->record.device = point.device;
+    return point.covers_view ? point_is_taken(path) : 0;
+}
+
+static int keep(struct keeper *keeper, const char *path)
+{
+    CFS_TRY(share_memory(keeper));
+    CFS_TRY(keeper->control_fd = listen_for_commands(keeper->folder_fd));
+    keeper_pin_packs(keeper->store, keeper->launch->name, keeper->folder_fd);
+    CFS_TRY(attach(keeper, path));
     CFS_TRY(start_server(keeper));
     return supervise(keeper);
 }
 
-int keeper_main(const struct cfs_store *store, const struct cfs_mount_options *options,
-                const char *path, int lock_fd, int report_fd)
+int keeper_run(const struct cfs_launch *launch)
 {
-    struct keeper keeper = {.setup = {store, options->name, options->view, -1, -1, -1},
-                            .options = options,
-                            .lock_fd = lock_fd,
-                            .report_fd = report_fd,
+    const char *path = launch->dir;
+    struct keeper keeper = {.launch = launch,
+                            .store = &launch->store,
+                            .lock_fd = CFS_FD_LOCK,
+                            .report_fd = CFS_FD_LAUNCHER,
+                            .fuse_fd = -1,
                             .server_fd = -1,
                             .stderr_fd = -1};
     int rc = move_in(&keeper);
@@ -273,12 +307,14 @@ int keeper_main(const struct cfs_store *store, const struct cfs_mount_options *o
         cfs_log("%s", record->failure);
     /* A mount that failed in use stays, and gives errors: without it, writes would go to the
      * folder beneath. */
-    if (keeper.report_fd >= 0 || options->attached)
+    if (keeper.report_fd >= 0 || launch->attached)
         detach(&keeper);
-    cfs_closep(&keeper.setup.fuse_fd);
+    cfs_closep(&keeper.fuse_fd);
     record->phase = PHASE_ENDED;
     keeper_record_save(keeper.folder_fd, record);
-    (void)unlinkat(keeper.folder_fd, CFS_CONTROL_SOCKET, 0);
+    (void)unlinkat(keeper.folder_fd, CFS_VIEW_CONTROL, 0);
+    cfs_closep(&keeper.mounted_lock_fd);
+    cfs_closep(&keeper.keeper_lock_fd);
     cfs_closep(&keeper.lock_fd);
     report(&keeper, cfs_fail(rc < 0 ? rc : -EINTR, "%s",
                              rc < 0 ? record->failure : "the mount was stopped"));

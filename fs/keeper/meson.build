@@ -1,8 +1,4 @@
 keeper_sources += files(
-  'control.c',
-  'dedup.c',
   'keeper.c',
   'packs.c',
-  'point.c',
-  'record.c',
 )

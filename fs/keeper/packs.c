@@ -23,7 +23,8 @@ static void load_block_map(int fd)
  * ones count too: ext4 has their map in the inode, but caches it apart at its first use. */
 static void load_blobs(const struct cfs_store *store, const char *name)
 {
-    cfs_autofree char *path = cfs_format("%s/views/%s/refs", store->path, name);
+    cfs_autofree char *path =
+        cfs_format("%s/%s", store->path, cfs_view_path(name, CFS_VIEW_REFS).text);
     cfs_autodir DIR *refs = opendir(path);
     for (const struct dirent *ref = NULL; refs && (ref = readdir(refs));) {
         struct stat blob;
@@ -36,17 +37,17 @@ static void load_blobs(const struct cfs_store *store, const char *name)
     }
 }
 
-void keeper_pin_packs(const struct cfs_store *store, const char *name)
+void keeper_pin_packs(const struct cfs_store *store, const char *name, int folder_fd)
 {
     load_blobs(store, name);
-    struct cfs_view_info info;
+    struct cfs_view_identity identity;
     cfs_auto(cfs_base) base = NULL;
     struct rlimit files;
-    if (cfs_views_info(store, name, &info) < 0 || cfs_base_open(store, &info.base, &base) < 0 ||
-        getrlimit(RLIMIT_NOFILE, &files) < 0)
+    if (cfs_view_identity_load(folder_fd, &identity) < 0 ||
+        cfs_base_open(store, &identity.base, &base) < 0 || getrlimit(RLIMIT_NOFILE, &files) < 0)
         return;
     for (size_t i = 0; i < base->pack_count; i++) {
-        cfs_autofree char *path = cfs_format("packs/%s", cfs_hex(&base->packs[i].id).text);
+        cfs_autofree char *path = cfs_format(CFS_DIR_PACKS "/%s", cfs_hex(&base->packs[i].id).text);
         cfs_autoclose int fd = openat(store->fd, path, O_RDONLY | O_CLOEXEC);
         if (fd < 0)
             continue;

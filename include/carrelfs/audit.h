@@ -82,9 +82,13 @@ struct cfs_audit_reading {
 int cfs_audit_list(const struct cfs_store *store, struct cfs_strings *out);
 bool cfs_audit_has_files(const struct cfs_store *store, const char *principal);
 /* Visits each sound record in the order written, the PRODUCED ones last, and goes on past damage.
- * A principal that has no log has no records. */
+ * A principal that has no log has no records. A principal's log is parsed by a confined process. */
 int cfs_audit_read(const struct cfs_store *store, const char *principal,
                    const struct cfs_audit_reading *reading, struct cfs_audit_summary *out);
+/* What that process calls, with the store's own keys. */
+int cfs_audit_read_directly(const struct cfs_store *store, const char *principal,
+                            const struct cfs_keyring *ring, const struct cfs_audit_reading *reading,
+                            struct cfs_audit_summary *out);
 /* Calls `problem` with a line, which names the log, for each edited or missing record, cut tail,
  * removed file and bad signature. Gives how many there were. */
 int cfs_audit_check(const struct cfs_store *store, const char *principal,

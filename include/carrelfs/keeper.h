@@ -1,5 +1,5 @@
 /* Mounting. Each mount has a keeper, which is trusted, and a server, which it starts, restarts and
- * deduplicates for. Both are forked, so mount from a process that has one thread. */
+ * deduplicates for. Each is a program of its own. */
 #ifndef CARRELFS_KEEPER_H
 #define CARRELFS_KEEPER_H
 
@@ -51,7 +51,7 @@ int64_t cfs_mount_last_end(const struct cfs_store *store, const char *name, bool
 int cfs_mount_reload_revocations(const struct cfs_store *store, const char *name);
 /* The same for every view. One that fails does not stop the others. */
 int cfs_mount_reload_all_revocations(const struct cfs_store *store);
-/* cfs_view_flush(). */
+/* cfs_view_flush(). -ETIMEDOUT after 10 minutes, or after some seconds if the server is stuck. */
 int cfs_mount_flush(const struct cfs_store *store, const char *name);
 
 #endif

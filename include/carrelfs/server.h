@@ -4,7 +4,7 @@
 #define CARRELFS_SERVER_H
 
 #include "carrelfs/confine.h"
-#include "carrelfs/view-admin.h"
+#include "carrelfs/view-folder.h"
 
 #include <stdatomic.h>
 
@@ -27,14 +27,14 @@ struct cfs_server_setup {
     struct cfs_server_memory *memory;
 };
 
-/* Serves until the view is unmounted or SIGTERM comes, which must be blocked; then saves it. The
- * calling process is confined from then on, and has nothing left to do but exit. */
+/* Serves until the view is unmounted or SIGTERM comes, which must be blocked; then saves it. If it
+ * can no longer take requests from a live mount, it fails without saving, as a crash would. The
+ * calling process is confined, and has nothing left to do but exit. */
 int cfs_server_run(const struct cfs_server_setup *setup);
+/* A server's exit status when that failed, and `failure` says why. */
+#define CFS_SERVER_GAVE_UP 3
 
-/* ---- Confinement: each is for good, and needs a process that has one thread ---- */
-
-/* Leaves the process only what cfs_view_open() says that an open view needs, with no network, no
- * new program and no new process. Without Landlock it logs that and goes on. */
+/* Leaves the process only what cfs_view_load() says that a view needs. See confine.h. */
 int cfs_confine(const struct cfs_store *store, const char *name);
 
 /* ---- Server to keeper ---- */
@@ -56,17 +56,17 @@ struct cfs_keeper_rpc_message {
     uint32_t kind, count;
     struct cfs_keeper_rpc_item items[CFS_KEEPER_RPC_ITEMS]; /* only `count` are sent */
 };
+/* Deduplication through that socket. It borrows `keeper_fd`. */
+struct cfs_dedup cfs_keeper_rpc(const int *keeper_fd);
 
 /* ---- Operator to server ---- */
 
-#define CFS_CONTROL_SOCKET "control"
-/* A connection sends one of these bytes, and gets one answer. */
+/* A connection to CFS_VIEW_CONTROL sends one of these bytes, and gets one answer. */
 enum cfs_control {
     CFS_CONTROL_STATUS = 's',
     CFS_CONTROL_RELOAD_REVOCATIONS = 'r',
     CFS_CONTROL_FLUSH = 'f'
 };
 /* The answer is a JSON object: the view's status, with "errno" and "error" if it failed. */
-#define CFS_CONTROL_ANSWER_MAX 8192
 
 #endif

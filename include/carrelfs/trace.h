@@ -5,6 +5,7 @@
 #define CARRELFS_TRACE_H
 
 #include "carrelfs/profile.h"
+#include "carrelfs/snapshot.h"
 
 /* ---- Promoting ---- */
 
@@ -23,7 +24,7 @@ struct cfs_promotion {
     const struct cfs_store *store;
     const struct cfs_profiles *profiles;
     const char *principal;
-    struct cfs_view *view;          /* a snapshot */
+    struct cfs_snapshot *view;      /* a snapshot */
     struct cfs_promote_file *files; /* sorted by path */
     size_t count;
     uint64_t left_out;          /* logs, locks and the like that a named folder holds */

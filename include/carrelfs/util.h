@@ -200,6 +200,13 @@ bool cfs_has_suffix(const char *text, const char *suffix);
  * is \xHH. The caller frees it. */
 char *cfs_escape(const char *bytes);
 
+/* Replaces each control character with '?', so that a message stays one line and cannot command a
+ * terminal. */
+void cfs_blank_controls(char *text);
+/* Appends the one spelling of a path: no "." and no leading, doubled or trailing slash. A path that
+ * has ".." is -EINVAL, with no message. */
+int cfs_path_normalise(const char *path, struct cfs_buf *out);
+
 /* Nanoseconds since 1970, and on a clock that never steps. */
 int64_t cfs_now(void);
 int64_t cfs_monotonic(void);

@@ -5,7 +5,9 @@
  *
  * Any thread may call any function. The tree operations give a bare negative errno, as a system
  * call would; permissions are the caller's to check. A change is in the journal before it returns.
- * Making and removing views is in view-admin.h. */
+ *
+ * Only carrelfs-server links these functions. An operator's command makes and removes views with
+ * view-admin.h, and reads one with snapshot.h. */
 #ifndef CARRELFS_VIEW_H
 #define CARRELFS_VIEW_H
 
@@ -38,8 +40,10 @@ extern const struct cfs_io cfs_system_io;
 /* How a view reaches deduplication: see cfs_blobs_adopt() and cfs_blobs_release(). Neither is
  * called from a tree operation. */
 struct cfs_dedup {
-    void (*adopt)(void *context, struct cfs_offer *offers, size_t count);
-    int (*release)(void *context, const struct cfs_digest *digests, size_t count);
+    void (*adopt)(void *context, const struct cfs_store *store, int refs_fd,
+                  struct cfs_offer *offers, size_t count);
+    int (*release)(void *context, const struct cfs_store *store, int refs_fd,
+                   const struct cfs_digest *digests, size_t count);
     void *context;
 };
 
@@ -64,18 +68,24 @@ struct cfs_view_options {
     struct cfs_limits limits;
     int64_t seal_delay; /* nanoseconds */
     uint64_t audit_size;
-    const struct cfs_io *io;
-    const struct cfs_dedup *dedup; /* NULL: this process is trusted, and does it itself */
+    const struct cfs_io *io; /* NULL is the system's */
+    const struct cfs_dedup *dedup;
 };
-/* CFS_VIEW_WRITE for the calling user, with the system's I/O. `config` may be NULL. */
-struct cfs_view_options cfs_view_options(const struct cfs_config *config);
 
 struct cfs_view;
-/* Borrows the store. Recovers from a crash. Afterwards the view opens files only under packs/,
- * revoked/, its audit folder, and its own refs/ and state/. */
+struct cfs_view_identity;
+/* Opening takes two steps, so that a process can confine itself between them. The first reads only
+ * what the operator's commands wrote, and borrows the store. With `next`, it is for the empty state
+ * that a rebase is to fill. */
+int cfs_view_prepare(const struct cfs_store *store, const char *name,
+                     const struct cfs_view_identity *next, const struct cfs_view_options *options,
+                     struct cfs_view **out);
+/* The second reads the view's state, and recovers from a crash. From here on, the view opens files
+ * only under packs/, revoked/, its audit folder, and its own refs/ and state/. */
+int cfs_view_load(struct cfs_view *view);
+/* Both steps. */
 int cfs_view_open(const struct cfs_store *store, const char *name,
                   const struct cfs_view_options *options, struct cfs_view **out);
-int cfs_view_snapshot(const struct cfs_store *store, const char *name, struct cfs_view **out);
 /* Saves nothing, so it is the same as a crash: call cfs_view_flush() first. */
 void cfs_view_free(struct cfs_view *view);
 CFS_DEFINE_AUTO(cfs_view, cfs_view_free)
@@ -162,8 +172,8 @@ int cfs_view_removexattr(struct cfs_view *view, const struct cfs_caller *caller,
 
 /* ---- Work off the request path ---- */
 
-/* Does a share of what is due: sealing and deduplicating files that have rested, folding the
- * journal, giving back memory. Gives the nanoseconds until more is due, 0 for at once, or -1 if
+/* Does a share of what is due: sealing and deduplicating files that have rested, writing a
+ * checkpoint, giving back memory. Gives the nanoseconds until more is due, 0 for at once, or -1 if
  * nothing will be until the view is used again. Failures are logged and tried again. */
 int64_t cfs_view_background_work(struct cfs_view *view);
 /* `wake` is called, with the view locked, when cfs_view_background_work() should be called before
@@ -173,7 +183,7 @@ void cfs_view_on_wake(struct cfs_view *view, void (*wake)(void *context), void *
 int cfs_view_flush(struct cfs_view *view);
 
 /* Follows the operator: reads the revocations again, and removes files whose content was set aside
- * (see cfs_views_mark_lost()). Then calls `changed`, with the view unlocked, for each name that may
+ * (see cfs_views_drop_lost()). Then calls `changed`, with the view unlocked, for each name that may
  * have appeared or disappeared. `changed` may be NULL. */
 typedef void cfs_change_visitor(void *context, uint64_t dir, const char *name, uint64_t node);
 int cfs_view_reload_revocations(struct cfs_view *view, cfs_change_visitor *changed, void *context);
@@ -202,18 +212,20 @@ struct cfs_view_file {
 };
 /* Finds a relative path, following no symlink. ".." is -EINVAL. Sets a message. */
 int cfs_view_resolve(struct cfs_view *view, const char *path, struct cfs_view_file *out);
-/* Visits what lies under `path` ("" for all), parents first, names sorted as bytes. With
- * `changes_only` it leaves out base entries that the view never touched, and reads no base. The
- * visitor may call the view, and answers as a cfs_entry_visitor does. */
+/* Visits a directory's entries by name, sorted as bytes, until the visitor gives an error. With
+ * `changes_only` it leaves out base entries that the view never touched, and reads no base. */
 typedef int cfs_file_visitor(void *context, const char *path, const struct cfs_view_file *file);
-int cfs_view_walk(struct cfs_view *view, const char *path, bool changes_only,
-                  cfs_file_visitor *visit, void *context);
-/* Gives a descriptor for a private, unnamed copy of a file's checked bytes. */
-int cfs_view_export(struct cfs_view *view, uint64_t node);
+int cfs_view_list(struct cfs_view *view, uint64_t dir, bool changes_only, cfs_file_visitor *visit,
+                  void *context);
 
 /* Checks the index, the shape of the tree and the signatures of the view's own files; not their
  * content. Calls `problem` with a line for each fault, and gives how many there were. */
-int cfs_view_check(struct cfs_view *view, void (*problem)(void *context, const char *message),
-                   void *context);
+int cfs_view_check(struct cfs_view *view, const struct cfs_keyring *ring,
+                   void (*problem)(void *context, const char *message), void *context);
+
+/* Makes the changes of `old` again in `new`, which is prepared and not yet loaded, and saves that.
+ * Calls `hold` for each file of the old base that the view keeps, and so needs a reference to. */
+int cfs_view_rebase(struct cfs_view *old, struct cfs_view *new,
+                    void (*hold)(const struct cfs_content *content));
 
 #endif

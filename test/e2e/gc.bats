@@ -121,8 +121,8 @@ gc_gives() {
     run -0 flock "$CARRELFS_STORE/tmp/live" carrelfs gc --json
     jq -e '.leftovers == 2 and .views == []' <<<"$output"
     [ "$(ls "$CARRELFS_STORE/tmp")" = live ]
-    for file in view status; do
-        path=$CARRELFS_STORE/views/+0123/state/$file.json
+    for file in view state/status; do
+        path=$CARRELFS_STORE/views/+0123/$file.json
         text=$(sed -E 's/("(created|saved)": *)[0-9]+/\11/' "$path")
         echo "$text" >"$path"
     done

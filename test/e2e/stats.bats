@@ -81,7 +81,7 @@ find_promtool() {
     mount_view a
     mount_view b
     carrelfs umount b
-    echo damaged >store/views/b/state/view.json
+    echo damaged >store/views/b/view.json
     refused 0 "left out: view b" carrelfs stats
     carrelfs stats --json | jq -e '.unreadable == 1 and (.views | map(.principal)) == ["a"]'
 }

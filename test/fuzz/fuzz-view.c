@@ -2,6 +2,8 @@
 #include "fuzz.h"
 
 #include "../unit/actor.h"
+#include "../unit/local-dedup.h"
+#include "carrelfs/view-admin.h"
 #include "server/view/internal.h"
 
 #include <endian.h>
@@ -11,6 +13,7 @@
 #define SEED_SIZE 256
 
 static struct cfs_store *store;
+static struct cfs_keyring ring;
 
 /* Random operations use these names. A size of 0 stands for a directory. */
 static const struct {
@@ -23,6 +26,7 @@ static void make_store(void)
     (void)umask(0);
     FUZZ_OK(cfs_remove_tree(AT_FDCWD, "store"));
     FUZZ_OK(cfs_store_open("store", false, &store));
+    FUZZ_OK(cfs_store_keyring(store, &ring));
     cfs_auto(cfs_builder) builder = NULL;
     FUZZ_OK(cfs_builder_new(store, &builder));
     for (size_t i = 0; i < CFS_COUNT(BASE); i++) {
@@ -56,6 +60,7 @@ static struct cfs_view *open_view(enum cfs_view_mode mode)
     struct cfs_view_options options = cfs_view_options(NULL);
     options.mode = mode;
     options.seal_delay = 0;
+    options.dedup = &local_dedup;
     struct cfs_view *view = NULL;
     FUZZ_OK(cfs_view_open(store, NAME, &options, &view));
     return view;
@@ -112,7 +117,7 @@ FUZZ_RUN(operations)
     compare(&actor, &model);
     actor_clear(&actor);
     actor_clear(&model);
-    FUZZ_OK(cfs_view_check(actor.view, fail_check, NULL));
+    FUZZ_OK(cfs_view_check(actor.view, &ring, fail_check, NULL));
     cfs_view_free(actor.view);
     return true;
 }
@@ -177,7 +182,7 @@ FUZZ_RUN(journal)
         return false;
     view->recovering = false;
     FUZZ_CHECK(end == HEADER_SIZE + size);
-    (void)cfs_view_check(view, ignore_problem, NULL);
+    (void)cfs_view_check(view, &ring, ignore_problem, NULL);
     return true;
 }
 FUZZ_TARGET(journal, 2000)

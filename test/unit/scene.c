@@ -1,6 +1,7 @@
 #include "scene.h"
 
 #include "carrelfs/upkeep.h"
+#include "local-dedup.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -86,6 +87,8 @@ struct cfs_view_options scene_options(void)
 {
     struct cfs_view_options options = cfs_view_options(NULL);
     options.seal_delay = 0;
+    options.io = &cfs_system_io;
+    options.dedup = &local_dedup;
     return options;
 }
 

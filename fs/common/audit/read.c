@@ -32,7 +32,7 @@ struct pass {
     const char *principal;
     const struct cfs_audit_reading *reading;
     struct cfs_audit_summary *summary;
-    struct cfs_keyring ring;
+    const struct cfs_keyring *ring;
     struct log_copy log;
     struct cfs_buf path;
 };
@@ -144,7 +144,7 @@ static void check_handover(struct pass *pass, const struct cfs_audit_record *rec
     struct cfs_text when = cfs_time_text(record->time);
     if (!cfs_audit_head_parse(record->text, record->text_size, pass->principal, &head, &signer))
         report(pass, "its head was found damaged or missing at %s", when.text);
-    else if (!cfs_signer_check(&signer, pass->principal, &pass->ring))
+    else if (!cfs_signer_check(&signer, pass->principal, pass->ring))
         report(pass, "until %s it was signed by a key that this store did not certify", when.text);
     else if (!matches(&pass->log, &head))
         report(pass, "the records from before %s are not those that were signed", when.text);
@@ -240,7 +240,6 @@ static int read_log(const struct cfs_store *store, struct pass *pass)
     int rc = copy_log(dirfd, pass->principal, log);
     if (rc < 0)
         return cfs_context(rc, "%s", folder);
-    CFS_TRY(cfs_store_own_keys(store, &pass->ring));
     pass->summary->dropped = log->head.dropped;
     pass->summary->dropped_until = log->head.dropped_until;
 
@@ -250,7 +249,7 @@ static int read_log(const struct cfs_store *store, struct pass *pass)
     else if (log->state == HEAD_GONE && !empty)
         report(pass, "its head is missing");
     else if (log->state == HEAD_SOUND &&
-             !cfs_signer_check(&log->signer, pass->principal, &pass->ring))
+             !cfs_signer_check(&log->signer, pass->principal, pass->ring))
         report(pass, "it is signed by a key that this store did not certify");
     for (enum cfs_audit_stream stream = 0; stream < CFS_STREAMS; stream++)
         CFS_TRY(read_stream(pass, stream));
@@ -259,27 +258,16 @@ static int read_log(const struct cfs_store *store, struct pass *pass)
     return 0;
 }
 
-int cfs_audit_read(const struct cfs_store *store, const char *principal,
-                   const struct cfs_audit_reading *reading, struct cfs_audit_summary *out)
+int cfs_audit_read_directly(const struct cfs_store *store, const char *principal,
+                            const struct cfs_keyring *ring, const struct cfs_audit_reading *reading,
+                            struct cfs_audit_summary *out)
 {
     *out = (struct cfs_audit_summary){0};
-    if (strcmp(principal, CFS_OPERATOR) != 0)
-        CFS_TRY(cfs_principal_check(principal));
-    struct pass pass = {.principal = principal, .reading = reading, .summary = out};
+    struct pass pass = {.principal = principal, .reading = reading, .summary = out, .ring = ring};
     int rc = read_log(store, &pass);
     copy_clear(&pass.log);
-    cfs_keyring_clear(&pass.ring);
     cfs_buf_clear(&pass.path);
     return rc;
-}
-
-int cfs_audit_check(const struct cfs_store *store, const char *principal,
-                    void (*problem)(void *context, const char *message), void *context)
-{
-    struct cfs_audit_reading reading = {.problem = problem, .context = context};
-    struct cfs_audit_summary summary;
-    CFS_TRY(cfs_audit_read(store, principal, &reading, &summary));
-    return (int)CFS_MIN(summary.problems, (uint64_t)INT32_MAX);
 }
 
 int cfs_audit_list(const struct cfs_store *store, struct cfs_strings *out)

@@ -1,5 +1,6 @@
 common_sources += files(
   'confine.c',
+  'launch.c',
   'program.c',
   'syscalls.c',
 )

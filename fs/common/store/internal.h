@@ -31,6 +31,7 @@ int cfs_reader_export(struct cfs_reader *reader, const struct cfs_content *conte
 /* The text of a symlink that refers into a pack. Fills in `pack` and `offset`; -EIO if it is bad.
  */
 int cfs_ref_parse(const char *text, struct cfs_content *content);
+struct cfs_name cfs_ref_text(const struct cfs_content *content);
 
 /* ---- Packs ---- */
 

@@ -10,6 +10,7 @@ common_sources += files(
   'object.c',
   'pack.c',
   'reader.c',
+  'ref.c',
   'revoked-purls.c',
   'revoked.c',
   'stream.c',

@@ -68,6 +68,17 @@ void cfs_log_also_to(int fd)
     log_copy_fd = fd;
 }
 
+void cfs_blank_controls(char *text)
+{
+    for (unsigned char *at = (unsigned char *)text; *at; at++) {
+        /* U+0080 to U+009F, as UTF-8 spells them. */
+        if (*at == 0xc2 && at[1] >= 0x80 && at[1] <= 0x9f)
+            at[0] = at[1] = '?';
+        else if (*at < ' ' || *at == 0x7f)
+            *at = '?';
+    }
+}
+
 void cfs_log(const char *format, ...)
 {
     int saved = errno;
@@ -76,9 +87,7 @@ void cfs_log(const char *format, ...)
     va_start(arguments, format);
     (void)vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    for (char *at = text; *at; at++)
-        if ((unsigned char)*at < ' ' || *at == '\x7f')
-            *at = '?';
+    cfs_blank_controls(text);
 
     struct stat file;
     bool ours = log_fd != STDERR_FILENO && fstat(log_fd, &file) == 0 && S_ISREG(file.st_mode);

@@ -132,3 +132,17 @@ int64_t cfs_monotonic(void)
 {
     return read_clock(CLOCK_MONOTONIC);
 }
+
+int cfs_path_normalise(const char *path, struct cfs_buf *out)
+{
+    cfs_buf_add(out, "", 0);
+    cfs_autofree char *copy = cfs_strdup(path);
+    char *rest = NULL;
+    for (const char *name = strtok_r(copy, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
+        if (strcmp(name, "..") == 0)
+            return -EINVAL;
+        if (strcmp(name, ".") != 0)
+            cfs_buf_printf(out, "%s%s", out->size ? "/" : "", name);
+    }
+    return 0;
+}

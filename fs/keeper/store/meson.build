@@ -1,4 +1,4 @@
-keeper_sources += files(
+keeper_shared_sources += files(
   'blobs.c',
   'pace.c',
   'refs.c',

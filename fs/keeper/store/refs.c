@@ -2,19 +2,13 @@
 #include "common/store/internal.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <pthread.h>
-#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-#define BASE64 sodium_base64_VARIANT_URLSAFE_NO_PADDING
-#define PACK_DIGITS 43
-#define TEXT_MAX 59 /* ext4 keeps this much of a symlink in its inode */
 
 /* There is one staging name. The lock on refs/ keeps other processes from it, and this keeps apart
  * the threads that work under one such lock. */
@@ -25,32 +19,6 @@ int cfs_refs_lock(int refs_fd)
     cfs_autoclose int fd = cfs_open_dir(refs_fd, ".");
     CFS_TRY(fd);
     return cfs_flock(fd, LOCK_EX) < 0 ? cfs_fail_errno("cannot lock refs") : cfs_steal_fd(&fd);
-}
-
-int cfs_ref_parse(const char *text, struct cfs_content *content)
-{
-    size_t length = strlen(text);
-    if (length < PACK_DIGITS + 2 || length > TEXT_MAX || text[PACK_DIGITS] != ':')
-        return -EIO;
-    const char *digits = text + PACK_DIGITS + 1;
-    struct cfs_digest pack;
-    uint64_t offset = strtoull(digits, NULL, 16);
-    if (digits[strspn(digits, "0123456789abcdef")] || offset > CFS_OFFSET_MAX ||
-        sodium_base642bin(pack.bytes, sizeof pack.bytes, text, PACK_DIGITS, NULL, NULL, NULL,
-                          BASE64) < 0 ||
-        cfs_digest_is_zero(&pack))
-        return -EIO;
-    content->pack = pack;
-    content->offset = offset;
-    return 0;
-}
-
-int cfs_ref_read(int refs_fd, struct cfs_content *content)
-{
-    char text[TEXT_MAX + 2] = "";
-    if (readlinkat(refs_fd, cfs_hex(&content->digest).text, text, sizeof text - 1) < 0)
-        return cfs_errno();
-    return cfs_ref_parse(text, content);
 }
 
 int cfs_refs_link(int from_fd, const char *from, int refs_fd, const char *name)
@@ -93,10 +61,8 @@ static int hold_pack(const struct cfs_store *store, int refs_fd, const struct cf
 int cfs_refs_point(const struct cfs_store *store, int refs_fd, const struct cfs_content *content)
 {
     CFS_TRY(hold_pack(store, refs_fd, &content->pack));
-    char text[TEXT_MAX + 1];
-    sodium_bin2base64(text, sizeof text, content->pack.bytes, sizeof content->pack.bytes, BASE64);
-    (void)snprintf(text + PACK_DIGITS, sizeof text - PACK_DIGITS, ":%" PRIx64,
-                   content->offset % (2 * CFS_OFFSET_MAX));
+    struct cfs_name target = cfs_ref_text(content);
+    const char *text = target.text;
     struct cfs_hex name = cfs_hex(&content->digest);
     if (symlinkat(text, refs_fd, name.text) == 0)
         return 0;

@@ -1,4 +1,6 @@
 operator_sources += files(
+  'control.c',
   'mount.c',
+  'processes.c',
   'unmount.c',
 )

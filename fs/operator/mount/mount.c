@@ -1,7 +1,7 @@
 /* Starting a keeper. */
-#include "keeper/internal.h"
+#include "carrelfs/launch.h"
+#include "keeper/shared/shared.h"
 
-#include <sys/prctl.h>
 #include <sys/wait.h>
 
 #define RETRY_US 10000
@@ -51,42 +51,22 @@ static int lock_view(const struct cfs_store *store, const char *name)
     }
 }
 
-static _Noreturn void become_keeper(const struct cfs_store *store,
-                                    const struct cfs_mount_options *options, const char *path,
-                                    int lock, int report, pid_t caller)
-{
-    /* A signal is kept for the keeper to read, even if it comes at once. */
-    sigset_t all;
-    (void)sigfillset(&all);
-    (void)sigprocmask(SIG_SETMASK, &all, NULL);
-    (void)setsid();
-    if (options->attached) {
-        if (prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || getppid() != caller)
-            _exit(EXIT_FAILURE);
-    } else if (fork() != 0) {
-        _exit(EXIT_SUCCESS);
-    }
-    _exit(keeper_main(store, options, path, lock, report));
-}
-
 static int start_keeper(const struct cfs_store *store, const struct cfs_mount_options *options,
                         const char *path, pid_t *keeper)
 {
     cfs_autoclose int lock = lock_view(store, options->name);
     if (lock < 0)
         return lock;
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return cfs_fail_errno("cannot start the keeper");
-    cfs_autoclose int from_keeper = ends[0];
-    cfs_autoclose int to_caller = ends[1];
-    pid_t caller = getpid();
-    pid_t child = fork();
-    if (child < 0)
-        return cfs_fail_errno("cannot start the keeper");
-    if (child == 0)
-        become_keeper(store, options, path, lock, to_caller, caller);
-    cfs_closep(&to_caller);
+    cfs_autoclose int program = cfs_program_open(CFS_KEEPER_PROGRAM);
+    CFS_TRY(program);
+    cfs_autofree struct cfs_launch *launch = cfs_launch_new(store, options->name, &options->view);
+    (void)snprintf(launch->dir, sizeof launch->dir, "%s", path);
+    launch->caller = getpid();
+    launch->attached = options->attached;
+    launch->log_to_stderr = options->log_to_stderr;
+    cfs_autoclose int from_keeper = -1;
+    pid_t child = cfs_launch_start(program, CFS_KEEPER_PROGRAM, launch, &lock, 1, &from_keeper);
+    CFS_TRY(child);
     cfs_closep(&lock);
 
     struct keeper_report report;
@@ -109,7 +89,7 @@ int cfs_mount(const struct cfs_store *store, const struct cfs_mount_options *opt
                         options->dir);
     if (is_within(point.path, store->path) || is_within(store->path, point.path)) {
         /* The operator's own commands mount in scratch folders. */
-        cfs_autofree char *scratch = cfs_format("%s/tmp/", store->path);
+        cfs_autofree char *scratch = cfs_format("%s/" CFS_DIR_TMP "/", store->path);
         if (!cfs_has_prefix(point.path, scratch))
             return cfs_fail(-EINVAL,
                             "the mount point %s and the store %s must not contain each other",

@@ -1,14 +1,14 @@
 /* Making a base of an approved promotion. Only what the manifest shows comes from the agent: every
  * other field of an entry is a constant, the time of the promotion, or follows from the path. */
 #include "carrelfs/audit.h"
-#include "carrelfs/view.h"
+#include "carrelfs/snapshot.h"
 #include "operator/promote/review.h"
 #include "operator/trace/history.h"
 
 static int add_file(const struct cfs_promotion *promotion, struct cfs_builder *builder,
                     const struct cfs_promote_file *file, int64_t time)
 {
-    cfs_autoclose int fd = cfs_view_export(promotion->view, file->node);
+    cfs_autoclose int fd = cfs_snapshot_export(promotion->view, file->node);
     CFS_TRY(fd);
     struct stat copy;
     if (fstat(fd, &copy) < 0)

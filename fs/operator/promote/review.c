@@ -2,6 +2,7 @@
 #include "operator/promote/review.h"
 #include "carrelfs/audit.h"
 #include "carrelfs/keeper.h"
+#include "carrelfs/snapshot.h"
 #include "operator/trace/history.h"
 
 #include <stdlib.h>
@@ -27,9 +28,9 @@ static bool has_control(const char *path)
 }
 
 /* For a file that is not sealed, as after a crash. */
-static int hash_file(struct cfs_view *view, struct cfs_promote_file *file)
+static int hash_file(struct cfs_snapshot *view, struct cfs_promote_file *file)
 {
-    cfs_autoclose int fd = cfs_view_export(view, file->node);
+    cfs_autoclose int fd = cfs_snapshot_export(view, file->node);
     CFS_TRY(fd);
     cfs_autofree uint8_t *piece = cfs_alloc(HASH_STEP);
     struct cfs_hasher hasher;
@@ -95,16 +96,7 @@ static int normalise(const char *typed, struct cfs_buf *out)
 {
     if (typed[0] == '/' || typed[0] == '\0')
         return refuse(typed, "give a path relative to the root of the view");
-    cfs_buf_add(out, "", 0);
-    cfs_autofree char *copy = cfs_strdup(typed);
-    char *rest = NULL;
-    for (const char *name = strtok_r(copy, "/", &rest); name; name = strtok_r(NULL, "/", &rest)) {
-        if (strcmp(name, "..") == 0)
-            return refuse(typed, "give the path without \"..\"");
-        if (strcmp(name, ".") != 0)
-            cfs_buf_printf(out, "%s%s", out->size ? "/" : "", name);
-    }
-    return 0;
+    return cfs_path_normalise(typed, out) < 0 ? refuse(typed, "give the path without \"..\"") : 0;
 }
 
 static int add_typed(struct cfs_promotion *promotion, const char *typed)
@@ -113,11 +105,11 @@ static int add_typed(struct cfs_promotion *promotion, const char *typed)
     CFS_TRY(normalise(typed, &normal));
     const char *path = (const char *)normal.data;
     struct cfs_view_file found;
-    CFS_TRY(cfs_view_resolve(promotion->view, path, &found));
+    CFS_TRY(cfs_snapshot_resolve(promotion->view, path, &found));
     if (!S_ISDIR(found.attributes.st_mode))
         return add_file(promotion, path, &found);
     size_t before = promotion->count;
-    CFS_TRY(cfs_view_walk(promotion->view, path, true, add_from_folder, promotion));
+    CFS_TRY(cfs_snapshot_walk(promotion->view, path, true, add_from_folder, promotion));
     return promotion->count > before ? 0
                                      : refuse(typed, "the view has written no file there that a "
                                                      "base may hold");
@@ -262,7 +254,7 @@ int cfs_promotion_review(const struct cfs_store *store, const struct cfs_profile
     cfs_auto(cfs_promotion) promotion = cfs_alloc(sizeof *promotion);
     *promotion = (struct cfs_promotion){store, profiles, principal};
     CFS_TRY(cfs_mount_flush(store, principal));
-    CFS_TRY(cfs_view_snapshot(store, principal, &promotion->view));
+    CFS_TRY(cfs_snapshot_open(store, principal, &promotion->view));
     for (size_t i = 0; i < count; i++)
         CFS_TRY(add_typed(promotion, paths[i]));
     write_manifest(promotion);
@@ -284,6 +276,6 @@ void cfs_promotion_free(struct cfs_promotion *promotion)
         free(promotion->files[i].path);
     free(promotion->files);
     cfs_buf_clear(&promotion->manifest);
-    cfs_view_autop(&promotion->view);
+    cfs_snapshot_autop(&promotion->view);
     free(promotion);
 }

@@ -1,6 +1,6 @@
 #include "operator/suggest/census.h"
 
-#include "carrelfs/view.h"
+#include "carrelfs/snapshot.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -97,7 +97,7 @@ int cfs_census_add_base(struct cfs_census *census)
 
 struct view_walk {
     struct cfs_census *census;
-    struct cfs_view *view;
+    struct cfs_snapshot *view;
     uint64_t packages, index_bytes;
 };
 
@@ -130,7 +130,7 @@ static void on_view_index(void *context, const struct cfs_index_entry *entry)
 {
     struct view_walk *walk = context;
     struct cfs_view_file content;
-    if (!entry->purl || cfs_view_resolve(walk->view, entry->path, &content) < 0 ||
+    if (!entry->purl || cfs_snapshot_resolve(walk->view, entry->path, &content) < 0 ||
         !is_own_file(&content))
         return;
     uint64_t *bytes = bytes_held(walk, entry->purl);
@@ -153,7 +153,7 @@ static int on_view_file(void *context, const char *path, const struct cfs_view_f
         cfs_autofree char *data = cfs_alloc(size);
         walk->index_bytes += size;
         /* In a mounted view the file may have changed since the snapshot. */
-        ssize_t count = cfs_view_read(walk->view, file->attributes.st_ino, 0, size, data);
+        ssize_t count = cfs_snapshot_read(walk->view, file->attributes.st_ino, 0, size, data);
         if (count > 0)
             cfs_profiles_read_index(profiles, path, data, (size_t)count, on_view_index, walk);
         return 0;
@@ -167,8 +167,8 @@ static int on_view_file(void *context, const char *path, const struct cfs_view_f
 
 int cfs_census_add_view(struct cfs_census *census, const char *name)
 {
-    cfs_auto(cfs_view) view = NULL;
-    CFS_TRY(cfs_view_snapshot(census->store, name, &view));
+    cfs_auto(cfs_snapshot) view = NULL;
+    CFS_TRY(cfs_snapshot_open(census->store, name, &view));
     census->views++;
-    return cfs_view_walk(view, "", true, on_view_file, &(struct view_walk){census, view});
+    return cfs_snapshot_walk(view, "", true, on_view_file, &(struct view_walk){census, view});
 }

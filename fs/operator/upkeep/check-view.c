@@ -1,4 +1,5 @@
 /* Checking a view: its records, and that each of its stored files can be read. */
+#include "carrelfs/snapshot.h"
 #include "operator/upkeep/internal.h"
 
 #include <stdio.h>
@@ -74,11 +75,11 @@ static int check_snapshot(struct view_check *check)
     cfs_autoclose int lock = check->confirming ? cfs_refs_lock(check->refs_fd) : -1;
     if (check->confirming)
         CFS_TRY(lock);
-    cfs_auto(cfs_view) view = NULL;
-    CFS_TRY(cfs_view_snapshot(store, check->name, &view));
+    cfs_auto(cfs_snapshot) view = NULL;
+    CFS_TRY(cfs_snapshot_open(store, check->name, &view));
     if (!check->confirming)
-        CFS_TRY(cfs_view_check(view, view_problem, check));
-    return cfs_view_walk(view, "", true, check_file, check);
+        CFS_TRY(cfs_snapshot_check(view, view_problem, check));
+    return cfs_snapshot_walk(view, "", true, check_file, check);
 }
 
 int fsck_check_view(struct fsck *fsck, const char *name)

@@ -103,19 +103,6 @@ static int mend_ref(struct fsck *fsck, const struct fsck_ref *ref)
     return 1;
 }
 
-/* Opening a view is what removes them; a mounted one does so when it is refreshed. */
-static int drop_lost_files(const struct cfs_store *store, const char *name)
-{
-    CFS_TRY(cfs_views_mark_lost(store, name));
-    cfs_autoclose int lock = cfs_views_lock(store, name, false);
-    if (lock < 0)
-        return lock == -EBUSY ? 0 : lock;
-    struct cfs_view_options options = cfs_view_options(NULL);
-    options.audit_size = INT64_MAX; /* a smaller limit than its mounts have could drop records */
-    cfs_auto(cfs_view) view = NULL;
-    return cfs_view_open(store, name, &options, &view);
-}
-
 static int mend_refs(struct fsck *fsck)
 {
     cfs_autostrings struct cfs_strings losers = {0};
@@ -129,7 +116,7 @@ static int mend_refs(struct fsck *fsck)
             cfs_strings_add(&losers, ref->view);
     }
     for (size_t i = 0; i < losers.count; i++)
-        CFS_TRY(drop_lost_files(fsck->store, losers.items[i]));
+        CFS_TRY(cfs_views_drop_lost(fsck->store, losers.items[i]));
     return 0;
 }
 

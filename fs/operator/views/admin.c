@@ -1,56 +1,43 @@
-/* Making, locking, listing and removing views. A folder is made and taken apart under tmp/, so
+/* Making, listing and removing views. A folder is made and taken apart under tmp/, so
  * that views/ only ever holds whole ones. */
-#include "server/view/internal.h"
+#include "internal.h"
 
-#include <stdio.h>
+#include "carrelfs/audit.h"
 
-#define SCRATCH_PREFIX "+"
 #define STAGED "view"
-/* Bytes of the lock file. */
-enum { LOCK_IN_USE, LOCK_MOUNTED };
 
-struct cfs_text cfs_views_scratch_name(void)
+struct cfs_view_options cfs_view_options(const struct cfs_config *config)
 {
-    return cfs_random_name(SCRATCH_PREFIX);
-}
-
-bool cfs_views_is_scratch(const char *name)
-{
-    return cfs_has_prefix(name, SCRATCH_PREFIX) && name[1] &&
-           !name[1 + strspn(name + 1, "0123456789abcdef")];
-}
-
-static int check_name(const char *name)
-{
-    return cfs_views_is_scratch(name) ? 0 : cfs_principal_check(name);
+    struct cfs_config defaults;
+    if (!config) {
+        cfs_config_defaults(&defaults);
+        config = &defaults;
+    }
+    return (struct cfs_view_options){
+        .mode = CFS_VIEW_WRITE,
+        .uid = geteuid(),
+        .gid = getegid(),
+        .limits = {config->quota, config->max_files, config->max_file_size},
+        .seal_delay = (int64_t)config->seal_delay_ms * CFS_MILLISECOND,
+        .audit_size = config->audit_size,
+    };
 }
 
 int cfs_views_list(const struct cfs_store *store, bool scratch, struct cfs_strings *out)
 {
     cfs_autostrings struct cfs_strings names = {0};
-    CFS_TRY(cfs_list_dir(store->fd, "views", &names));
+    CFS_TRY(cfs_list_dir(store->fd, CFS_DIR_VIEWS, &names));
     for (size_t i = 0; i < names.count; i++)
-        if (check_name(names.items[i]) == 0 && (scratch || !cfs_views_is_scratch(names.items[i])))
+        if (cfs_views_check_name(names.items[i]) == 0 &&
+            (scratch || !cfs_views_is_scratch(names.items[i])))
             cfs_strings_add(out, names.items[i]);
     return 0;
-}
-
-int cfs_views_folder(const struct cfs_store *store, const char *name)
-{
-    CFS_TRY(check_name(name));
-    cfs_autofree char *path = cfs_format("views/%s", name);
-    int fd = cfs_open_dir(store->fd, path);
-    if (fd == -ENOENT)
-        return cfs_fail(fd,
-                        "there is no view of %s in %s; 'carrelfs view list' shows those there are",
-                        name, store->path);
-    return fd;
 }
 
 static int install_view(const struct cfs_store *store, const char *name,
                         const struct cfs_tmpdir *scratch, unsigned flags)
 {
-    cfs_autoclose int views = cfs_open_dir(store->fd, "views");
+    cfs_autoclose int views = cfs_open_dir(store->fd, CFS_DIR_VIEWS);
     if (views < 0)
         return views;
     if (renameat2(scratch->fd, STAGED, views, name, flags) < 0 || fsync(views) < 0)
@@ -73,7 +60,8 @@ static int stage_view(const struct cfs_store *store, const char *name,
     cfs_autoclose int folder = cfs_make_dir((*scratch)->fd, STAGED);
     if (folder < 0)
         return folder;
-    return view_folder_fill(store, folder, name, base);
+    CFS_TRY(cfs_view_base_name_save(folder, store->base_name));
+    return views_folder_fill(store, folder, name, base);
 }
 
 static int create_view(const struct cfs_store *store, const char *name,
@@ -88,19 +76,6 @@ static int create_view(const struct cfs_store *store, const char *name,
     return rc == -EEXIST ? 0 : rc;
 }
 
-static int load_identity(int folder, struct identity *out, struct cfs_view_info *info)
-{
-    cfs_autoclose int state = cfs_open_dir(folder, STATE_DIR);
-    if (state < 0)
-        return state;
-    if (info) {
-        struct stat anchor;
-        info->last_used = view_status_load(state, &info->status);
-        info->logged = fstatat(state, CFS_AUDIT_ANCHOR, &anchor, 0) == 0;
-    }
-    return view_identity_load(state, out);
-}
-
 int cfs_views_ensure(const struct cfs_store *store, const char *name, const struct cfs_digest *base)
 {
     cfs_autoclose int folder = cfs_views_folder(store, name);
@@ -108,10 +83,18 @@ int cfs_views_ensure(const struct cfs_store *store, const char *name, const stru
         CFS_TRY(create_view(store, name, base));
         folder = cfs_views_folder(store, name);
     }
-    if (folder < 0 || !base)
-        return CFS_MIN(folder, 0);
-    struct identity identity;
-    CFS_TRY(load_identity(folder, &identity, NULL));
+    CFS_TRY(folder);
+    struct cfs_base_name own;
+    CFS_TRY(cfs_view_base_name(store, name, &own));
+    if (strcmp(own.text, store->base_name) != 0)
+        return cfs_fail(-EEXIST,
+                        "the view of %s belongs to the base name '%s', not '%s'; 'carrelfs view "
+                        "reset %s --base %s' moves it",
+                        name, own.text, store->base_name, name, store->base_name);
+    if (!base)
+        return 0;
+    struct cfs_view_identity identity;
+    CFS_TRY(cfs_view_identity_load(folder, &identity));
     if (cfs_digest_equal(base, &identity.base))
         return 0;
     return cfs_fail(-EEXIST,
@@ -121,74 +104,27 @@ int cfs_views_ensure(const struct cfs_store *store, const char *name, const stru
                     cfs_digest_is_zero(&identity.base) ? "none" : cfs_hex(&identity.base).text);
 }
 
-static int lock_byte(int fd, int command, short type, off_t byte)
-{
-    struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-    if (fcntl(fd, command, &lock) < 0)
-        return cfs_errno();
-    return command == F_OFD_GETLK && lock.l_type != F_UNLCK;
-}
-
-static bool is_mounted(int lock_fd)
-{
-    return lock_byte(lock_fd, F_OFD_GETLK, F_WRLCK, LOCK_MOUNTED) > 0;
-}
-
-/* Gives 1 if it has the lock, and 0 to try again. */
-static int try_lock(const struct cfs_store *store, const char *name, int fd)
-{
-    int rc = lock_byte(fd, F_OFD_SETLK, F_WRLCK, LOCK_IN_USE);
-    if (rc == -EAGAIN || rc == -EACCES) {
-        if (is_mounted(fd))
-            return cfs_fail(-EBUSY,
-                            "the view of %s is mounted; 'carrelfs view show %s' says where, "
-                            "and 'carrelfs umount' unmounts it",
-                            name, name);
-        (void)usleep(10 * 1000);
-        return 0;
-    }
-    if (rc < 0)
-        return cfs_fail(rc, "cannot lock the view of %s: %s", name, strerror(-rc));
-    /* It may have been removed or reset since the file was opened. */
-    cfs_autofree char *path = cfs_format("views/%s/" LOCK_FILE, name);
-    struct stat locked;
-    struct stat present;
-    return fstat(fd, &locked) == 0 && fstatat(store->fd, path, &present, 0) == 0 &&
-           locked.st_ino == present.st_ino;
-}
-
-int cfs_views_lock(const struct cfs_store *store, const char *name, bool mounting)
-{
-    for (;;) {
-        cfs_autoclose int folder = cfs_views_folder(store, name);
-        if (folder < 0)
-            return folder;
-        cfs_autoclose int fd = openat(folder, LOCK_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-        if (fd < 0)
-            return cfs_fail_errno("cannot lock the view of %s", name);
-        int rc = try_lock(store, name, fd);
-        CFS_TRY(rc);
-        if (rc == 0)
-            continue;
-        if (mounting && lock_byte(fd, F_OFD_SETLK, F_WRLCK, LOCK_MOUNTED) < 0)
-            return cfs_fail_errno("cannot lock the view of %s", name);
-        return cfs_steal_fd(&fd);
-    }
-}
-
 int cfs_views_info(const struct cfs_store *store, const char *name, struct cfs_view_info *out)
 {
     cfs_autoclose int folder = cfs_views_folder(store, name);
     if (folder < 0)
         return folder;
-    struct identity identity;
-    int rc = load_identity(folder, &identity, out);
+    struct cfs_view_identity identity;
+    int rc = cfs_view_identity_load(folder, &identity);
     if (rc < 0)
         return cfs_context(rc, "the view of %s", name);
-    cfs_autoclose int lock = openat(folder, LOCK_FILE, O_RDWR | O_CLOEXEC);
-    out->base = identity.base;
-    out->created = identity.created;
-    out->mounted = lock >= 0 && is_mounted(lock);
+    *out = (struct cfs_view_info){.base = identity.base, .created = identity.created};
+    CFS_TRY(cfs_view_base_name(store, name, &out->base_name));
+    /* A rebase that was cut short may have removed the old state, and not yet renamed the new. */
+    cfs_autoclose int state =
+        cfs_view_rebase_is_pending(folder) ? cfs_open_dir(folder, CFS_VIEW_NEXT_STATE) : -ENOENT;
+    if (state == -ENOENT)
+        state = cfs_open_dir(folder, CFS_VIEW_STATE);
+    if (state < 0 && state != -ENOENT)
+        return cfs_context(state, "the view of %s", name);
+    out->last_used = cfs_view_status_load(state, &out->status);
+    out->logged = faccessat(state, CFS_AUDIT_ANCHOR, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+    views_read_locks(folder, out);
     out->last_used = out->mounted ? cfs_now() : CFS_MAX(out->last_used, out->created);
     return 0;
 }
@@ -229,12 +165,12 @@ int cfs_views_remove(const struct cfs_store *store, const char *name)
     if (lock < 0)
         return lock;
     cfs_auto(cfs_tmpdir) scratch = NULL;
-    cfs_autoclose int views = cfs_open_dir(store->fd, "views");
+    cfs_autoclose int views = cfs_open_dir(store->fd, CFS_DIR_VIEWS);
     CFS_TRY(views);
     CFS_TRY(cfs_tmpdir_take(store, views, name, &scratch));
     if (fsync(views) < 0)
         return cfs_fail_errno("cannot remove the view of %s", name);
-    release_refs(store, scratch->fd, "refs");
+    release_refs(store, scratch->fd, CFS_VIEW_REFS);
     return 0;
 }
 
@@ -250,14 +186,6 @@ int cfs_views_reset(const struct cfs_store *store, const char *name)
     CFS_TRY(stage_view(store, name, NULL, &scratch));
     CFS_TRY(install_view(store, name, scratch, RENAME_EXCHANGE));
     cfs_closep(&bases);
-    release_refs(store, scratch->fd, STAGED "/refs");
+    release_refs(store, scratch->fd, STAGED "/" CFS_VIEW_REFS);
     return 0;
-}
-
-int cfs_views_mark_lost(const struct cfs_store *store, const char *name)
-{
-    cfs_autoclose int folder = cfs_views_folder(store, name);
-    if (folder < 0)
-        return folder;
-    return cfs_replace_file(folder, STATE_DIR "/" LOST_FILE, "", 0);
 }

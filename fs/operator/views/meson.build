@@ -1,3 +1,9 @@
 operator_sources += files(
   'admin.c',
+  'create.c',
+  'lock.c',
+  'read-log.c',
+  'rebase.c',
+  'snapshot.c',
+  'worker.c',
 )

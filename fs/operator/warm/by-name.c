@@ -102,15 +102,15 @@ static int choose_tools(const struct cfs_session *session, struct cfs_strings *o
                 return cfs_fail(-EINVAL, "no profile called %s can fetch by name", named->items[i]);
         return 0;
     }
-    cfs_auto(cfs_view) view = NULL;
-    CFS_TRY(cfs_view_snapshot(session->store, session->view.text, &view));
+    cfs_auto(cfs_snapshot) view = NULL;
+    CFS_TRY(cfs_snapshot_open(session->store, session->view.text, &view));
     cfs_autostrings struct cfs_strings types = {0};
     for (int pass = 0; pass < 2; pass++) {
         for (size_t i = 0; i < profiles->count; i++) {
             const struct cfs_profile *profile = &profiles->items[i];
             struct cfs_view_file folder;
             if (can_fetch(profile) &&
-                (pass == 0 ? cfs_view_resolve(view, profile->folder, &folder) == 0
+                (pass == 0 ? cfs_snapshot_resolve(view, profile->folder, &folder) == 0
                            : !cfs_strings_has(&types, profile->purl_type))) {
                 cfs_strings_add(out, profile->name);
                 cfs_strings_add(&types, profile->purl_type);

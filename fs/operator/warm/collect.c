@@ -12,7 +12,7 @@
 
 struct collector {
     const struct cfs_session *session;
-    struct cfs_view *view;
+    struct cfs_snapshot *view;
     struct cfs_builder *builder;
     struct cfs_reader *reader;
     struct cfs_tree *parent;
@@ -30,7 +30,7 @@ static ssize_t read_piece(struct collector *c, const char *path, const struct cf
 {
     size_t size = CFS_MIN(PIECE, (uint64_t)file->attributes.st_size - offset);
     ssize_t count =
-        size ? cfs_view_read(c->view, file->attributes.st_ino, offset, size, c->piece) : 0;
+        size ? cfs_snapshot_read(c->view, file->attributes.st_ino, offset, size, c->piece) : 0;
     if (count < 0)
         return cfs_fail(count, "cannot read %s from the scratch view: %s", path,
                         strerror((int)-count));
@@ -105,7 +105,7 @@ static int survey(void *context, const char *path, const struct cfs_view_file *f
         return 0;
     char target[CFS_TARGET_MAX + 1] = "";
     if (S_ISLNK(mode))
-        CFS_TRY(cfs_view_readlink(c->view, file->attributes.st_ino, target));
+        CFS_TRY(cfs_snapshot_readlink(c->view, file->attributes.st_ino, target));
     if (cfs_secrets_within(&c->session->secrets, path, strlen(path)) ||
         cfs_secrets_within(&c->session->secrets, target, strlen(target))) {
         cfs_strings_add(&c->dropped, path);
@@ -174,7 +174,7 @@ static int add_file(struct collector *c, const struct cfs_view_file *file,
     if (size <= PIECE) {
         CFS_TRY(read_piece(c, addition->path, file, 0));
     } else {
-        fd = cfs_view_export(c->view, file->attributes.st_ino);
+        fd = cfs_snapshot_export(c->view, file->attributes.st_ino);
         CFS_TRY(fd);
     }
     addition->source =
@@ -220,7 +220,7 @@ static int add(void *context, const char *path, const struct cfs_view_file *file
     if (!S_ISLNK(attributes->st_mode))
         return 0;
     char target[CFS_TARGET_MAX + 1];
-    CFS_TRY(cfs_view_readlink(c->view, attributes->st_ino, target));
+    CFS_TRY(cfs_snapshot_readlink(c->view, attributes->st_ino, target));
     cfs_autofree char *portable = portable_target(path, target);
     addition.target = portable;
     c->changes++;
@@ -233,18 +233,18 @@ static int collect(struct collector *c)
     /* So that gc does not take the view for abandoned. */
     cfs_autoclose int lock = cfs_views_lock(store, c->session->view.text, false);
     CFS_TRY(lock);
-    CFS_TRY(cfs_view_snapshot(store, c->session->view.text, &c->view));
+    CFS_TRY(cfs_snapshot_open(store, c->session->view.text, &c->view));
     CFS_TRY(cfs_builder_new(store, &c->builder));
     CFS_TRY(cfs_check_not_overtaken(c->session, c->view, cfs_builder_parent(c->builder)));
     CFS_TRY(cfs_reader_new(store, -1, &c->reader));
     c->parent = cfs_tree_new(cfs_builder_parent(c->builder), c->reader);
     CFS_TRY(cfs_base_current(store, &c->result->base));
     CFS_TRY(cfs_revoked_load(store, &c->result->base, &c->revoked));
-    CFS_TRY(cfs_view_walk(c->view, "", true, survey, c));
+    CFS_TRY(cfs_snapshot_walk(c->view, "", true, survey, c));
     drop_packages(c, &c->revoked_paths, false, "revoked");
     drop_packages(c, &c->secret_paths, true, "holds a credential");
     cfs_strings_sort(&c->dropped);
-    CFS_TRY(cfs_view_walk(c->view, "", true, add, c));
+    CFS_TRY(cfs_snapshot_walk(c->view, "", true, add, c));
     c->result->changed = c->changes > 0;
     return c->changes ? cfs_builder_commit(c->builder, &c->result->base) : 0;
 }
@@ -262,7 +262,7 @@ int cfs_collect(const struct cfs_session *session, struct cfs_warm_result *out)
     cfs_tree_autop(&c.parent);
     cfs_reader_autop(&c.reader);
     cfs_builder_autop(&c.builder);
-    cfs_view_autop(&c.view);
+    cfs_snapshot_autop(&c.view);
     cfs_packages_free(c.packages);
     cfs_strings_clear(&c.revoked_paths);
     cfs_strings_clear(&c.secret_paths);

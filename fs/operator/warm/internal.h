@@ -4,6 +4,7 @@
 
 #include "carrelfs/recipe.h"
 #include "carrelfs/sandbox.h"
+#include "carrelfs/snapshot.h"
 #include "carrelfs/warm.h"
 
 /* ---- operator.c: what a tool is given of the operator's own set-up. ---- */
@@ -83,7 +84,7 @@ int cfs_collect(const struct cfs_session *session, struct cfs_warm_result *out);
 
 /* -ESTALE unless the changes in the session's `view` can be added to `current` with nothing lost,
  * whichever base the view is on. */
-int cfs_check_not_overtaken(const struct cfs_session *session, struct cfs_view *view,
+int cfs_check_not_overtaken(const struct cfs_session *session, struct cfs_snapshot *view,
                             const struct cfs_base *current);
 typedef int cfs_warm_attempt(const struct cfs_store *store, const struct cfs_config *config,
                              const struct cfs_strings *wanted,

@@ -17,7 +17,7 @@ static int check_difference(void *view, const char *path, const struct cfs_entry
                             const struct cfs_entry *after)
 {
     struct cfs_view_file file;
-    int rc = cfs_view_resolve(view, path, &file);
+    int rc = cfs_snapshot_resolve(view, path, &file);
     if (!before && rc == -ENOENT)
         return 0;
     if (rc == 0 && after && is_same(&file, after))
@@ -26,7 +26,7 @@ static int check_difference(void *view, const char *path, const struct cfs_entry
                              "of the warm was kept: warm again");
 }
 
-int cfs_check_not_overtaken(const struct cfs_session *session, struct cfs_view *view,
+int cfs_check_not_overtaken(const struct cfs_session *session, struct cfs_snapshot *view,
                             const struct cfs_base *current)
 {
     struct cfs_view_info info;

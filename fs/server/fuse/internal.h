@@ -35,8 +35,7 @@ int server_session_start(struct server *server);
 /* Answers requests until the mount ends or `stopping` is set and a signal comes. */
 int server_session_run(struct server *server);
 
-/* link.c */
-struct cfs_dedup server_keeper_rpc(const int *keeper_fd);
+/* keeper-rpc.c */
 int server_keeper_rpc_say(int keeper_fd, enum cfs_keeper_rpc_kind kind);
 
 /* notify.c: cfs_view_reload_revocations(), and the kernel's caches with it. */

@@ -74,8 +74,10 @@ static int offer_some(int socket, const struct cfs_offer *offers, size_t count, 
     return receive_results(socket, results, count);
 }
 
-static void adopt(void *context, struct cfs_offer *offers, size_t count)
+static void adopt(void *context, const struct cfs_store *store, int refs_fd,
+                  struct cfs_offer *offers, size_t count)
 {
+    (void)store, (void)refs_fd;
     for (size_t done = 0; done < count; done += CFS_KEEPER_RPC_ITEMS) {
         size_t some = CFS_MIN(count - done, CFS_KEEPER_RPC_ITEMS);
         int32_t results[CFS_KEEPER_RPC_ITEMS] = {0};
@@ -85,8 +87,10 @@ static void adopt(void *context, struct cfs_offer *offers, size_t count)
     }
 }
 
-static int release(void *context, const struct cfs_digest *digests, size_t count)
+static int release(void *context, const struct cfs_store *store, int refs_fd,
+                   const struct cfs_digest *digests, size_t count)
 {
+    (void)store, (void)refs_fd;
     int socket = *(const int *)context;
     cfs_autofree struct cfs_keeper_rpc_message *message = cfs_alloc(sizeof *message);
     message->kind = CFS_KEEPER_RPC_RELEASE;
@@ -103,7 +107,7 @@ static int release(void *context, const struct cfs_digest *digests, size_t count
     return 0;
 }
 
-struct cfs_dedup server_keeper_rpc(const int *keeper_fd)
+struct cfs_dedup cfs_keeper_rpc(const int *keeper_fd)
 {
     return (struct cfs_dedup){adopt, release, (void *)keeper_fd};
 }

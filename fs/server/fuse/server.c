@@ -1,10 +1,11 @@
-/* The server's life: one thread answers the kernel, one tends the view, and the first waits for the
- * operator and for the end. */
+/* The server's life: one thread answers the kernel, one does the background work, and the first
+ * waits for the operator and for the end. */
 #include "internal.h"
 
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -16,7 +17,7 @@ struct life {
     struct server server;
     int wake_fd, ended_fd, signal_fd;
     pthread_t requests, background;
-    int result;
+    atomic_int result; /* of the request loop */
 };
 
 static void wake(void *context)
@@ -24,7 +25,7 @@ static void wake(void *context)
     (void)eventfd_write(((struct life *)context)->wake_fd, 1);
 }
 
-static void *tend(void *context)
+static void *work_in_background(void *context)
 {
     struct life *life = context;
     while (!atomic_load(&life->server.stopping)) {
@@ -53,9 +54,9 @@ static void interrupted(int signal)
     (void)signal;
 }
 
-static int start(struct life *life)
+/* A confined process cannot make a signalfd. */
+static int take_signals(struct life *life)
 {
-    const struct cfs_server_setup *setup = life->server.setup;
     sigset_t signals;
     (void)sigemptyset(&signals);
     (void)sigaddset(&signals, SIGTERM);
@@ -66,13 +67,17 @@ static int start(struct life *life)
     if (life->signal_fd < 0 || life->wake_fd < 0 || life->ended_fd < 0 ||
         sigaction(INTERRUPT, &(struct sigaction){.sa_handler = interrupted}, NULL) < 0)
         return cfs_fail_errno("cannot start the server");
-    CFS_TRY(cfs_confine(setup->store, setup->name));
+    return 0;
+}
+
+static int start(struct life *life)
+{
     CFS_TRY(server_session_start(&life->server));
     cfs_view_on_wake(life->server.view, wake, life);
     if ((errno = pthread_create(&life->requests, NULL, serve, life)) ||
-        (errno = pthread_create(&life->background, NULL, tend, life)))
+        (errno = pthread_create(&life->background, NULL, work_in_background, life)))
         return cfs_fail_errno("cannot start the server's threads");
-    return server_keeper_rpc_say(setup->keeper_fd, CFS_KEEPER_RPC_READY);
+    return server_keeper_rpc_say(life->server.setup->keeper_fd, CFS_KEEPER_RPC_READY);
 }
 
 static void wait_for_end(struct life *life)
@@ -87,7 +92,8 @@ static void wait_for_end(struct life *life)
 
 static void stop(struct life *life)
 {
-    /* First the operators, whose word to the kernel may be waiting for a request to be answered. */
+    /* Operators' commands are let finish first: one that is telling the kernel to drop a name may
+     * be waiting for a request to be answered. */
     (void)pthread_rwlock_wrlock(&life->server.open);
     atomic_store(&life->server.stopping, true);
     for (struct pollfd ended = {life->ended_fd, POLLIN}; !ended.revents;) {
@@ -107,16 +113,19 @@ int cfs_server_run(const struct cfs_server_setup *setup)
     life.server.setup = setup;
     /* Each further arena would keep memory of its own while the view is idle. */
     (void)mallopt(M_ARENA_MAX, 1);
-    struct cfs_dedup dedup = server_keeper_rpc(&setup->keeper_fd);
+    static struct cfs_dedup dedup;
+    dedup = cfs_keeper_rpc(&setup->keeper_fd);
     struct cfs_view_options options = setup->options;
     options.dedup = &dedup;
-    CFS_TRY(cfs_drop_capabilities());
-    CFS_TRY(cfs_view_open(setup->store, setup->name, &options, &life.server.view));
-    if (setup->fuse_fd < 0) {
-        CFS_TRY(cfs_confine(setup->store, setup->name));
-    } else {
+    CFS_TRY(take_signals(&life));
+    CFS_TRY(cfs_view_prepare(setup->store, setup->name, NULL, &options, &life.server.view));
+    CFS_TRY(cfs_confine(setup->store, setup->name));
+    CFS_TRY(cfs_view_load(life.server.view));
+    if (setup->fuse_fd >= 0) {
         CFS_TRY(start(&life));
         wait_for_end(&life);
+        if (life.result < 0)
+            return cfs_fail(life.result, "its request loop failed: %s", strerror(-life.result));
         stop(&life);
         (void)server_keeper_rpc_say(setup->keeper_fd, CFS_KEEPER_RPC_SAVING);
     }

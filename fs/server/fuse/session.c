@@ -106,7 +106,9 @@ static ssize_t next_request(struct server *server, void *request)
         ssize_t size = read(server->setup->fuse_fd, request, REQUEST_MAX);
         if (size >= (ssize_t)sizeof(struct fuse_in_header))
             return size;
-        if (size >= 0 || errno == ENODEV || errno == ECONNABORTED)
+        if (size >= 0)
+            return cfs_fail(-EIO, "a request from /dev/fuse was cut short");
+        if (errno == ENODEV || errno == ECONNABORTED)
             break;
         if (errno != EINTR && errno != EAGAIN && errno != ENOENT)
             return cfs_fail_errno("cannot read from /dev/fuse");

@@ -40,21 +40,19 @@ static const char *fault(struct cfs_view *view, const struct node *node,
     return node->attrs.sealed ? signature_fault(view, node, ring) : NULL;
 }
 
-int cfs_view_check(struct cfs_view *view, void (*problem)(void *context, const char *message),
-                   void *context)
+int cfs_view_check(struct cfs_view *view, const struct cfs_keyring *ring,
+                   void (*problem)(void *context, const char *message), void *context)
 {
-    cfs_autokeyring struct cfs_keyring ring = {0};
-    CFS_TRY(cfs_store_keyring(view->store, &ring));
     cfs_autostrings struct cfs_strings lines = {0};
     if (view_index_check(view) < 0)
         cfs_strings_add(&lines, cfs_error());
-    if (!cfs_signer_check(&view->signer, view->name, &ring) ||
+    if (!cfs_signer_check(&view->signer, view->name, ring) ||
         memcmp(&view->signer.key, cfs_key_public(view->key), sizeof view->signer.key) != 0)
         cfs_strings_add(&lines, "its key is not certified by this store");
     {
         VIEW_GUARD(view_enter(view));
         for (const struct node *node = view->nodes; node; node = node->hh.next) {
-            const char *what = fault(view, node, &ring);
+            const char *what = fault(view, node, ring);
             if (!what)
                 continue;
             cfs_autofree char *path = view_node_path(node);

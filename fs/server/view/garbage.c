@@ -2,7 +2,8 @@
  * after a power cut the tree could otherwise go back to bytes that are gone. */
 #include "internal.h"
 
-/* What recovery finds unused is spent by the sweeps instead. */
+/* Replaying the journal frees nothing here. view_sweep() and view_work_reconcile() look for
+ * what is unused afterwards. */
 void view_defer_free_ref(struct cfs_view *view, const struct cfs_digest *digest)
 {
     if (!view->recovering)
@@ -57,14 +58,10 @@ int view_collect_work(struct cfs_view *view)
 static int release(struct cfs_view *view, const struct cfs_digest *digests, size_t count)
 {
     const struct cfs_dedup *dedup = view->options.dedup;
-    if (dedup)
-        return dedup->release(dedup->context, digests, count);
-    for (size_t i = 0; i < count; i++)
-        CFS_TRY(cfs_blobs_release(view->store, view->refs_fd, &digests[i]));
-    return 0;
+    return dedup->release(dedup->context, view->store, view->refs_fd, digests, count);
 }
 
-/* Runs under the tend lock, as sealing does, so nothing comes to hold a reference meanwhile. */
+/* Runs under `background_lock`, as sealing does, so nothing comes to hold a reference meanwhile. */
 int view_collect_refs(struct cfs_view *view)
 {
     cfs_autobuf struct cfs_buf spent = {0};

@@ -85,7 +85,7 @@ static sqlite3_int64 checksum(const struct cfs_view *view, const void *record, s
 static int open_if_written(const struct cfs_view *view, sqlite3 **db)
 {
     struct stat file;
-    bool folded = fstatat(view->state_fd, CHECKPOINTED_FILE, &file, 0) == 0;
+    bool folded = fstatat(view->state_fd, CFS_STATE_CHECKPOINTED, &file, 0) == 0;
     if (fstatat(view->state_fd, INDEX_FILE, &file, 0) < 0)
         return cfs_fail_errno("cannot find " INDEX_FILE);
     if (file.st_size == 0)
@@ -188,7 +188,8 @@ int view_index_write(const struct cfs_view *view, const struct cfs_buf *rows,
     CFS_TRY(step_once(db, put_mark));
     CFS_TRY(run(db, "COMMIT"));
     /* Only a safeguard, so it may fail. */
-    int folded = openat(view->state_fd, CHECKPOINTED_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    int folded =
+        openat(view->state_fd, CFS_STATE_CHECKPOINTED, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     cfs_closep(&folded);
     return 0;
 }

@@ -9,7 +9,7 @@
 #define CARRELFS_VIEW_INTERNAL_H
 
 #include "carrelfs/audit.h"
-#include "carrelfs/view-admin.h"
+#include "carrelfs/view-folder.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -145,19 +145,12 @@ struct journal {
     uint64_t sync_failed_at; /* a sync failed: only a fold past this makes things durable again */
 };
 
-/* state/view.json, which never changes. */
-struct identity {
-    struct cfs_digest base;
-    int64_t created;
-    uint64_t salt; /* of the checksums, so that file content cannot pose as a record */
-};
-
 struct cfs_view {
     const struct cfs_store *store;
     char *name;
     struct cfs_view_options options;
     const struct cfs_io *io;
-    struct identity identity;
+    struct cfs_view_identity identity;
     int state_fd, work_fd, refs_fd, audit_fd;
     struct cfs_key *key;
     struct cfs_signer signer;
@@ -216,28 +209,9 @@ void view_leave(struct cfs_view **view);
 void view_use(struct cfs_view *view);
 #define VIEW_GUARD(locked)                                                                         \
     __attribute__((cleanup(view_leave), unused)) struct cfs_view *guard = (locked)
-/* cfs_view_open() on a state folder of any name. */
-int view_open_state(const struct cfs_store *store, const char *name, const char *state,
-                    const struct cfs_view_options *options, struct cfs_view **out);
-
-/* ---- folder.c: these need no view ---- */
-
-#define STATE_DIR "state"
-#define CHECKPOINTED_FILE "folded"
-#define LOST_FILE "lost"
-#define LOCK_FILE "lock"
-int view_folder_fill(const struct cfs_store *store, int folder_fd, const char *name,
-                     const struct cfs_digest *base);
-int view_state_create(int folder_fd, const char *state, const struct cfs_digest *base);
-int view_identity_load(int state_fd, struct identity *out);
-int view_signer_load(int folder_fd, struct cfs_signer *out);
-void view_signer_put(struct cfs_buf *out, const struct cfs_signer *signer);
-void view_signer_take(struct cfs_cursor *cursor, struct cfs_signer *out);
 
 /* ---- status.c ---- */
 
-/* Gives when it was saved, or 0 if it never was. */
-int64_t view_status_load(int state_fd, struct cfs_view_status *out);
 int view_status_save(struct cfs_view *view); /* unlocked */
 
 /* ---- nodes.c: the tables ---- */

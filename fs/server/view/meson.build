@@ -6,7 +6,6 @@ server_sources += files(
   'check.c',
   'checkpoint.c',
   'find.c',
-  'folder.c',
   'garbage.c',
   'holes.c',
   'index.c',

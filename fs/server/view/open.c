@@ -23,19 +23,46 @@ void view_leave(struct cfs_view **view)
     (void)pthread_mutex_unlock(&(*view)->lock);
 }
 
-static int open_folders(struct cfs_view *view, int folder, const char *state)
+static int load_signer(int folder, struct cfs_signer *out)
 {
-    CFS_TRY(view->state_fd = cfs_open_dir(folder, state));
-    CFS_TRY(view->work_fd = cfs_open_dir(view->state_fd, "work"));
-    CFS_TRY(view->refs_fd = cfs_open_dir(folder, "refs"));
-    CFS_TRY(view_identity_load(view->state_fd, &view->identity));
-    CFS_TRY(cfs_key_load(folder, "key", &view->key));
-    return view_signer_load(folder, &view->signer);
+    cfs_autobuf struct cfs_buf file = {0};
+    CFS_TRY(cfs_read_file(folder, CFS_VIEW_SIGNER, CFS_KIB, &file));
+    struct cfs_cursor cursor = {file.data, file.size, false};
+    cfs_signer_take(&cursor, out);
+    return cursor.bad || cursor.left ? cfs_fail(-EBADMSG, "its signer file is damaged") : 0;
+}
+
+/* A snapshot has no lock, so a rebase may change both between the one and the other. */
+static int open_identity_and_state(struct cfs_view *view, int folder)
+{
+    struct cfs_view_identity after;
+    CFS_TRY(cfs_view_identity_load(folder, &view->identity));
+    bool pending = cfs_view_rebase_is_pending(folder);
+    CFS_TRY(view->state_fd = cfs_open_dir(folder, CFS_VIEW_STATE));
+    CFS_TRY(cfs_view_identity_load(folder, &after));
+    if (pending || after.salt != view->identity.salt)
+        return cfs_fail(-EAGAIN, "it is being rebased: try again");
+    return 0;
+}
+
+static int prepare(struct cfs_view *view, int folder, const struct cfs_view_identity *next)
+{
+    if (next) {
+        view->identity = *next;
+        CFS_TRY(view->state_fd = cfs_open_dir(folder, CFS_VIEW_NEXT_STATE));
+    } else {
+        CFS_TRY(open_identity_and_state(view, folder));
+    }
+    CFS_TRY(view->refs_fd = cfs_open_dir(folder, CFS_VIEW_REFS));
+    CFS_TRY(cfs_key_load(folder, CFS_VIEW_KEY, &view->key));
+    CFS_TRY(load_signer(folder, &view->signer));
+    if (view->options.mode != CFS_VIEW_SNAPSHOT && !cfs_views_is_scratch(view->name))
+        CFS_TRY(view->audit_fd = cfs_make_dir(view->store->fd, cfs_audit_path(view->name).text));
+    return cfs_base_open(view->store, &view->identity.base, &view->base);
 }
 
 static int open_base(struct cfs_view *view)
 {
-    CFS_TRY(cfs_base_open(view->store, &view->identity.base, &view->base));
     CFS_TRY(cfs_revoked_load(view->store, &view->identity.base, &view->revoked));
     CFS_TRY(cfs_reader_new(view->store, view->refs_fd, &view->reader));
     view->tree = cfs_tree_new(view->base, view->reader);
@@ -53,10 +80,8 @@ static int open_base(struct cfs_view *view)
 
 static int open_audit(struct cfs_view *view)
 {
-    if (cfs_views_is_scratch(view->name))
+    if (view->audit_fd < 0)
         return 0;
-    cfs_autofree char *path = cfs_format("audit/%s", view->name);
-    CFS_TRY(view->audit_fd = cfs_make_dir(view->store->fd, path));
     CFS_TRY(cfs_audit_open(view->audit_fd, view->name, view->key, &view->signer,
                            view->options.audit_size, &view->audit));
     cfs_audit_anchor(view->audit, view->state_fd);
@@ -89,15 +114,16 @@ static int open_for_writing(struct cfs_view *view)
     if (view->options.mode == CFS_VIEW_WRITE)
         CFS_TRY(forget_last_mount(view));
     CFS_TRY(view_work_reconcile(view));
-    /* Under a live mount that waits for a refresh, which can tell the kernel. */
+    /* Under a live mount that waits for the next reload of the revocations, which can tell the
+     * kernel. */
     cfs_autobuf struct cfs_buf changes = {0};
     return view->options.mode == CFS_VIEW_RESUME ? 0 : view_drop_lost(view, &changes);
 }
 
-static int open_parts(struct cfs_view *view, int folder, const char *state)
+static int load(struct cfs_view *view)
 {
-    CFS_TRY(open_folders(view, folder, state));
-    (void)view_status_load(view->state_fd, &view->status);
+    CFS_TRY(view->work_fd = cfs_open_dir(view->state_fd, CFS_STATE_WORK));
+    (void)cfs_view_status_load(view->state_fd, &view->status);
     view->status.backlog_files = view->status.backlog_bytes = 0;
     CFS_TRY(open_base(view));
     CFS_TRY(view_recover(view));
@@ -105,8 +131,9 @@ static int open_parts(struct cfs_view *view, int folder, const char *state)
     return view->options.mode == CFS_VIEW_SNAPSHOT ? 0 : open_for_writing(view);
 }
 
-int view_open_state(const struct cfs_store *store, const char *name, const char *state,
-                    const struct cfs_view_options *options, struct cfs_view **out)
+int cfs_view_prepare(const struct cfs_store *store, const char *name,
+                     const struct cfs_view_identity *next, const struct cfs_view_options *options,
+                     struct cfs_view **out)
 {
     cfs_autoclose int folder = cfs_views_folder(store, name);
     if (folder < 0)
@@ -115,7 +142,7 @@ int view_open_state(const struct cfs_store *store, const char *name, const char 
     *view = (struct cfs_view){.store = store,
                               .name = cfs_strdup(name),
                               .options = *options,
-                              .io = options->io,
+                              .io = options->io ? options->io : &cfs_system_io,
                               .state_fd = -1,
                               .work_fd = -1,
                               .refs_fd = -1,
@@ -126,24 +153,27 @@ int view_open_state(const struct cfs_store *store, const char *name, const char 
                               .position.next_id = FIRST_OWN_ID,
                               .journal.fd = {-1, -1},
                               .used_at = cfs_monotonic()};
-    int rc = open_parts(view, folder, state);
+    int rc = prepare(view, folder, next);
     if (rc < 0)
         return cfs_context(rc, "cannot open the view of %s", name);
     *out = cfs_steal(view);
     return 0;
 }
 
+int cfs_view_load(struct cfs_view *view)
+{
+    int rc = load(view);
+    return rc < 0 ? cfs_context(rc, "cannot open the view of %s", view->name) : 0;
+}
+
 int cfs_view_open(const struct cfs_store *store, const char *name,
                   const struct cfs_view_options *options, struct cfs_view **out)
 {
-    return view_open_state(store, name, STATE_DIR, options, out);
-}
-
-int cfs_view_snapshot(const struct cfs_store *store, const char *name, struct cfs_view **out)
-{
-    struct cfs_view_options options = cfs_view_options(NULL);
-    options.mode = CFS_VIEW_SNAPSHOT;
-    return cfs_view_open(store, name, &options, out);
+    cfs_auto(cfs_view) view = NULL;
+    CFS_TRY(cfs_view_prepare(store, name, NULL, options, &view));
+    CFS_TRY(cfs_view_load(view));
+    *out = cfs_steal(view);
+    return 0;
 }
 
 void cfs_view_free(struct cfs_view *view)

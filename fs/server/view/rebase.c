@@ -1,15 +1,12 @@
-/* Moving a view to the current base. Its changes are made again in a new state folder, which then
- * takes the place of the old one in a single step. */
+/* Moving a view to another base. Its changes are made again in a new state folder, which the
+ * operator's command then puts in the place of the old one. */
 #include "internal.h"
-
-#include <stdio.h>
-
-#define NEXT_STATE STATE_DIR ".new"
 
 struct graft {
     struct cfs_view *old, *new;
     /* An old base entry that has to become the view's own gets its old id plus this. */
-    uint64_t carried_ids;
+    uint64_t kept_ids;
+    void (*hold)(const struct cfs_content *content);
 };
 
 static void record_extras(struct cfs_buf *txn, uint64_t id, const struct node *node)
@@ -49,25 +46,25 @@ static int record_earlier_signer(struct graft *graft, const struct lookup *old, 
         return 0;
     }
     if (attrs.size)
-        CFS_TRY(cfs_blobs_refer(graft->new->store, graft->new->refs_fd, &entry->content));
+        graft->hold(&entry->content);
     attrs.place = attrs.size ? PLACE_REF : PLACE_INLINE;
     attrs.written = entry->time;
     attrs.seal = (struct seal){entry->content.digest, entry->content.chunks, *entry->signature};
     record_node(txn, id, &attrs);
-    cfs_autobuf struct cfs_buf carried = {0};
-    view_signer_put(&carried, entry->signer);
+    cfs_autobuf struct cfs_buf signer = {0};
+    cfs_signer_put(&signer, entry->signer);
     if (entry->purl)
-        cfs_buf_add(&carried, entry->purl, strlen(entry->purl));
-    record_extra(txn, id, EXTRA_EARLIER_SIGNER, carried.data, carried.size);
+        cfs_buf_add(&signer, entry->purl, strlen(entry->purl));
+    record_extra(txn, id, EXTRA_EARLIER_SIGNER, signer.data, signer.size);
     return 0;
 }
 
 /* Makes `text`, which is free in `dir`, lead to a node of the view's own that is like `old`. */
-static int carry(struct graft *graft, const struct lookup *old, struct node *dir, const char *text,
-                 uint64_t *id)
+static int copy_node(struct graft *graft, const struct lookup *old, struct node *dir,
+                     const char *text, uint64_t *id)
 {
     struct cfs_view *view = graft->new;
-    *id = is_base_id(old->id) ? old->id + graft->carried_ids : old->id;
+    *id = is_base_id(old->id) ? old->id + graft->kept_ids : old->id;
     const struct node *linked = view_node(view, *id);
     struct attrs attrs = linked ? linked->attrs : old->attrs;
     struct attrs parent = dir->attrs;
@@ -148,7 +145,7 @@ static int graft_name(struct graft *graft, uint64_t from, uint64_t to, const cha
     }
     uint64_t id = 0;
     CFS_TRY(clear_name(graft->new, to, text));
-    CFS_TRY(carry(graft, &old, view_node(graft->new, to), text, &id));
+    CFS_TRY(copy_node(graft, &old, view_node(graft->new, to), text, &id));
     return S_ISDIR(old.attrs.mode) ? graft_dir(graft, old.id, id, !in_place) : 0;
 }
 
@@ -168,11 +165,16 @@ static int graft_dir(struct graft *graft, uint64_t from, uint64_t to, bool whole
 }
 
 /* No other thread has either view, so neither is locked. */
-static int fill_next_state(const struct cfs_store *store, const char *name, struct cfs_view *old)
+int cfs_view_rebase(struct cfs_view *old, struct cfs_view *new,
+                    void (*hold)(const struct cfs_content *content))
 {
-    cfs_auto(cfs_view) new = NULL;
-    CFS_TRY(view_open_state(store, name, NEXT_STATE, &old->options, &new));
-    struct graft graft = {old, new, old->position.next_id};
+    old->options.limits = new->options.limits = old->status.limits;
+    /* Afterwards no byte is in the old state folder. */
+    CFS_TRY(cfs_view_flush(old));
+    cfs_audit_autop(&old->audit);
+    old->audit = NULL;
+    CFS_TRY(cfs_view_load(new));
+    struct graft graft = {old, new, old->position.next_id, hold};
     new->position.next_id = old->position.next_id;
     new->status = old->status;
     struct lookup old_root;
@@ -181,52 +183,6 @@ static int fill_next_state(const struct cfs_store *store, const char *name, stru
     CFS_TRY(view_find_id(new, CFS_ROOT, &new_root));
     CFS_TRY(merge(new, &old_root, &new_root));
     CFS_TRY(graft_dir(&graft, CFS_ROOT, CFS_ROOT, false));
-    if (fsync(new->refs_fd) < 0)
-        return cfs_fail_errno("cannot sync the view's references");
     CFS_TRY(view_checkpoint(new));
     return view_status_save(new);
-}
-
-static int rebase(const struct cfs_store *store, const char *name, int folder,
-                  const struct cfs_digest *base, const struct cfs_limits *limits)
-{
-    struct cfs_view_options options = cfs_view_options(NULL);
-    options.limits = *limits;
-    /* Opening a log with a smaller limit than its mounts have could drop records. */
-    options.audit_size = INT64_MAX;
-    cfs_auto(cfs_view) old = NULL;
-    CFS_TRY(cfs_view_open(store, name, &options, &old));
-    /* Afterwards no byte is in the old state folder. */
-    CFS_TRY(cfs_view_flush(old));
-    cfs_audit_autop(&old->audit);
-    old->audit = NULL;
-    CFS_TRY(view_state_create(folder, NEXT_STATE, base));
-    CFS_TRY(fill_next_state(store, name, old));
-    if (renameat2(folder, NEXT_STATE, folder, STATE_DIR, RENAME_EXCHANGE) < 0 || fsync(folder) < 0)
-        return cfs_fail_errno("cannot put its new state in place");
-    return 0;
-}
-
-int cfs_views_rebase(const struct cfs_store *store, const char *name)
-{
-    cfs_autoclose int lock = cfs_views_lock(store, name, false);
-    if (lock < 0)
-        return lock;
-    cfs_autoclose int folder = cfs_views_folder(store, name);
-    if (folder < 0)
-        return folder;
-    cfs_autoclose int bases = cfs_store_lock(store, CFS_LOCK_BASES, false);
-    if (bases < 0)
-        return bases;
-    struct cfs_digest current;
-    struct cfs_view_info info;
-    CFS_TRY(cfs_base_current(store, &current));
-    CFS_TRY(cfs_views_info(store, name, &info));
-    if (cfs_digest_equal(&current, &info.base))
-        return 0;
-    CFS_TRY(cfs_remove_tree(folder, NEXT_STATE));
-    int rc = rebase(store, name, folder, &current, &info.status.limits);
-    cfs_autofree char *reason = cfs_strdup(cfs_error());
-    (void)cfs_remove_tree(folder, NEXT_STATE);
-    return rc < 0 ? cfs_fail(rc, "cannot rebase the view of %s: %s", name, reason) : 0;
 }

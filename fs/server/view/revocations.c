@@ -28,7 +28,7 @@ static bool is_lost(const struct cfs_view *view, const struct node *node)
 int view_drop_lost(struct cfs_view *view, struct cfs_buf *changes)
 {
     struct stat file;
-    if (fstatat(view->state_fd, LOST_FILE, &file, 0) < 0)
+    if (fstatat(view->state_fd, CFS_STATE_LOST, &file, 0) < 0)
         return 0;
     for (struct node *node = view->nodes, *next; node; node = next) {
         next = node->hh.next;
@@ -42,7 +42,7 @@ int view_drop_lost(struct cfs_view *view, struct cfs_buf *changes)
     }
     const struct journal *journal = &view->journal;
     if (view->io->fsync(journal->fd[0]) < 0 || view->io->fsync(journal->fd[1]) < 0 ||
-        view->io->unlinkat(view->state_fd, LOST_FILE, 0) < 0)
+        view->io->unlinkat(view->state_fd, CFS_STATE_LOST, 0) < 0)
         return cfs_fail_errno("cannot save the removal of lost files");
     return 0;
 }

@@ -210,10 +210,8 @@ int view_seal_batch(struct cfs_view *view, int64_t deadline)
         job_sign(view, &jobs[i]);
     size_t offered = make_offers(view, jobs, count, offers);
     const struct cfs_dedup *dedup = view->options.dedup;
-    if (offered && dedup)
-        dedup->adopt(dedup->context, offers, offered);
-    else if (offered)
-        cfs_blobs_adopt(view->store, view->refs_fd, offers, offered);
+    if (offered)
+        dedup->adopt(dedup->context, view->store, view->refs_fd, offers, offered);
 
     int rc = (int)count;
     for (size_t i = 0; i < count; i++) {

@@ -27,7 +27,7 @@ void view_provenance(const struct cfs_view *view, const struct lookup *file, str
     const struct bytes *carried = file->node->extra[EXTRA_EARLIER_SIGNER];
     if (carried) {
         struct cfs_cursor cursor = {carried->data, carried->size, false};
-        view_signer_take(&cursor, &out->signer);
+        cfs_signer_take(&cursor, &out->signer);
         out->statement.principal = CFS_OPERATOR;
         out->statement.purl = cursor.left ? (const char *)cursor.data : NULL;
     }

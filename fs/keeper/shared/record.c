@@ -1,25 +1,40 @@
 /* mount.json. It is about live processes, so it is not synced. */
-#include "internal.h"
+#include "shared.h"
 
 #include <sodium.h>
 #include <sys/file.h>
 
-#define RECORD_FILE "mount.json"
+#define RECORD_MAX (32 * CFS_KIB)
+#define LOCK_TRIES 1000
+#define LOCK_WAIT_US 1000
 
 static const char *const PHASES[] = {"serving", "saving", "ended"};
+
+/* Neither waits for long nor reads much, whatever has the record's name. */
+static json_t *read_record(int folder_fd)
+{
+    cfs_autoclose int fd =
+        openat(folder_fd, CFS_VIEW_MOUNT_RECORD, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    struct stat file;
+    if (fd < 0 || fstat(fd, &file) < 0 || !S_ISREG(file.st_mode))
+        return NULL;
+    for (int tries = 0; flock(fd, LOCK_SH | LOCK_NB) < 0 && tries < LOCK_TRIES; tries++)
+        (void)usleep(LOCK_WAIT_US);
+    cfs_autofree char *text = cfs_alloc(RECORD_MAX);
+    ssize_t size = cfs_read_all(fd, text, RECORD_MAX);
+    return size > 0 ? json_loadb(text, (size_t)size, 0, NULL) : NULL;
+}
 
 void keeper_record_load(int folder_fd, struct mount_record *out)
 {
     *out = (struct mount_record){0};
-    json_auto_t *json = NULL;
+    json_auto_t *json = read_record(folder_fd);
     const char *dir = "";
     const char *phase = "";
     const char *failure = "";
     json_int_t device = 0;
     json_int_t restarts = 0;
-    cfs_autoclose int fd = openat(folder_fd, RECORD_FILE, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || flock(fd, LOCK_SH) < 0 || cfs_json_load(folder_fd, RECORD_FILE, &json) < 0 ||
-        json_unpack(json, "{s:s, s:I, s:i, s:i, s:I, s:s, s:s}", "dir_hex", &dir, "device", &device,
+    if (json_unpack(json, "{s:s, s:I, s:i, s:i, s:I, s:s, s:s}", "dir_hex", &dir, "device", &device,
                     "keeper_pid", &out->keeper_pid, "server_pid", &out->server_pid, "restarts",
                     &restarts, "phase", &phase, "failure", &failure) < 0)
         return;
@@ -31,23 +46,6 @@ void keeper_record_load(int folder_fd, struct mount_record *out)
     for (enum mount_phase i = 0; i < CFS_COUNT(PHASES); i++)
         if (strcmp(phase, PHASES[i]) == 0)
             out->phase = i;
-}
-
-int64_t cfs_mount_last_end(const struct cfs_store *store, const char *name, bool note)
-{
-    cfs_autoclose int folder = cfs_views_folder(store, name);
-    struct stat file;
-    if (folder < 0 || fstatat(folder, RECORD_FILE, &file, 0) < 0)
-        return 0;
-    cfs_autoclose int lock = note ? cfs_views_lock(store, name, false) : -1;
-    struct mount_record record;
-    keeper_record_load(folder, &record);
-    if (record.phase == PHASE_ENDED)
-        return file.st_mtim.tv_sec * CFS_SECOND + file.st_mtim.tv_nsec;
-    record.phase = PHASE_ENDED;
-    if (lock >= 0)
-        keeper_record_save(folder, &record);
-    return cfs_now();
 }
 
 /* The file is rewritten in place and never shrinks below a block, so a full disk cannot stop it. */
@@ -62,8 +60,18 @@ void keeper_record_save(int folder_fd, const struct mount_record *record)
                   PHASES[record->phase], "failure", cfs_json_bytes(record->failure));
     cfs_autofree char *text = json_dumps(json, JSON_COMPACT);
     cfs_autofree char *padded = cfs_format("%-*s\n", (int)CFS_BLOCK - 1, text ? text : "");
-    cfs_autoclose int fd = openat(folder_fd, RECORD_FILE, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    cfs_autoclose int fd =
+        openat(folder_fd, CFS_VIEW_MOUNT_RECORD, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     if (fd < 0 || flock(fd, LOCK_EX) < 0 || cfs_write_all(fd, padded, strlen(padded)) < 0 ||
         ftruncate(fd, (off_t)strlen(padded)) < 0)
-        cfs_log("cannot write " RECORD_FILE ": %s", strerror(errno));
+        cfs_log("cannot write " CFS_VIEW_MOUNT_RECORD ": %s", strerror(errno));
+}
+
+/* The store's own path may be too long for a socket's address. */
+struct sockaddr_un keeper_control_address(int folder_fd)
+{
+    struct sockaddr_un address = {AF_UNIX};
+    (void)snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" CFS_VIEW_CONTROL,
+                   folder_fd);
+    return address;
 }

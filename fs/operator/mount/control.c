@@ -1,36 +1,20 @@
 /* The operator's side of a server's control socket. The keeper makes the socket, so it is still
  * there while a server is being replaced. */
-#include "internal.h"
+#include "keeper/shared/shared.h"
 
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
 #define RETRY_US 5000
-#define BACKLOG 64
 /* Past this, the figures that the view last saved are shown instead. */
 #define STATUS_WITHIN_MS 5000
 #define RELOAD_WITHIN_MS 60000
-
-/* The store's own path may be too long for a socket's address. */
-static struct sockaddr_un address_in(int folder_fd)
-{
-    struct sockaddr_un address = {AF_UNIX};
-    (void)snprintf(address.sun_path, sizeof address.sun_path,
-                   "/proc/self/fd/%d/" CFS_CONTROL_SOCKET, folder_fd);
-    return address;
-}
-
-int keeper_control_listen(int folder_fd)
-{
-    struct sockaddr_un address = address_in(folder_fd);
-    (void)unlinkat(folder_fd, CFS_CONTROL_SOCKET, 0);
-    cfs_autoclose int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
-        listen(fd, BACKLOG) < 0)
-        return cfs_fail_errno("cannot make the view's control socket");
-    return cfs_steal_fd(&fd);
-}
+/* A flush may have gigabytes to hash, so it has long. Meanwhile the server must go on answering
+ * for its status, or it is taken to be stuck. */
+#define FLUSH_WITHIN_MS 600000
+#define ASK_STATUS_EVERY_MS 1000
+#define STUCK_AFTER_MS 10000
 
 /* Gives a connection on which the command was sent. */
 static int send_command(const struct cfs_store *store, const char *name, char command)
@@ -38,7 +22,7 @@ static int send_command(const struct cfs_store *store, const char *name, char co
     cfs_autoclose int folder = cfs_views_folder(store, name);
     if (folder < 0)
         return folder;
-    struct sockaddr_un address = address_in(folder);
+    struct sockaddr_un address = keeper_control_address(folder);
     cfs_autoclose int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
         send(fd, &command, 1, MSG_NOSIGNAL) < 0)
@@ -52,21 +36,23 @@ static int take_answer(int fd, int timeout_ms, struct cfs_view_status *status)
     struct pollfd connection = {fd, POLLIN};
     if (TEMP_FAILURE_RETRY(poll(&connection, 1, timeout_ms)) == 0)
         return cfs_fail(-ETIMEDOUT, "its server does not answer");
-    char text[CFS_CONTROL_ANSWER_MAX];
+    char text[CFS_STATUS_MAX];
     ssize_t size = recv(fd, text, sizeof text, 0);
     json_auto_t *json = size > 0 ? json_loadb(text, (size_t)size, 0, NULL) : NULL;
     if (!json)
         return -EAGAIN;
     const char *error = json_string_value(json_object_get(json, "error"));
+    cfs_autofree char *shown = cfs_strdup(error ? error : "");
+    cfs_blank_controls(shown);
     if (error)
         return cfs_fail(json_integer_value(json_object_get(json, "errno")) == ENOSPC ? -ENOSPC
                                                                                      : -EIO,
-                        "%s", error);
+                        "%s", shown);
     cfs_view_status_from_json(json, status);
     return 0;
 }
 
-/* Its mount is gone then, and its server hears no one. */
+/* A server that is saving its view after an unmount answers no commands. */
 static bool is_saving(const struct cfs_store *store, const char *name)
 {
     cfs_autoclose int folder = cfs_views_folder(store, name);
@@ -75,18 +61,36 @@ static bool is_saving(const struct cfs_store *store, const char *name)
     return record.phase == PHASE_SAVING;
 }
 
+static int take_flush_answer(const struct cfs_store *store, const char *name, int fd,
+                             int64_t deadline, struct cfs_view_status *status)
+{
+    for (;;) {
+        int rc = take_answer(fd, ASK_STATUS_EVERY_MS, status);
+        if (rc != -ETIMEDOUT || cfs_monotonic() > deadline)
+            return rc;
+        cfs_autoclose int probe = send_command(store, name, CFS_CONTROL_STATUS);
+        struct pollfd either[] = {{fd, POLLIN}, {probe, POLLIN}};
+        if (poll(either, CFS_COUNT(either), STUCK_AFTER_MS) == 0 && !is_saving(store, name))
+            return rc;
+    }
+}
+
 /* Tries for as long as the view is mounted, and leaves in `info` how it last was. */
 static int ask(const struct cfs_store *store, const char *name, char command, int timeout_ms,
                struct cfs_view_info *info)
 {
-    for (int64_t start = cfs_monotonic();; (void)usleep(RETRY_US)) {
+    for (int64_t deadline = cfs_monotonic() + timeout_ms * CFS_MILLISECOND;;
+         (void)usleep(RETRY_US)) {
         CFS_TRY(cfs_views_info(store, name, info));
         if (!info->mounted || (command != CFS_CONTROL_FLUSH && is_saving(store, name)))
             return 0;
         cfs_autoclose int fd = send_command(store, name, command);
-        int rc = fd < 0 ? fd : take_answer(fd, timeout_ms, &info->status);
-        if (rc == -EAGAIN && timeout_ms >= 0 &&
-            cfs_monotonic() - start > timeout_ms * CFS_MILLISECOND)
+        int rc = fd;
+        if (fd >= 0 && command == CFS_CONTROL_FLUSH)
+            rc = take_flush_answer(store, name, fd, deadline, &info->status);
+        else if (fd >= 0)
+            rc = take_answer(fd, timeout_ms, &info->status);
+        if (rc == -EAGAIN && cfs_monotonic() > deadline)
             rc = cfs_fail(-ETIMEDOUT, "its server does not answer");
         if (rc != -EAGAIN)
             return rc < 0 ? cfs_context(rc, "the view of %s", name) : 0;
@@ -107,10 +111,27 @@ int cfs_mount_status(const struct cfs_store *store, const char *name, struct cfs
     out->restarts = record.restarts;
     if (out->info.mounted) {
         memcpy(out->dir, record.dir, sizeof out->dir);
-        out->keeper_pid = record.keeper_pid;
+        out->keeper_pid = out->info.keeper_died ? 0 : record.keeper_pid;
         out->server_pid = record.server_pid;
     }
     return 0;
+}
+
+int64_t cfs_mount_last_end(const struct cfs_store *store, const char *name, bool note)
+{
+    cfs_autoclose int folder = cfs_views_folder(store, name);
+    struct stat file;
+    if (folder < 0 || fstatat(folder, CFS_VIEW_MOUNT_RECORD, &file, 0) < 0)
+        return 0;
+    cfs_autoclose int lock = note ? cfs_views_lock(store, name, false) : -1;
+    struct mount_record record;
+    keeper_record_load(folder, &record);
+    if (record.phase == PHASE_ENDED)
+        return file.st_mtim.tv_sec * CFS_SECOND + file.st_mtim.tv_nsec;
+    record.phase = PHASE_ENDED;
+    if (lock >= 0)
+        keeper_record_save(folder, &record);
+    return cfs_now();
 }
 
 int cfs_mount_reload_revocations(const struct cfs_store *store, const char *name)
@@ -122,7 +143,7 @@ int cfs_mount_reload_revocations(const struct cfs_store *store, const char *name
 int cfs_mount_flush(const struct cfs_store *store, const char *name)
 {
     struct cfs_view_info info;
-    return ask(store, name, CFS_CONTROL_FLUSH, -1, &info);
+    return ask(store, name, CFS_CONTROL_FLUSH, FLUSH_WITHIN_MS, &info);
 }
 
 int cfs_mount_reload_all_revocations(const struct cfs_store *store)

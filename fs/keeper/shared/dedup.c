@@ -1,6 +1,6 @@
 /* Deduplicating for a server. It may have been taken over, so only what its descriptors hold is
  * believed, and the store hashes that again. */
-#include "internal.h"
+#include "shared.h"
 
 #include <sys/socket.h>
 

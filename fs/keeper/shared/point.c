@@ -1,8 +1,9 @@
 /* Mounting and unmounting: by the system calls where they are allowed, else by fusermount3. */
-#include "internal.h"
+#include "shared.h"
 
 #include <fuse.h>
-#include <mntent.h>
+#include <inttypes.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/mount.h>
 #include <sys/sysmacros.h>
@@ -15,19 +16,41 @@
 /* The source is the same for every mount: mountinfo must name no principal and no store. */
 #define SOURCE "carrelfs"
 
-static bool is_listed_as_view(const char *path)
+#define DEAD_ANSWERS_WITHIN_MS 2000
+
+/* Gives the line of /proc/self/mountinfo for a mount, if it is a view's. The caller frees it. */
+static char *view_mount_line(uint64_t id)
 {
-    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    FILE *mounts = fopen("/proc/self/mountinfo", "re");
     if (!mounts)
-        return false;
-    bool is_view = false;
-    struct mntent entry;
-    char line[4 * PATH_MAX];
-    while (getmntent_r(mounts, &entry, line, sizeof line))
-        if (strcmp(entry.mnt_dir, path) == 0)
-            is_view = strcmp(entry.mnt_type, CFS_FS_TYPE) == 0;
-    (void)endmntent(mounts);
-    return is_view;
+        return NULL;
+    cfs_autofree char *line = NULL;
+    size_t size = 0;
+    bool found = false;
+    while (!found && getline(&line, &size, mounts) > 0)
+        found = strtoull(line, NULL, 10) == id;
+    (void)fclose(mounts);
+    /* A space in a path is written as \040, so only the separator can match. */
+    return found && strstr(line, " - " CFS_FS_TYPE " ") ? cfs_steal(line) : NULL;
+}
+
+static void describe_mount(uint64_t id, struct mount_point *out)
+{
+    static const char MOUNTER[] = ",user_id=";
+    cfs_autofree char *line = view_mount_line(id);
+    const char *mounter = line ? strstr(strrchr(line, ' '), MOUNTER) : NULL;
+    if (!mounter)
+        return;
+    out->is_view = true;
+    out->mounter = (uid_t)strtoul(mounter + strlen(MOUNTER), NULL, 10);
+    /* The second field is the parent's id, and the fifth is the mount point. */
+    char *rest = line;
+    const char *fields[5];
+    for (size_t i = 0; i < CFS_COUNT(fields); i++)
+        fields[i] = strsep(&rest, " ");
+    cfs_autofree char *parent = view_mount_line(strtoull(fields[1], NULL, 10));
+    cfs_autofree char *same_point = cfs_format(" / %s ", fields[4]);
+    out->covers_view = parent && strstr(parent, same_point);
 }
 
 int keeper_point_find(const char *dir, struct mount_point *out)
@@ -41,18 +64,42 @@ int keeper_point_find(const char *dir, struct mount_point *out)
     cfs_autofree char *link = cfs_format("/proc/self/fd/%d", fd);
     struct statx file;
     if (readlink(link, out->path, sizeof out->path - 1) < 0 ||
-        statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &file) < 0)
+        statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_MNT_ID, &file) < 0)
         return cfs_fail_errno("cannot look at %s", dir);
     out->device = makedev(file.stx_dev_major, file.stx_dev_minor);
-    out->is_view = (file.stx_attributes & STATX_ATTR_MOUNT_ROOT) && is_listed_as_view(out->path);
+    if (file.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+        describe_mount(file.stx_mnt_id, out);
     return 0;
 }
 
+/* The kernel answers at once for a dead mount. A live server could keep the question for ever, and
+ * not even SIGKILL ends that wait, so it is asked by a process that can be left behind. */
 bool keeper_point_is_dead(const struct mount_point *point)
 {
-    struct statfs figures;
-    return point->is_view && statfs(point->path, &figures) < 0 &&
-           (errno == ENOTCONN || errno == ECONNABORTED);
+    int ends[2];
+    if (!point->is_view || pipe2(ends, O_CLOEXEC) < 0)
+        return false;
+    cfs_autoclose int from_child = ends[0];
+    pid_t child = fork();
+    bool dead = false;
+    if (child == 0) {
+        cfs_close_others(&ends[1], 1);
+        (void)close_range(STDIN_FILENO, STDERR_FILENO, 0);
+        struct statfs figures;
+        dead = statfs(point->path, &figures) < 0 && (errno == ENOTCONN || errno == ECONNABORTED);
+        _exit(cfs_write_all(ends[1], &dead, sizeof dead) < 0);
+    }
+    cfs_closep(&ends[1]);
+    if (child < 0)
+        return false;
+    struct pollfd answer = {from_child, POLLIN};
+    if (TEMP_FAILURE_RETRY(poll(&answer, 1, DEAD_ANSWERS_WITHIN_MS)) > 0) {
+        (void)cfs_read_all(from_child, &dead, sizeof dead);
+        (void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    } else {
+        (void)kill(child, SIGKILL);
+    }
+    return dead;
 }
 
 static bool users_may_share(void)
@@ -109,7 +156,7 @@ static int attach_by_helper(const char *path, uid_t owner)
     if (fd < 0)
         return cfs_fail(-EPERM,
                         HELPER " could not mount on %s: it must be setuid root, and the "
-                               "folder must be yours to write to; the view's log has its words",
+                               "folder must be yours to write to; the view's log has its message",
                         path);
     return fd;
 }

@@ -1,0 +1,6 @@
+common_sources += files(
+  'folder.c',
+  'paths.c',
+  'status.c',
+  'wire.c',
+)

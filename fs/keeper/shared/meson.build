@@ -1,0 +1,6 @@
+keeper_shared_sources += files(
+  'dedup.c',
+  'folder-locks.c',
+  'point.c',
+  'record.c',
+)

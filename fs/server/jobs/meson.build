@@ -1,0 +1,5 @@
+server_sources += files(
+  'answer.c',
+  'jobs.c',
+  'snapshot.c',
+)
