@@ -1,15 +1,19 @@
 #include "cli/cli.h"
 
 #include "carrelfs/audit.h"
+#include "carrelfs/profile.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-static int import_base(const struct cfs_store *store, struct cfs_import *import,
-                       struct cfs_digest *id)
+static int import_base(const struct cli *cli, struct cfs_import *import, struct cfs_digest *id)
 {
+    const struct cfs_store *store = cli->store;
+    cfs_auto(cfs_profiles) profiles = NULL;
+    CFS_TRY(cfs_profiles_load(&cli->config, &profiles));
     cfs_auto(cfs_builder) builder = NULL;
     CFS_TRY(cfs_builder_new(store, &builder));
+    cfs_builder_name_packages(builder, profiles, NULL);
     CFS_TRY(cfs_builder_import(builder, import));
     CFS_TRY(cfs_builder_commit(builder, id));
     cfs_autofree char *full = realpath(import->dir, NULL);
@@ -27,7 +31,7 @@ static int run(struct cli *cli)
     struct cfs_import import = {
         .dir = cli->args[0], .at = cli_value(cli, "at"), .progress = cli_progress()};
     struct cfs_digest id;
-    int rc = import_base(cli->store, &import, &id);
+    int rc = import_base(cli, &import, &id);
     cli_progress_end();
     if (rc < 0)
         return cli_failed();

@@ -149,6 +149,13 @@ const struct cfs_store *cfs_builder_store(const struct cfs_builder *builder);
  * that the parent has with the same bytes and mode keeps its provenance. Revoked content is
  * -EKEYREVOKED, after which the builder may still be used. */
 int cfs_builder_add(struct cfs_builder *builder, const struct cfs_addition *addition);
+/* Call this before adding, and each new file whose package the additions tell gets that purl. A
+ * package that is revoked by purl is left out, with a line in `left_out`; if that is NULL, it is
+ * -EKEYREVOKED. Both happen at cfs_builder_end_packages(), which the commit calls if need be. */
+struct cfs_profiles;
+void cfs_builder_name_packages(struct cfs_builder *builder, const struct cfs_profiles *profiles,
+                               struct cfs_strings *left_out);
+int cfs_builder_end_packages(struct cfs_builder *builder);
 /* Takes a file or a subtree out. A missing one is no error. */
 int cfs_builder_remove(struct cfs_builder *builder, const char *path);
 /* Signs the base, makes it durable, and makes it current. */

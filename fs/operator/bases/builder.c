@@ -1,4 +1,6 @@
 /* Making the next base. */
+#include "carrelfs/inventory.h"
+#include "carrelfs/revoked-purls.h"
 #include "operator/bases/draft.h"
 
 #include <fcntl.h>
@@ -20,6 +22,11 @@ struct cfs_builder {
     struct cfs_packer *packer;
     struct cfs_draft *root;
     struct cfs_buf set_aside; /* the ids of the parent's packs that fsck set aside */
+
+    /* Between cfs_builder_name_packages() and cfs_builder_end_packages(). */
+    struct cfs_inventory *inventory;   /* of the additions */
+    struct cfs_strings unsigned_paths; /* files whose purl a later addition may yet tell */
+    struct cfs_strings *left_out;
 };
 
 /* What a new file's entry points into. */
@@ -175,6 +182,8 @@ void cfs_builder_free(struct cfs_builder *builder)
     cfs_revoked_free(builder->widened);
     cfs_base_free(builder->parent);
     cfs_buf_clear(&builder->set_aside);
+    cfs_inventory_free(builder->inventory);
+    cfs_strings_clear(&builder->unsigned_paths);
     cfs_closep(&builder->lock);
     free(builder);
 }
@@ -270,6 +279,34 @@ static bool merge(struct cfs_draft *node, const struct cfs_entry *entry)
     return true;
 }
 
+static int read_source(void *context, uint64_t offset, size_t size, void *out)
+{
+    const struct cfs_source *source = context;
+    if (source->data)
+        memcpy(out, (const uint8_t *)source->data + offset, size);
+    else if (cfs_pread_all(source->fd, out, size, source->offset + offset) != (ssize_t)size)
+        return cfs_fail(-EIO, "cannot read it a second time");
+    return 0;
+}
+
+/* Gives the path as the base will spell it. */
+static int note_addition(struct cfs_builder *builder, const struct cfs_addition *addition,
+                         const struct cfs_strings *names, struct cfs_buf *path)
+{
+    for (size_t i = 0; i < names->count; i++)
+        cfs_buf_printf(path, "%s%s", i ? "/" : "", names->items[i]);
+    struct cfs_source source = addition->source;
+    return cfs_inventory_add(
+        builder->inventory,
+        &(struct cfs_inventory_entry){.path = (const char *)path->data,
+                                      .mode = addition->mode,
+                                      .target = S_ISLNK(addition->mode) ? addition->target : NULL,
+                                      .purl = addition->purl,
+                                      .size = source.size,
+                                      .read = read_source,
+                                      .context = &source});
+}
+
 int cfs_builder_add(struct cfs_builder *builder, const struct cfs_addition *addition)
 {
     CFS_TRY(check_addition(addition));
@@ -292,6 +329,9 @@ int cfs_builder_add(struct cfs_builder *builder, const struct cfs_addition *addi
                               .target = S_ISLNK(addition->mode) ? addition->target : NULL};
     if (S_ISREG(entry.mode))
         CFS_TRY(store_file(builder, addition, exists ? &at->entry : NULL, &entry.content));
+    cfs_autobuf struct cfs_buf path = {0};
+    if (builder->inventory)
+        CFS_TRY(note_addition(builder, addition, &names, &path));
     if (exists) {
         if (merge(at, &entry))
             return 0;
@@ -309,9 +349,61 @@ int cfs_builder_add(struct cfs_builder *builder, const struct cfs_addition *addi
     cfs_draft_touch(node);
     if (entry.target)
         node->entry.target = node->data = cfs_strdup(entry.target);
-    if (S_ISREG(entry.mode))
+    if (S_ISREG(entry.mode) && builder->inventory && !addition->purl)
+        cfs_strings_add(&builder->unsigned_paths, (const char *)path.data);
+    else if (S_ISREG(entry.mode))
         sign(builder, node, addition->purl);
     return 0;
+}
+
+void cfs_builder_name_packages(struct cfs_builder *builder, const struct cfs_profiles *profiles,
+                               struct cfs_strings *left_out)
+{
+    builder->inventory = cfs_inventory_new(profiles);
+    builder->left_out = left_out;
+}
+
+static bool is_in_set(void *set, const char *purl)
+{
+    return cfs_purl_set_covers(set, purl);
+}
+
+static int bar_revoked_packages(struct cfs_builder *builder, struct cfs_inventory *inventory)
+{
+    cfs_autostrings struct cfs_strings selectors = {0}, paths = {0};
+    cfs_autopurls struct cfs_purl_set revoked = {0};
+    CFS_TRY(cfs_revoked_purls_load(builder->store, &selectors));
+    cfs_purl_set_add(&revoked, &selectors);
+    size_t count = 0;
+    const struct cfs_inventory_package *packages = cfs_inventory_list(inventory, &count);
+    for (size_t i = 0; i < count; i++) {
+        if (!cfs_purl_set_covers(&revoked, packages[i].purl))
+            continue;
+        if (!builder->left_out)
+            return cfs_fail(-EKEYREVOKED,
+                            "%s is among the files, and is revoked: see `revoke --list`",
+                            packages[i].purl);
+        cfs_strings_addf(builder->left_out, "%s: revoked", packages[i].purl);
+    }
+    cfs_inventory_paths(inventory, is_in_set, &revoked, &paths);
+    for (size_t i = 0; i < paths.count; i++)
+        CFS_TRY(cfs_builder_remove(builder, paths.items[i]));
+    return 0;
+}
+
+int cfs_builder_end_packages(struct cfs_builder *builder)
+{
+    cfs_auto(cfs_inventory) inventory = cfs_steal(builder->inventory);
+    if (!inventory)
+        return 0;
+    for (size_t i = 0; i < builder->unsigned_paths.count; i++) {
+        const char *path = builder->unsigned_paths.items[i];
+        struct cfs_draft *node = NULL;
+        CFS_TRY(find(builder, path, &node));
+        if (node && S_ISREG(node->entry.mode) && !node->entry.signature)
+            sign(builder, node, cfs_inventory_purl(inventory, path));
+    }
+    return bar_revoked_packages(builder, inventory);
 }
 
 /* Counts an entry towards the manifest, whose packs stay sorted. */
@@ -346,6 +438,7 @@ static int tally(void *context, const char *path, const struct cfs_entry *entry)
 int cfs_builder_commit(struct cfs_builder *builder, struct cfs_digest *id)
 {
     const struct cfs_store *store = builder->store;
+    CFS_TRY(cfs_builder_end_packages(builder));
     CFS_TRY(cfs_draft_write(builder->root, builder->packer));
     CFS_TRY(cfs_packer_install(builder->packer));
     cfs_auto(cfs_base) base = cfs_alloc(sizeof *base);
