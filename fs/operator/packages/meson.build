@@ -1,5 +1,11 @@
 operator_sources += files(
+  'catalogue.c',
+  'database.c',
   'inventory-base.c',
   'inventory.c',
   'pnpm.c',
+  'principal.c',
+  'survey.c',
+  'update.c',
+  'uses.c',
 )
