@@ -26,6 +26,7 @@ operator_sources = []
 subdir('operator/bases')
 subdir('operator/containers')
 subdir('operator/doctor')
+subdir('operator/gateway')
 subdir('operator/mount')
 subdir('operator/packages')
 subdir('operator/profile')
@@ -40,6 +41,8 @@ subdir('operator/upkeep')
 subdir('operator/upstream')
 subdir('operator/views')
 subdir('operator/warm')
+
+subdir('gateway')
 
 drill_sources = []
 subdir('drill')
@@ -68,8 +71,17 @@ operator = declare_dependency(dependencies: keeper_shared,
   link_with: static_library('operator', operator_sources, drill_sources,
     dependencies: keeper_shared))
 
+gateway = declare_dependency(dependencies: common,
+  link_with: static_library('gateway', gateway_sources, dependencies: common))
+front_needs = [gateway, dependency('gnutls'), dependency('libmicrohttpd', version: '>= 0.9.75')]
+front = declare_dependency(dependencies: front_needs,
+  link_with: static_library('front', front_sources, dependencies: front_needs))
+fetcher_needs = [gateway, curl, dependency('libssl')]
+fetcher = declare_dependency(dependencies: fetcher_needs,
+  link_with: static_library('fetcher', fetcher_sources, dependencies: fetcher_needs))
+
 # What the unit tests and the fuzz targets link: every library.
-core = declare_dependency(dependencies: [server, keeper, operator])
+core = declare_dependency(dependencies: [front, fetcher, server, keeper, operator])
 
 # ---- Programs ----
 # Each is declared in this file, so that all are built side by side. One that only carrelfs starts
@@ -89,3 +101,8 @@ executable('carrelfs-verify', verify_sources, include_directories: includes,
   c_args: ['-ffunction-sections', '-fdata-sections'],
   link_args: ['-static-pie', '-Wl,--gc-sections'],
   override_options: ['b_sanitize=none'], install: true)
+
+executable('carrelfs-front', 'gateway/front/main.c', dependencies: front,
+  install: true, install_dir: libexec_dir)
+executable('carrelfs-fetcher', 'gateway/fetcher/main.c', dependencies: fetcher,
+  install: true, install_dir: libexec_dir)

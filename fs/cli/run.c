@@ -1,4 +1,6 @@
 /* carrelfs run */
+#include "carrelfs/gateway.h"
+#include "carrelfs/package-log.h"
 #include "carrelfs/profile.h"
 #include "carrelfs/sandbox.h"
 #include "cli/cli.h"
@@ -7,10 +9,10 @@
 #include <string.h>
 #include <unistd.h>
 
-/* --ro, as absolute paths. */
-static void add_read_only(const struct cli *cli, const char *directory, struct cfs_strings *out)
+/* --ro or --rw, as absolute paths. */
+static void add_paths(const struct cfs_strings *given, const char *directory,
+                      struct cfs_strings *out)
 {
-    const struct cfs_strings *given = cli_values(cli, "ro");
     for (size_t i = 0; i < given->count; i++) {
         const char *path = given->items[i];
         if (cfs_has_prefix(path, "../") || strcmp(path, "..") == 0 || !path[0] || path[0] == '/')
@@ -20,14 +22,91 @@ static void add_read_only(const struct cli *cli, const char *directory, struct c
     }
 }
 
-static void add_variables(const struct cli *cli, const struct cfs_profiles *profiles,
-                          struct cfs_strings *variables, struct cfs_strings *read_only)
+/* ---- The network ---- */
+
+struct network {
+    enum cfs_network policy;
+    struct cfs_upstreams *upstreams;
+    struct cfs_package_log *log; /* these two are NULL on the host's network */
+    struct cfs_gateway *gateway;
+};
+
+static void clear_network(struct network *network)
 {
+    cfs_gateway_autop(&network->gateway);
+    cfs_package_log_autop(&network->log);
+    cfs_upstreams_autop(&network->upstreams);
+}
+
+/* Leaves CFS_NETWORK_UNSET if no option chooses one. */
+static int read_network_options(struct cli *cli, enum cfs_network *out)
+{
+    const char *given = cli_value(cli, "network");
+    if (given && cfs_network_parse(given, out) < 0)
+        return cli_usage(cli, "--network takes host, packages or none, not '%s'", given);
+    if (cli_flag(cli, "no-network") && given && *out != CFS_NETWORK_NONE)
+        return cli_usage(cli, "--no-network means --network none: give only one of them");
+    if (cli_flag(cli, "no-network"))
+        *out = CFS_NETWORK_NONE;
+    return CLI_DONE;
+}
+
+static bool has_gateway(enum cfs_network policy)
+{
+    return policy == CFS_NETWORK_PACKAGES || policy == CFS_NETWORK_NONE;
+}
+
+static int open_network(const struct cli *cli, const char *principal, struct network *network)
+{
+    CFS_TRY(cfs_upstreams_load(&cli->config, cli->store->base_name, &network->upstreams));
+    if (!has_gateway(network->policy))
+        return 0;
+    for (size_t i = 0; i < network->upstreams->notes.count; i++)
+        cli_note("%s", network->upstreams->notes.items[i]);
+    CFS_TRY(cfs_package_log_open(cli->store, principal, cli->store->base_name, &network->log));
+    const struct cfs_gateway_options options = {.store = cli->store,
+                                                .config = &cli->config,
+                                                .upstreams = network->upstreams,
+                                                .network = network->policy,
+                                                .allow_hosts = cli_values(cli, "allow-host"),
+                                                .allow_sources = cli_values(cli, "allow-source"),
+                                                .log = network->log};
+    return cfs_gateway_new(&options, &network->gateway);
+}
+
+/* Programs that read standard error rely on its being quiet, so this is only for a person. */
+static void warn_of_defaults(enum cfs_network policy, uid_t user)
+{
+    static const char HOST[] =
+        "has the host's whole network (--network packages gives it only the registries)";
+    static const char ROOT[] = "runs as root (--owner UID names another user)";
+    bool host = policy == CFS_NETWORK_UNSET;
+    if (isatty(STDERR_FILENO) && (host || user == 0))
+        cli_note("the command %s%s%s", host ? HOST : "", host && user == 0 ? " and " : "",
+                 user == 0 ? ROOT : "");
+}
+
+/* ---- The sandbox ---- */
+
+static int add_variables(const struct cli *cli, const struct network *network, int files,
+                         struct cfs_strings *variables, struct cfs_strings *read_only)
+{
+    cfs_auto(cfs_profiles) profiles = NULL;
+    CFS_TRY(cfs_profiles_load(&cli->config, &profiles));
     cfs_autostrings struct cfs_strings withheld = {0};
     cfs_autostrings struct cfs_strings settings = {0};
     cfs_profiles_inherit(profiles, &settings);
     cfs_sandbox_inherit(&settings, variables, read_only, &withheld);
-    cfs_profiles_env(profiles, CFS_SANDBOX_CACHE, CFS_SANDBOX_FILES, variables);
+    struct cfs_pointing pointing = {.cache_at = CFS_SANDBOX_CACHE,
+                                    .files_at = CFS_SANDBOX_FILES,
+                                    .host_system = true,
+                                    .linked = cli_flag(cli, "linked")};
+    if (network->gateway) {
+        cfs_gateway_pointing(network->gateway, &pointing);
+        /* The proxies and certificates that were withheld are the fetcher's to use. */
+        cfs_strings_clear(&withheld);
+    }
+    CFS_TRY(cfs_tools_point(profiles, network->upstreams, &pointing, files, variables));
 
     const struct cfs_strings *given = cli_values(cli, "env");
     cfs_autostrings struct cfs_strings named = {0};
@@ -46,6 +125,7 @@ static void add_variables(const struct cli *cli, const struct cfs_profiles *prof
                      "passes it",
                      withheld.items[i], withheld.items[i],
                      getenv(withheld.items[i]) ? "" : "=VALUE");
+    return 0;
 }
 
 /* Only root can run a command as someone else. */
@@ -71,6 +151,10 @@ static int run_in_view(struct cli *cli, const struct cfs_mount_options *mount,
     int status = cfs_sandbox_exec(sandbox, command);
     if (status < 0)
         return cli_failed();
+    cfs_autofree char *summary =
+        command->gateway ? cfs_gateway_summary(command->gateway, status != 0) : NULL;
+    if (summary)
+        cli_note("%s", summary);
     if (cfs_sandbox_close(cfs_steal(sandbox)) < 0 ||
         (cli_flag(cli, "rm") && cfs_views_remove(cli->store, mount->name) < 0)) {
         cli_failed();
@@ -87,41 +171,59 @@ static int run(struct cli *cli)
     for (size_t i = 0; i < settings->count; i++)
         if (settings->items[i][0] == '=')
             return cli_usage(cli, "--env takes NAME or NAME=VALUE, not %s", settings->items[i]);
+    __attribute__((cleanup(clear_network))) struct network network = {0};
     struct cfs_mount_options mount;
     struct cfs_digest base;
-    int status = cli_mount_options(cli, &mount, &base);
+    int status = read_network_options(cli, &network.policy);
+    if (status == CLI_DONE)
+        status = cli_mount_options(cli, &mount, &base);
     if (status != CLI_DONE)
         return status;
+    if (network.policy == CFS_NETWORK_UNSET)
+        network.policy = cli->config.network;
+    if (cli_value(cli, "allow-host") && network.policy != CFS_NETWORK_PACKAGES)
+        return cli_usage(cli, "--allow-host needs --network packages");
+    if (cli_value(cli, "allow-source") && !has_gateway(network.policy))
+        return cli_usage(cli, "--allow-source needs --network packages");
 
     cfs_autofree char *directory = getcwd(NULL, 0);
     if (!directory) {
         cfs_error_set_errno("cannot find the working directory");
         return cli_failed();
     }
-    cfs_auto(cfs_profiles) profiles = NULL;
     cfs_auto(cfs_tmpdir) files = NULL;
-    if ((!cli_value(cli, "owner") && default_owner(directory, &mount.view) < 0) ||
-        cfs_profiles_load(&cli->config, &profiles) < 0 || cfs_tmpdir_new(cli->store, &files) < 0 ||
-        cfs_profiles_write_files(profiles, CFS_SANDBOX_CACHE, files->fd) < 0)
-        return cli_failed();
-
     cfs_autostrings struct cfs_strings variables = {0};
     cfs_autostrings struct cfs_strings read_only = {0};
-    add_read_only(cli, directory, &read_only);
-    add_variables(cli, profiles, &variables, &read_only);
+    cfs_autostrings struct cfs_strings writable = {0};
+    add_paths(cli_values(cli, "ro"), directory, &read_only);
+    add_paths(cli_values(cli, "rw"), directory, &writable);
+    if ((!cli_value(cli, "owner") && default_owner(directory, &mount.view) < 0) ||
+        open_network(cli, mount.name, &network) < 0 || cfs_tmpdir_new(cli->store, &files) < 0 ||
+        add_variables(cli, &network, files->fd, &variables, &read_only) < 0)
+        return cli_failed();
+    warn_of_defaults(network.policy, mount.view.uid);
+
     const struct cfs_sandbox_command command = {.argv = cli->command,
                                                 .variables = &variables,
                                                 .directory = directory,
                                                 .read_only = &read_only,
+                                                .writable = &writable,
                                                 .files = files->path,
-                                                .network = !cli_flag(cli, "no-network")};
+                                                .network = !network.gateway,
+                                                .gateway = network.gateway};
     return run_in_view(cli, &mount, &command);
 }
 
 static const struct cli_option OPTIONS[] = {
     {"ro", 0, "PATH", "also show PATH, read-only; may be repeated"},
+    {"rw", 0, "PATH", "also show PATH, writable; may be repeated"},
     {"env", 0, "NAME[=VALUE]", "set a variable, or pass on the caller's; may be repeated"},
-    {"no-network", 0, NULL, "give the sandbox no network but its own loopback"},
+    {"network", 0, "host|packages|none",
+     "the host's network (default), only the registries, or only the cache"},
+    {"no-network", 0, NULL, "the same as --network none"},
+    {"allow-host", 0, "HOST[:PORT]", "also open a tunnel to HOST; may be repeated"},
+    {"allow-source", 0, "URL", "also serve plain files under URL; may be repeated"},
+    {"linked", 0, NULL, "put symlinks into the view in the project, not copies"},
     {"rm", 0, NULL, "remove the view afterwards"},
     {0},
 };

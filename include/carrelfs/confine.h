@@ -27,6 +27,8 @@ struct cfs_confinement {
     /* It may open IPv4 and IPv6 sockets and connect them. Resolving a name also needs the
      * resolver's files among `paths`. Accepting on a socket that it holds needs no flag. */
     bool network;
+    /* It may make pairs of connected sockets, which `network` allows too. */
+    bool socket_pairs;
     /* It may map code, as dlopen() and a JIT compiler do. */
     bool map_code;
     /* Further system calls to allow, by name, with NULL after the last; or NULL. A name that the

@@ -9,6 +9,7 @@
 
 #include "carrelfs/routes.h"
 
+struct cfs_package_log;
 struct cfs_store;
 
 #define CFS_GATEWAY_PORT 61080
@@ -16,16 +17,17 @@ struct cfs_store;
 /* What became of a request. */
 enum cfs_outcome {
     /* It was served: from a copy that the operator made, from any other copy, or by a registry. */
-    CFS_FROM_BASE,
-    CFS_FROM_VIEW,
-    CFS_FROM_UPSTREAM,
+    CFS_SERVED_BASE,
+    CFS_SERVED_VIEW,
+    CFS_SERVED_UPSTREAM,
 
     CFS_MISSED, /* there is no copy, and the network is `none` */
     CFS_ABSENT, /* the registry does not have it */
 
     CFS_REFUSED_METHOD,
-    CFS_REFUSED_HOST,  /* it is under no registry or source */
-    CFS_REFUSED_ROUTE, /* it fits no route, or is not a plain URL */
+    CFS_REFUSED_HOST, /* it is under no registry or source */
+    CFS_REFUSED_URL,  /* it is not plain */
+    CFS_REFUSED_ROUTE,
     CFS_REFUSED_REVOKED,
     CFS_REFUSED_HEADER,
     CFS_REFUSED_CONNECTIONS,
@@ -43,7 +45,7 @@ enum cfs_outcome {
 };
 static inline bool cfs_outcome_served(enum cfs_outcome outcome)
 {
-    return outcome <= CFS_FROM_UPSTREAM;
+    return outcome <= CFS_SERVED_UPSTREAM;
 }
 /* Why, as a clause: "it fits no route of its registry". */
 const char *cfs_outcome_text(enum cfs_outcome outcome);
@@ -68,7 +70,8 @@ struct cfs_gateway_options {
     enum cfs_network network; /* packages or none */
     uint16_t port;            /* on the sandbox's loopback; 0 is CFS_GATEWAY_PORT */
     /* "HOST[:PORT]" to tunnel to, and URL prefixes to fetch plain files from. Either may be NULL.
-     * They need the network `packages`. */
+     * A tunnel needs the network `packages`. A copy of a source's file is served without its
+     * prefix. */
     const struct cfs_strings *allow_hosts, *allow_sources;
 
     /* A folder with a `registry/` to answer from in place of the sandbox's own view, or NULL. A
@@ -78,12 +81,13 @@ struct cfs_gateway_options {
     /* An existing folder, or NULL. With the network `packages`, the fetcher writes each whole
      * answer of a registry there as a registry copy, up to `record_limit` bytes in all (0 is no
      * limit), and nothing else is ever written there. With either network, a request that has a
-     * copy there is answered from it first, as CFS_FROM_VIEW. Import only its `registry/`. Root's
+     * copy there is answered from it first, as CFS_SERVED_VIEW. Import only its `registry/`. Root's
      * folder is handed to the fetcher's user, so keep it inside one that is private, such as a
      * cfs_tmpdir. */
     const char *record_dir;
     uint64_t record_limit;
 
+    struct cfs_package_log *log; /* gets each archive that is served; may be NULL */
     /* Called from cfs_gateway_step() and cfs_gateway_stop(). May be NULL. */
     void (*on_event)(void *context, const struct cfs_gateway_event *event);
     void *context;
@@ -119,7 +123,9 @@ CFS_DEFINE_AUTO(cfs_gateway, cfs_gateway_free)
 
 struct cfs_fetch {
     const char *url;
-    enum cfs_outcome outcome; /* out: CFS_FROM_UPSTREAM, or why not */
+    /* `url` is a registry's own, and it is only asked whether it answers. Nothing is recorded. */
+    bool probe;
+    enum cfs_outcome outcome; /* out: CFS_SERVED_UPSTREAM, or why not */
     uint64_t size;            /* out */
 };
 /* Fetches each URL that fits a route, many at a time, through a confined fetcher, to its match's

@@ -34,6 +34,7 @@ enum cfs_route_class {
 /* One of the representations that a URL has. Its strings belong to the routes. */
 struct cfs_form {
     const char *name;   /* "" where there is only one */
+    const char *when;   /* the text in a client's Accept header that chooses it; NULL for any */
     const char *accept; /* the Accept header that asks a registry for it */
     const char *type;   /* its Content-Type */
     /* Its Content-Type if it does not start with '{', as when a registry has no JSON; or NULL. */
@@ -45,7 +46,10 @@ struct cfs_match {
     const char *kind;
     enum cfs_route_class class;
     const struct cfs_upstream *upstream; /* NULL for a source */
-    char *url;  /* the one spelling of the request, with an alias replaced. It matches likewise */
+    char *url; /* the one spelling of the request, with an alias replaced. It matches likewise */
+    /* How much of `url` is the registry's own, or with `beside` that of the folder above it. */
+    size_t folder_size;
+    bool beside;
     char *purl; /* canonical; NULL unless the file belongs to one version of a package */
     const struct cfs_form *form;
     /* The path of its registry copy from the root of a view. No two URLs or forms have the same

@@ -1,8 +1,8 @@
 /* A command under bubblewrap, with one view as its package cache.
  *
  * The sandbox's root holds /usr, the few /etc files that tools need, the view, the working
- * directory, the read-only paths, and a private HOME, /tmp, /dev and process table. Like mounting,
- * all of this needs a process that has one thread. */
+ * directory, the further paths that are named, and a private HOME, /tmp, /dev and process table.
+ * Like mounting, all of this needs a process that has one thread. */
 #ifndef CARRELFS_SANDBOX_H
 #define CARRELFS_SANDBOX_H
 
@@ -12,6 +12,8 @@
 #define CFS_SANDBOX_HOME "/home/carrelfs"
 #define CFS_SANDBOX_FILES "/etc/carrelfs"
 
+struct cfs_gateway;
+
 struct cfs_sandbox_command {
     char *const *argv; /* argv[0] is looked up inside, in PATH */
     /* "NAME=VALUE"; the last of a name wins. Nothing is inherited. HOME, CARRELFS_CACHE and a
@@ -20,10 +22,12 @@ struct cfs_sandbox_command {
     const char *directory;    /* on the host: the writable working directory */
     const char *directory_at; /* its path inside; NULL is the same as on the host */
     /* Host files or folders, each at the same path inside. May be NULL. */
-    const struct cfs_strings *read_only;
+    const struct cfs_strings *read_only, *writable;
     /* A host folder whose files are copied to CFS_SANDBOX_FILES, or NULL. */
     const char *files;
-    bool network;
+    bool network; /* the host's */
+    /* Runs for as long as the command, in its network namespace. May be NULL. */
+    struct cfs_gateway *gateway;
     /* Standard input, output and error. NULL is the caller's own, with its terminal; -1 in the
      * array is /dev/null. */
     const int *stdio;

@@ -40,8 +40,8 @@ static const char *const ALWAYS[] = {
 static const char *const FOR_TREES[] = {"mkdir", "mkdirat", "rmdir", "rename", NULL};
 
 static const char *const FOR_NETWORK[] = {
-    "connect",    "recv",        "recvfrom",    "recvmsg",    "sendmmsg", "shutdown", "getsockopt",
-    "setsockopt", "getsockname", "getpeername", "socketpair", "pipe2",    "uname",    NULL};
+    "connect",    "recv",        "recvfrom",    "recvmsg", "sendmmsg", "shutdown", "getsockopt",
+    "setsockopt", "getsockname", "getpeername", "pipe2",   "uname",    NULL};
 
 struct condition {
     const char *call;
@@ -98,6 +98,17 @@ static int allow_network(scmp_filter_ctx filter)
     return allow_each(filter, FOR_NETWORK);
 }
 
+/* Not a pair of datagram sockets, which can send to any such socket on the host. */
+static int allow_socket_pairs(scmp_filter_ctx filter)
+{
+    const scmp_datum_t type = UINT32_MAX & ~(scmp_datum_t)(SOCK_CLOEXEC | SOCK_NONBLOCK);
+    const struct condition conditions[] = {
+        {"socketpair", {1, SCMP_CMP_MASKED_EQ, type, SOCK_STREAM}},
+        {"socketpair", {1, SCMP_CMP_MASKED_EQ, type, SOCK_SEQPACKET}},
+    };
+    return allow_if(filter, conditions, CFS_COUNT(conditions));
+}
+
 int confine_add_rules(scmp_filter_ctx filter, const struct cfs_confinement *confinement)
 {
     scmp_datum_t refused = confinement->map_code ? 0 : PROT_EXEC;
@@ -120,6 +131,8 @@ int confine_add_rules(scmp_filter_ctx filter, const struct cfs_confinement *conf
     for (size_t i = 0; i < confinement->path_count; i++)
         if (confinement->paths[i].access == CFS_ACCESS_TREE)
             CFS_TRY(allow_each(filter, FOR_TREES));
+    if (confinement->network || confinement->socket_pairs)
+        CFS_TRY(allow_socket_pairs(filter));
     if (confinement->network)
         CFS_TRY(allow_network(filter));
     /* A filter cannot see the flags of clone3. On ENOSYS the C library uses clone instead. */

@@ -7,18 +7,13 @@
 
 #define ROUTE_FORMS_MAX 4
 
-struct route_form {
-    struct cfs_form form;
-    const char *when; /* text in the client's Accept header that chooses it; NULL for the last */
-};
-
 struct route {
     struct cfs_pattern *path;
     enum cfs_route_class class;
     const char *role;
     bool beside;
     const char *name, *version, *send; /* templates, or NULL */
-    struct route_form forms[ROUTE_FORMS_MAX];
+    struct cfs_form forms[ROUTE_FORMS_MAX];
     size_t form_count;
 };
 

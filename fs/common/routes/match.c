@@ -133,19 +133,18 @@ static bool applies(const struct route *route, const struct reading *reading)
 static bool describe(const struct route_kind *kind, const struct route *route,
                      const struct reading *reading, const char *accept, struct cfs_match *out)
 {
-    const struct route_form *form = route->forms;
-    const struct route_form *last = &route->forms[route->form_count - 1];
+    const struct cfs_form *form = route->forms;
+    const struct cfs_form *last = &route->forms[route->form_count - 1];
     while (form != last && !(accept && strcasestr(accept, form->when)))
         form++;
     out->kind = kind->name;
     out->class = route->class;
     out->upstream = reading->upstream;
-    out->form = &form->form;
-    out->copy = copy_path(kind->name, &reading->url, reading->folder_size, form->form.name);
+    out->form = form;
+    out->copy = copy_path(kind->name, &reading->url, reading->folder_size, form->name);
     if (form != last) {
-        out->other_form = &last->form;
-        out->other_copy =
-            copy_path(kind->name, &reading->url, reading->folder_size, last->form.name);
+        out->other_form = last;
+        out->other_copy = copy_path(kind->name, &reading->url, reading->folder_size, last->name);
     }
 
     const char *path = reading->url.path + reading->folder_size;
@@ -153,6 +152,8 @@ static bool describe(const struct route_kind *kind, const struct route *route,
     struct cfs_buf url = {0};
     cfs_buf_printf(&url, "%s/", reading->url.origin);
     url_add_path(&url, reading->url.path, reading->folder_size, "");
+    out->folder_size = url.size;
+    out->beside = reading->beside;
     if (sent)
         cfs_buf_printf(&url, "%s", sent);
     else
@@ -208,7 +209,7 @@ int cfs_routes_match(struct cfs_routes *routes, const struct cfs_upstreams *upst
 
 int cfs_routes_match_source(const char *url, struct cfs_match *out)
 {
-    static const struct cfs_form FILE_FORM = {"", "*/*", "application/octet-stream"};
+    static const struct cfs_form FILE_FORM = {"", NULL, "*/*", "application/octet-stream"};
     struct cfs_url asked;
     CFS_TRY(cfs_url_parse(url, &asked));
     struct cfs_buf spelled = {0};

@@ -27,17 +27,17 @@ static int read_forms(json_t *list, struct route *route)
     if (route->form_count == 0 || route->form_count > ROUTE_FORMS_MAX)
         return cfs_fail(-EINVAL, "\"forms\" must be a list of 1 to %d", ROUTE_FORMS_MAX);
     for (size_t i = 0; i < route->form_count; i++) {
-        struct route_form *each = &route->forms[i];
-        CFS_TRY(unpack(json_array_get(list, i), "{s:s, s?s, s:s, s:s, s?s}", "name",
-                       &each->form.name, "when", &each->when, "accept", &each->form.accept, "type",
-                       &each->form.type, "type_unless_json", &each->form.type_unless_json));
-        if (!is_word(each->form.name))
+        struct cfs_form *each = &route->forms[i];
+        CFS_TRY(unpack(json_array_get(list, i), "{s:s, s?s, s:s, s:s, s?s}", "name", &each->name,
+                       "when", &each->when, "accept", &each->accept, "type", &each->type,
+                       "type_unless_json", &each->type_unless_json));
+        if (!is_word(each->name))
             return cfs_fail(-EINVAL, "a form's name may have only a-z, 0-9 and '-'");
         if (!each->when != (i + 1 == route->form_count))
             return cfs_fail(-EINVAL, "each form but the last needs \"when\"");
         for (size_t j = 0; j < i; j++)
-            if (strcmp(route->forms[j].form.name, each->form.name) == 0)
-                return cfs_fail(-EINVAL, "two forms are named %s", each->form.name);
+            if (strcmp(route->forms[j].name, each->name) == 0)
+                return cfs_fail(-EINVAL, "two forms are named %s", each->name);
     }
     return 0;
 }
@@ -70,7 +70,7 @@ static int read_route(json_t *object, json_t *forms_by_name, struct route *route
     const char *class = NULL;
     const char *forms = NULL;
     int beside = 0;
-    struct cfs_form only = {"", "*/*", PLAIN_TYPE};
+    struct cfs_form only = {"", NULL, "*/*", PLAIN_TYPE};
     CFS_TRY(unpack(object, "{s:s, s:s, s?s, s?b, s?s, s?s, s?s, s?s, s?s}", "path", &path, "class",
                    &class, "role", &route->role, "beside", &beside, "name", &route->name, "version",
                    &route->version, "send", &route->send, "type", &only.type, "forms", &forms));
@@ -88,7 +88,7 @@ static int read_route(json_t *object, json_t *forms_by_name, struct route *route
     CFS_TRY(check_template(route, route->send));
     if (forms)
         return read_forms(json_object_get(forms_by_name, forms), route);
-    route->forms[route->form_count++].form = only;
+    route->forms[route->form_count++] = only;
     return 0;
 }
 

@@ -128,17 +128,18 @@ static bool passes_through(const char *path, const char *directory)
     return false;
 }
 
-static int check_read_only(const char *store, bool scratch, const char *directory, const char *path)
+/* `writable` is the working directory, and then the other paths that the command can write. */
+static int check_further(const char *store, bool scratch, const struct cfs_strings *writable,
+                         const char *what, const char *path)
 {
-    static const char what[] = "the read-only path";
     cfs_autofree char *real = realpath(path, NULL);
     if (!real)
         return cfs_fail_errno("%s %s", what, path);
     /* An earlier command may have left a symlink there, to choose what the next one is shown. */
-    if (passes_through(path, directory) && !cfs_path_within(real, directory))
-        return cfs_fail(-EPERM,
-                        "%s %s leads out of the working directory, to %s: name that if you mean it",
-                        what, path, real);
+    for (size_t i = 0; i < writable->count; i++)
+        if (passes_through(path, writable->items[i]) && !cfs_path_within(real, writable->items[i]))
+            return cfs_fail(-EPERM, "%s %s leads out of %s, to %s: name that if you mean it", what,
+                            path, i ? writable->items[i] : "the working directory", real);
     CFS_TRY(check_source(store, scratch, what, real));
     return check_place(what, real);
 }
@@ -158,8 +159,20 @@ int cfs_sandbox_check(const struct cfs_store *store, const char *name,
     CFS_TRY(check_source(store_path, scratch, what, directory));
     CFS_TRY(check_place(what, command->directory_at ? command->directory_at : directory));
     CFS_TRY(check_source(store_path, scratch, "the system folder", "/usr"));
+
+    cfs_autostrings struct cfs_strings writable = {0};
+    cfs_strings_add(&writable, directory);
+    for (size_t i = 0; command->writable && i < command->writable->count; i++) {
+        cfs_autofree char *real = realpath(command->writable->items[i], NULL);
+        if (real)
+            cfs_strings_add(&writable, real);
+    }
     for (size_t i = 0; command->read_only && i < command->read_only->count; i++)
-        CFS_TRY(check_read_only(store_path, scratch, directory, command->read_only->items[i]));
+        CFS_TRY(check_further(store_path, scratch, &writable, "the read-only path",
+                              command->read_only->items[i]));
+    for (size_t i = 0; command->writable && i < command->writable->count; i++)
+        CFS_TRY(check_further(store_path, scratch, &writable, "the writable path",
+                              command->writable->items[i]));
     return 0;
 }
 

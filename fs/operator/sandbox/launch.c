@@ -1,6 +1,8 @@
 /* Starts bubblewrap, and holds the command at a gate until the sandbox has been confirmed. */
 #include "operator/sandbox/internal.h"
 
+#include "carrelfs/gateway.h"
+
 #include <fcntl.h>
 #include <grp.h>
 #include <poll.h>
@@ -128,6 +130,29 @@ static int open_init(pid_t command)
     return open_process((pid_t)strtol(line + strlen(key), NULL, 10));
 }
 
+static int start_gateway(const struct cfs_launch *launch, pid_t command)
+{
+    cfs_autofree char *path = cfs_format("/proc/%d/ns/net", (int)command);
+    cfs_autoclose int network = open(path, O_RDONLY | O_CLOEXEC);
+    if (network < 0)
+        return cfs_fail_errno("cannot open the sandbox's network namespace");
+    return cfs_gateway_start(launch->command->gateway, network, launch->view_dir);
+}
+
+static void await_end(struct cfs_relay *relay, struct cfs_gateway *gateway)
+{
+    struct pollfd watched[] = {{.fd = relay->fd, .events = POLLIN},
+                               {.fd = gateway ? cfs_gateway_fd(gateway) : -1, .events = POLLIN}};
+    while (relay->status < 0) {
+        if (poll(watched, CFS_COUNT(watched), -1) < 0)
+            continue;
+        if (watched[0].revents)
+            cfs_relay_step(relay);
+        if (watched[1].revents)
+            cfs_gateway_step(gateway);
+    }
+}
+
 static int supervise(const struct cfs_launch *launch, struct cfs_relay *relay, int gate)
 {
     pid_t command = await_gate(relay, gate);
@@ -141,18 +166,22 @@ static int supervise(const struct cfs_launch *launch, struct cfs_relay *relay, i
 
     cfs_autoclose int init = open_init(command);
     CFS_TRY(init);
+    struct cfs_gateway *gateway = launch->command->gateway;
     int rc = cfs_sandbox_confirm(launch, command);
+    if (rc == 0 && gateway)
+        rc = start_gateway(launch, command);
     if (rc == 0)
         rc = open_process(command);
     if (rc >= 0) {
         cfs_relay_attach(relay, rc);
         send(gate, "\n", 1, MSG_NOSIGNAL);
-        while (relay->status < 0)
-            cfs_relay_step(relay);
+        await_end(relay, gateway);
         rc = relay->status;
     }
     syscall(SYS_pidfd_send_signal, init, SIGKILL, NULL, 0);
     poll(&(struct pollfd){.fd = init, .events = POLLIN}, 1, -1);
+    if (gateway)
+        cfs_gateway_stop(gateway);
     return rc;
 }
 

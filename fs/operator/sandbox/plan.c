@@ -154,8 +154,33 @@ static bool within_any(const char *path, const struct cfs_strings *folders)
     return false;
 }
 
-/* Outer paths come first, so that the working directory stays writable inside a read-only path,
- * and a read-only path stays so inside the working directory. */
+static int add_real_paths(const char *what, const struct cfs_strings *names,
+                          struct cfs_strings *out)
+{
+    for (size_t i = 0; names && i < names->count; i++) {
+        cfs_autofree char *real = realpath(names->items[i], NULL);
+        if (!real)
+            return cfs_fail_errno("%s %s", what, names->items[i]);
+        cfs_strings_add(out, real);
+    }
+    return 0;
+}
+
+static void add_bind(struct cfs_plan *plan, const char *path, const struct cfs_strings *read_only)
+{
+    ADD(plan, cfs_strings_has(read_only, path) ? "--ro-bind" : "--bind", path, path);
+}
+
+/* Whether a path that was named through a symlink would not work by that name. */
+static bool needs_own_name(const char *name, const char *at, const struct cfs_strings *shown)
+{
+    return name[0] == '/' && !strstr(name, "/..") && !cfs_path_is_system(name) &&
+           !cfs_path_within(name, at) && !within_any(name, shown) &&
+           !cfs_path_within(name, "/etc/ssl/certs");
+}
+
+/* Outer paths come first, so that a writable path stays so inside a read-only one, and a read-only
+ * path inside a writable one. A path that is given as both is read-only. */
 static int add_host_paths(const struct cfs_sandbox_command *command, struct cfs_plan *plan)
 {
     cfs_autofree char *directory = realpath(command->directory, NULL);
@@ -163,31 +188,33 @@ static int add_host_paths(const struct cfs_sandbox_command *command, struct cfs_
         return cfs_fail_errno("the working directory %s", command->directory);
     const char *at = command->directory_at ? command->directory_at : directory;
 
+    cfs_autostrings struct cfs_strings read_only = {0};
+    cfs_autostrings struct cfs_strings writable = {0};
+    CFS_TRY(add_real_paths("the read-only path", command->read_only, &read_only));
+    CFS_TRY(add_real_paths("the writable path", command->writable, &writable));
     cfs_autostrings struct cfs_strings outer = {0};
     cfs_autostrings struct cfs_strings inner = {0};
-    size_t count = command->read_only ? command->read_only->count : 0;
-    for (size_t i = 0; i < count; i++) {
-        cfs_autofree char *real = realpath(command->read_only->items[i], NULL);
-        if (!real)
-            return cfs_fail_errno("the read-only path %s", command->read_only->items[i]);
+    for (size_t i = 0; i < read_only.count + writable.count; i++) {
+        const char *real =
+            i < read_only.count ? read_only.items[i] : writable.items[i - read_only.count];
         cfs_strings_add(cfs_path_within(real, at) ? &inner : &outer, real);
     }
     cfs_strings_sort(&outer);
     cfs_strings_sort(&inner);
 
     for (size_t i = 0; i < outer.count; i++)
-        ADD(plan, "--ro-bind", outer.items[i], outer.items[i]);
-    /* A path that was named through a symlink must work by that name too. */
-    for (size_t i = 0; i < count; i++) {
-        const char *name = command->read_only->items[i];
-        if (name[0] == '/' && !strstr(name, "/..") && !cfs_path_is_system(name) &&
-            !cfs_path_within(name, at) && !within_any(name, &outer) &&
-            !cfs_path_within(name, "/etc/ssl/certs"))
-            ADD(plan, "--ro-bind", name, name);
-    }
+        add_bind(plan, outer.items[i], &read_only);
+    for (size_t i = 0; i < read_only.count; i++)
+        if (needs_own_name(command->read_only->items[i], at, &outer))
+            ADD(plan, "--ro-bind", command->read_only->items[i], command->read_only->items[i]);
+    /* A second bind would show the read-only paths inside it as writable. */
+    for (size_t i = 0; i < writable.count; i++)
+        if (needs_own_name(command->writable->items[i], at, &outer) &&
+            !cfs_path_within(writable.items[i], at))
+            ADD(plan, "--symlink", writable.items[i], command->writable->items[i]);
     ADD(plan, "--bind", directory, at, "--chdir", at);
     for (size_t i = 0; i < inner.count; i++)
-        ADD(plan, "--ro-bind", inner.items[i], inner.items[i]);
+        add_bind(plan, inner.items[i], &read_only);
     return 0;
 }
 

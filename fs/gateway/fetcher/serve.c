@@ -1,0 +1,100 @@
+/* Taking the front's requests, and checking them again. */
+#include "gateway/fetcher/fetcher.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A transfer ends a moment after its connection's next has begun. */
+#define TRANSFERS_PER_CONNECTION 2
+
+struct job {
+    struct fetcher *fetcher;
+    json_t *request;
+    int channel;
+};
+
+static void fetch(const struct job *job)
+{
+    const char *url = json_string_value(json_object_get(job->request, "url"));
+    const char *form = json_string_value(json_object_get(job->request, "form"));
+    bool body = json_is_true(json_object_get(job->request, "body"));
+    cfs_automatch struct cfs_match match = {0};
+    if (url &&
+        gateway_settings_match(&job->fetcher->settings, url, form, &match) == CFS_SERVED_UPSTREAM)
+        fetcher_transfer(job->fetcher, &match, body ? GATEWAY_WANT_BODY : GATEWAY_WANT_OUTCOME,
+                         job->channel);
+}
+
+static void probe(const struct job *job, const char *url)
+{
+    const struct cfs_upstreams *upstreams = &job->fetcher->settings.upstreams;
+    for (size_t i = 0; i < upstreams->count; i++) {
+        if (strcmp(upstreams->items[i].url, url) == 0) {
+            fetcher_probe(job->fetcher, &upstreams->items[i], job->channel);
+            return;
+        }
+    }
+}
+
+static void tunnel(const struct job *job, json_int_t index)
+{
+    const struct gateway_settings *settings = &job->fetcher->settings;
+    if (index < 0 || (uint64_t)index >= settings->host_count)
+        return;
+    const struct cfs_url *host = &settings->hosts[index];
+    /* As http, so that libcurl speaks no TLS itself; but through the proxy for https. */
+    cfs_autofree char *url = cfs_format(
+        strchr(host->host, ':') ? "http://[%s]:%u/" : "http://%s:%u/", host->host, host->port);
+    struct fetcher_place place;
+    CURL *client = fetcher_place_of(url, &place) < 0 ? NULL : curl_easy_init();
+    if (!client)
+        return;
+    place.tls = true;
+    const char *proxy = fetcher_client_prepare(client, settings, url, &place);
+    curl_easy_setopt(client, CURLOPT_HTTPPROXYTUNNEL, 1L);
+    curl_easy_setopt(client, CURLOPT_CONNECT_ONLY, 1L);
+    curl_easy_setopt(client, CURLOPT_TCP_KEEPALIVE, 1L);
+    curl_socket_t far = CURL_SOCKET_BAD;
+    /* The relay uses the bare socket, which it cannot if libcurl speaks TLS to the proxy. */
+    if (!(proxy && cfs_has_prefix(proxy, "https:")) && curl_easy_perform(client) == CURLE_OK &&
+        curl_easy_getinfo(client, CURLINFO_ACTIVESOCKET, &far) == CURLE_OK &&
+        far != CURL_SOCKET_BAD && gateway_send_all(job->channel, "", 1) == 0)
+        gateway_relay(job->channel, far);
+    curl_easy_cleanup(client);
+}
+
+/* A request that is not answered has its socket closed. */
+static void end_job(struct job *job)
+{
+    job->fetcher->transfers--;
+    cfs_closep(&job->channel);
+    json_decref(job->request);
+    free(job);
+}
+
+static void *run_job(void *argument)
+{
+    struct job *job = argument;
+    const json_t *host = json_object_get(job->request, "tunnel");
+    const char *probed = json_string_value(json_object_get(job->request, "probe"));
+    if (host)
+        tunnel(job, json_integer_value(host));
+    else if (probed)
+        probe(job, probed);
+    else
+        fetch(job);
+    end_job(job);
+    return NULL;
+}
+
+void fetcher_serve(struct fetcher *fetcher, int front)
+{
+    for (struct job next = {fetcher};
+         gateway_receive(front, &next.request, &next.channel, 0) == 0;) {
+        struct job *job = cfs_memdup(&next, sizeof next);
+        if (++fetcher->transfers > fetcher->settings.max_connections * TRANSFERS_PER_CONNECTION ||
+            job->channel < 0 || gateway_start_thread(run_job, job) < 0)
+            end_job(job);
+    }
+}

@@ -1,0 +1,55 @@
+/* What the front tells and asks its supervisor. */
+#include "gateway/front/front.h"
+
+#include <string.h>
+
+#define METHOD_SHOWN_MAX 16
+
+static json_t *shown(const char *text, size_t most)
+{
+    cfs_autofree char *start = cfs_memdup(text ? text : "", text ? strnlen(text, most) : 0);
+    return cfs_json_bytes(start);
+}
+
+void front_report(const struct front_request *request, enum cfs_outcome outcome, uint64_t size)
+{
+    struct front *front = request->front;
+    const struct cfs_match *match = &request->match;
+    const char *url = match->upstream ? match->url : request->url;
+    bool routine = false;
+    if (!cfs_outcome_served(outcome) && url) {
+        pthread_mutex_lock(&front->settings.routes_lock);
+        routine = cfs_routes_is_routine(front->settings.routes, url);
+        pthread_mutex_unlock(&front->settings.routes_lock);
+    }
+    bool routed = match->upstream || outcome < CFS_REFUSED_METHOD || outcome > CFS_REFUSED_ROUTE;
+    gateway_send(front->supervisor,
+                 json_pack("{s:i, s:o, s:o, s:s*, s:s*, s:b, s:b, s:I}", "outcome", outcome,
+                           "method", shown(request->method, METHOD_SHOWN_MAX), "url",
+                           shown(url, CFS_URL_MAX), "purl", match->purl, "copy",
+                           routed ? match->copy : NULL, "archive",
+                           match->purl && match->class == CFS_ROUTE_ARCHIVE, "routine", routine,
+                           "size", (json_int_t)size),
+                 -1, 0);
+}
+
+enum cfs_outcome front_open_copy(const struct front_request *request, const char *path,
+                                 bool recorded, struct front_copy *out)
+{
+    struct front *front = request->front;
+    const struct cfs_match *match = &request->match;
+    json_t *question =
+        json_pack("{s:s, s:s*, s:b}", "open", path, "purl",
+                  match->class == CFS_ROUTE_ARCHIVE ? match->purl : NULL, "recorded", recorded);
+    json_auto_t *reply = NULL;
+    out->fd = -1;
+    pthread_mutex_lock(&front->lock);
+    int rc = gateway_send(front->supervisor, question, -1, 0);
+    if (rc == 0)
+        rc = gateway_receive(front->supervisor, &reply, &out->fd, 0);
+    pthread_mutex_unlock(&front->lock);
+    if (rc < 0)
+        return CFS_FAILED_GATEWAY;
+    out->size = (uint64_t)json_integer_value(json_object_get(reply, "size"));
+    return (enum cfs_outcome)json_integer_value(json_object_get(reply, "outcome"));
+}

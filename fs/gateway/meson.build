@@ -1,0 +1,25 @@
+# The supervisor, which is operator code, speaks the same protocol.
+common_sources += files('outcomes.c', 'protocol.c')
+
+gateway_sources = files(
+  'process.c',
+  'relay.c',
+  'settings.c',
+)
+front_sources = files(
+  'front/answer.c',
+  'front/body.c',
+  'front/certificates.c',
+  'front/confine.c',
+  'front/http.c',
+  'front/supervisor.c',
+  'front/tunnel.c',
+)
+fetcher_sources = files(
+  'fetcher/client.c',
+  'fetcher/confine.c',
+  'fetcher/record.c',
+  'fetcher/redirect.c',
+  'fetcher/serve.c',
+  'fetcher/transfer.c',
+)

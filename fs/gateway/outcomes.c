@@ -1,0 +1,48 @@
+/* The few fixed answers. Tools try again after 408, 429 and any 5xx, so no refusal is one of those.
+ */
+#include "gateway/protocol.h"
+
+static const struct {
+    unsigned status;
+    const char *text;
+} OUTCOMES[CFS_OUTCOMES] = {
+    [CFS_SERVED_BASE] = {200, "it came from the base"},
+    [CFS_SERVED_VIEW] = {200, "it came from the view"},
+    [CFS_SERVED_UPSTREAM] = {200, "it came from the registry"},
+    [CFS_MISSED] =
+        {404, "the cache has no copy and the network is none: warm it, or use --network packages"},
+    [CFS_ABSENT] = {404, "the registry does not have it"},
+    [CFS_REFUSED_METHOD] = {403, "only GET and HEAD are served"},
+    [CFS_REFUSED_HOST] =
+        {403, "it is under none of the operator's registries: see --allow-source and --allow-host"},
+    [CFS_REFUSED_URL] =
+        {403,
+         "the URL is not plain: it has a query, a login, .. or an odd character, or is too long"},
+    [CFS_REFUSED_ROUTE] = {403, "it fits no route, so it is not a package or a package's metadata"},
+    [CFS_REFUSED_REVOKED] = {403, "the operator has revoked the package"},
+    [CFS_REFUSED_HEADER] = {431, "the request's header is larger than 16 KiB"},
+    [CFS_REFUSED_CONNECTIONS] = {403,
+                                 "the sandbox holds more connections than gateway_max_connections"},
+    [CFS_REFUSED_REQUESTS] = {403, "the sandbox has made more requests than gateway_max_requests"},
+    [CFS_REFUSED_SIZE] = {403, "the answer is larger than gateway_max_answer"},
+    [CFS_REFUSED_RECORD] = {403, "the downloads together are past their limit"},
+    [CFS_REFUSED_REDIRECT] = {403, "the registry redirects it to a place that is not allowed"},
+    [CFS_REFUSED_LOGIN] = {403,
+                           "the registry denies access: check the operator's credential for it"},
+    [CFS_REFUSED_PROTOCOL] =
+        {403, "an answer this long needs HTTP/1.1, which can tell that it is whole"},
+    [CFS_FAILED_UPSTREAM] = {502, "the host cannot be reached, gave an error, or cut the transfer"},
+    [CFS_FAILED_TLS] =
+        {403, "the registry's certificate is not trusted: name its CA in the operator's settings"},
+    [CFS_FAILED_GATEWAY] = {502, "the gateway was interrupted, or could not read or write a copy"},
+};
+
+const char *cfs_outcome_text(enum cfs_outcome outcome)
+{
+    return OUTCOMES[outcome].text;
+}
+
+unsigned gateway_outcome_status(enum cfs_outcome outcome)
+{
+    return OUTCOMES[outcome].status;
+}

@@ -1,0 +1,80 @@
+/* What a gateway's processes say to each other.
+ *
+ *   supervisor <--- events, and requests to open a copy --- front
+ *                                                             | a URL and a new socket
+ *                                                          fetcher --- frames on that socket -->
+ * front
+ *
+ * A message is one JSON object in one packet, with at most one descriptor. The front may have been
+ * taken over, so the other two check all that it says. */
+#ifndef CARRELFS_GATEWAY_PROTOCOL_H
+#define CARRELFS_GATEWAY_PROTOCOL_H
+
+#include "carrelfs/gateway.h"
+#include "carrelfs/program.h"
+
+#define GATEWAY_FRONT "carrelfs-front"
+#define GATEWAY_FETCHER "carrelfs-fetcher"
+
+/* Root's gateways run as this user and group, "nobody". */
+#define GATEWAY_USER 65534
+
+/* The descriptors that each process starts with. */
+enum {
+    GATEWAY_SETTINGS_FD = CFS_FIRST_PASSED_FD,
+    GATEWAY_SUPERVISOR_FD,
+    GATEWAY_PEER_FD, /* the socket between the front and the fetcher */
+    FRONT_FIRST_LISTENER_FD,
+    FETCHER_AUTHORITIES_FD = FRONT_FIRST_LISTENER_FD, /* the operator's CA certificates */
+    FETCHER_RECORD_FD,
+};
+#define GATEWAY_LISTENERS_MAX (CFS_FIRST_PASSED_FD + CFS_PASSED_FDS_MAX - FRONT_FIRST_LISTENER_FD)
+
+/* Neither sets a message. Sending takes over `message`; `fd` may be -1, and `flags` is for sendmsg.
+ */
+int gateway_send(int socket, json_t *message, int fd, int flags);
+/* Gives -EPIPE when the other end has closed. `fd` may be NULL; it is -1 if none came. */
+int gateway_receive(int socket, json_t **message, int *fd, int flags);
+
+/* An answer comes as packets that each hold a frame and then a block. Every block but the last is
+ * full, so that the agent cannot see in what pieces the registry sent it. */
+#define GATEWAY_BLOCK_SIZE (64 * CFS_KIB)
+struct gateway_frame {
+    uint64_t size;    /* of the answer so far */
+    uint32_t outcome; /* CFS_SERVED_UPSTREAM, or why the answer ends here */
+    uint32_t last;
+};
+struct gateway_packet {
+    struct gateway_frame frame;
+    uint8_t block[GATEWAY_BLOCK_SIZE];
+};
+int gateway_send_packet(int channel, const struct gateway_packet *packet, size_t block_size);
+/* Gives the block's size. A socket that closes early gives a last frame with CFS_FAILED_GATEWAY. */
+size_t gateway_receive_packet(int channel, struct gateway_packet *packet);
+
+enum gateway_want {
+    GATEWAY_WANT_BODY,
+    GATEWAY_WANT_OUTCOME, /* one frame. With a folder to record in, the file is fetched all the same
+                           */
+};
+/* Asks the fetcher for a match, and gives the socket on which it answers. */
+int gateway_ask_fetch(int fetcher, const struct cfs_match *match, enum gateway_want want);
+/* Asks whether the registry with this `url` answers at all. One frame comes. */
+int gateway_ask_probe(int fetcher, const char *url);
+/* Asks for a tunnel to one of the allowed hosts. The socket gives a byte once it is open. */
+int gateway_ask_tunnel(int fetcher, size_t host);
+
+/* Matches a URL to a registry's route, or else as a source's file. Gives CFS_SERVED_UPSTREAM if it
+ * may be fetched, else why not. A plain URL that is refused is still described, since a view may
+ * have a copy of it. */
+enum cfs_outcome gateway_match(struct cfs_routes *routes, const struct cfs_upstreams *upstreams,
+                               const struct cfs_strings *sources, const char *url,
+                               const char *accept, struct cfs_match *out);
+
+/* Whether a URL's host is "localhost" or a loopback address. */
+bool gateway_is_loopback(const char *host);
+
+/* The HTTP status with which a request that was not served is answered. */
+unsigned gateway_outcome_status(enum cfs_outcome outcome);
+
+#endif

@@ -1,0 +1,116 @@
+/* What the front reports: checking it, logging packages, and summing up what was not served. */
+#include "operator/gateway/internal.h"
+
+#include "carrelfs/package-log.h"
+#include "carrelfs/purl.h"
+
+#include <string.h>
+
+#define PROBLEMS_MAX 10000
+#define NAMES_PER_OUTCOME 3
+#define NAME_SHOWN_MAX 160
+
+/* NULL unless it is there and is printable. */
+static const char *text_of(const json_t *message, const char *key)
+{
+    const char *text = json_string_value(json_object_get(message, key));
+    for (const char *at = text; at && *at; at++)
+        if (*at < ' ' || *at > '~')
+            return NULL;
+    return text;
+}
+
+static char *name_of(const struct cfs_gateway_event *event)
+{
+    if (event->archive)
+        return cfs_strdup(event->purl);
+    const char *method = event->outcome == CFS_REFUSED_METHOD ? event->method : "";
+    const char *url = *event->url ? event->url : "a connection";
+    return cfs_format("%s%s%.*s%s", method, *method ? " " : "", NAME_SHOWN_MAX, url,
+                      strlen(url) > NAME_SHOWN_MAX ? "..." : "");
+}
+
+/* What a later try got is no problem any more. */
+static void note(json_t *problems, const struct cfs_gateway_event *event)
+{
+    cfs_autofree char *name = name_of(event);
+    if (cfs_outcome_served(event->outcome))
+        json_object_del(problems, name);
+    else if (!event->routine && json_object_size(problems) < PROBLEMS_MAX)
+        json_object_set_new(problems, name, json_integer(event->outcome));
+}
+
+static void deliver(struct cfs_gateway *gateway, const struct cfs_gateway_event *event)
+{
+    static const enum cfs_package_source SOURCES[] = {[CFS_SERVED_BASE] = CFS_FROM_BASE,
+                                                      [CFS_SERVED_VIEW] = CFS_FROM_VIEW,
+                                                      [CFS_SERVED_UPSTREAM] = CFS_FROM_UPSTREAM};
+    const struct cfs_gateway_options *options = &gateway->options;
+    note(gateway->problems, event);
+    if (event->outcome == CFS_SERVED_UPSTREAM)
+        gateway->recorded_bytes += event->size;
+    if (options->log && event->archive && cfs_outcome_served(event->outcome) &&
+        cfs_package_log_add(options->log, event->purl, event->size, SOURCES[event->outcome]) < 0 &&
+        !gateway->error)
+        gateway->error = cfs_format("could not log every package: %s", cfs_error());
+    if (options->on_event)
+        options->on_event(options->context, event);
+}
+
+void gateway_take_event(struct cfs_gateway *gateway, const json_t *message)
+{
+    json_int_t outcome = json_integer_value(json_object_get(message, "outcome"));
+    json_int_t size = json_integer_value(json_object_get(message, "size"));
+    struct cfs_gateway_event event = {.outcome = (enum cfs_outcome)outcome,
+                                      .method = text_of(message, "method"),
+                                      .url = text_of(message, "url"),
+                                      .copy = text_of(message, "copy"),
+                                      .routine = json_is_true(json_object_get(message, "routine")),
+                                      .size = (uint64_t)size};
+    if (outcome < 0 || outcome >= CFS_OUTCOMES || size < 0 || !event.method || !event.url)
+        return;
+    const char *named = text_of(message, "purl");
+    struct cfs_purl parts;
+    cfs_autofree char *purl = named && cfs_purl_parse(named, &parts) == 0
+                                  ? cfs_purl_format(parts.type, parts.name, parts.version)
+                                  : NULL;
+    event.purl = purl;
+    event.archive = purl && json_is_true(json_object_get(message, "archive"));
+    deliver(gateway, &event);
+}
+
+static void add_outcome(json_t *problems, enum cfs_outcome outcome, struct cfs_buf *out)
+{
+    const char *verb = outcome <= CFS_ABSENT           ? "missed"
+                       : outcome < CFS_FAILED_UPSTREAM ? "refused"
+                                                       : "failed on";
+    size_t count = 0;
+    const char *name = NULL;
+    const json_t *value = NULL;
+    json_object_foreach (problems, name, value) {
+        if (json_integer_value(value) != outcome || ++count > NAMES_PER_OUTCOME)
+            continue;
+        if (count == 1)
+            cfs_buf_printf(out, "%s%s %s", out->size ? "; " : "", verb, name);
+        else
+            cfs_buf_printf(out, ", %s", name);
+    }
+    if (count > NAMES_PER_OUTCOME)
+        cfs_buf_printf(out, " and %zu more", count - NAMES_PER_OUTCOME);
+    if (count)
+        cfs_buf_printf(out, " (%s)", cfs_outcome_text(outcome));
+}
+
+char *cfs_gateway_summary(const struct cfs_gateway *gateway, bool absent)
+{
+    cfs_autobuf struct cfs_buf text = {0};
+    if (gateway->error)
+        cfs_buf_printf(&text, "%s", gateway->error);
+    for (enum cfs_outcome outcome = CFS_MISSED; outcome < CFS_OUTCOMES; outcome++)
+        if (absent || outcome != CFS_ABSENT)
+            add_outcome(gateway->problems, outcome, &text);
+    if (gateway->restarts)
+        cfs_buf_printf(&text, "%sdied and was restarted (%u in all)", text.size ? "; " : "",
+                       gateway->restarts);
+    return text.size ? cfs_format("the gateway %s", (char *)text.data) : NULL;
+}
