@@ -57,6 +57,18 @@ uses_from_conda() {
     uses_tool "$1" micromamba create --quiet --yes --prefix "$TOOLS/$1" -c conda-forge "$2"
 }
 
+# gradle_project ARTIFACT: its task copyLibraries needs that artifact from Maven Central.
+gradle_project() {
+    touch settings.gradle
+    echo 'org.gradle.jvmargs=-XX:TieredStopAtLevel=1' >gradle.properties
+    cat >build.gradle <<END
+repositories { mavenCentral() }
+configurations { libraries }
+dependencies { libraries 'test.example:$1:1.0.0' }
+tasks.register('copyLibraries', Copy) { from configurations.libraries; into 'libraries' }
+END
+}
+
 # Leaves the machine's own settings for package managers out of the test.
 own_home() {
     servers_setup
