@@ -60,7 +60,8 @@ static void add_channel(struct cfs_reading *reading, const char *given, struct c
     bool is_url = strchr(channel, ':');
     const struct cfs_upstream *upstream = is_url ? cfs_reading_add_extra(reading, channel) : NULL;
     const char *shown = upstream ? upstream->url : channel;
-    if (list && (upstream || (!is_url && !strstr(channel, "t/"))))
+    if (list &&
+        (upstream || (!is_url && !cfs_has_prefix(channel, "t/") && !strstr(channel, "/t/"))))
         cfs_buf_printf(list, "%s%.*s", list->size ? "," : "", (int)strlen(shown) - is_url, shown);
 }
 
