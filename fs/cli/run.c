@@ -88,7 +88,8 @@ static void warn_of_defaults(enum cfs_network policy, uid_t user)
 
 /* ---- The sandbox ---- */
 
-static int add_variables(const struct cli *cli, const struct network *network, int files,
+static int add_variables(const struct cli *cli, const struct network *network,
+                         const struct cfs_view_options *view, int files,
                          struct cfs_strings *variables, struct cfs_strings *read_only)
 {
     cfs_auto(cfs_profiles) profiles = NULL;
@@ -97,6 +98,7 @@ static int add_variables(const struct cli *cli, const struct network *network, i
     cfs_autostrings struct cfs_strings settings = {0};
     cfs_profiles_inherit(profiles, &settings);
     cfs_sandbox_inherit(&settings, variables, read_only, &withheld);
+    cfs_profiles_show_installed(profiles, view->uid, view->gid, variables, read_only);
     struct cfs_pointing pointing = {.cache_at = CFS_SANDBOX_CACHE,
                                     .files_at = CFS_SANDBOX_FILES,
                                     .host_system = true,
@@ -199,7 +201,7 @@ static int run(struct cli *cli)
     add_paths(cli_values(cli, "rw"), directory, &writable);
     if ((!cli_value(cli, "owner") && default_owner(directory, &mount.view) < 0) ||
         open_network(cli, mount.name, &network) < 0 || cfs_tmpdir_new(cli->store, &files) < 0 ||
-        add_variables(cli, &network, files->fd, &variables, &read_only) < 0)
+        add_variables(cli, &network, &mount.view, files->fd, &variables, &read_only) < 0)
         return cli_failed();
     warn_of_defaults(network.policy, mount.view.uid);
 

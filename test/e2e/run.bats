@@ -51,9 +51,10 @@ finish() {
 
 @test "a view outlives its sandbox, is its principal's alone, and goes with --rm" {
     carrelfs run alice -- sh -c 'echo note >"$CARRELFS_CACHE/note"; touch ~/h /tmp/t'
-    run -0 carrelfs run bob -- sh -c 'find "$CARRELFS_CACHE" ~ /tmp -mindepth 1'
+    # A new home has only the hidden files that point tools.
+    run -0 carrelfs run bob -- sh -c 'find "$CARRELFS_CACHE" /tmp -mindepth 1; ls ~'
     [ -z "$output" ]
-    run -0 carrelfs run alice --rm -- sh -c 'cat "$CARRELFS_CACHE/note"; ls -A ~'
+    run -0 carrelfs run alice --rm -- sh -c 'cat "$CARRELFS_CACHE/note"; ls ~'
     [ "$output" = note ]
     run -1 carrelfs view show alice
 }
@@ -80,7 +81,8 @@ finish() {
     [[ $output == *"https_proxy is not passed on"* && $output == *certificate* ]]
     [[ $output == *'archives "/cache/apt/"'* ]]
     mkdir "$T/plain"
-    carrelfs env "$T/plain" --at /cache --format docker | grep -v /.carrelfs/ >"$T/wanted"
+    # Under run, a file gives pnpm 10 its store, since npm warns of the variable.
+    carrelfs env "$T/plain" --at /cache --format docker | grep -Ev '/.carrelfs/|^npm_config_store_dir=' >"$T/wanted"
     printf '%s\n' PASSED=yes SET=1 http_proxy=http://proxy.invalid \
         npm_config_@a:registry=http://registry.invalid/ >>"$T/wanted"
     echo "$output" >"$T/got"
