@@ -1,7 +1,7 @@
 /* The timed loops of the speed section. They are in C because an interpreter's own cost would be
  * added to both sides of a ratio, and pull it towards 1.
  *
- *     probe make|create|read|shuffled DIR COUNT SIZE SEED
+ *     probe make|create|read|shuffled|together DIR COUNT SIZE SEED
  *
  * Prints the seconds that the loop took. */
 #include <err.h>
@@ -13,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -110,6 +111,23 @@ static void read_files(const struct job *job, bool shuffled)
     free(order);
 }
 
+/* A process for each file. */
+static void read_together(const struct job *job)
+{
+    for (uint64_t i = 0; i < job->count; i++) {
+        pid_t reader = fork();
+        if (reader < 0)
+            err(1, "fork");
+        if (reader == 0) {
+            read_file(i, job->size);
+            _exit(0);
+        }
+    }
+    for (int status = 0; wait(&status) > 0;)
+        if (status != 0)
+            errx(1, "a reader failed");
+}
+
 static double now(void)
 {
     struct timespec time;
@@ -120,7 +138,7 @@ static double now(void)
 int main(int argc, char **argv)
 {
     if (argc != 6)
-        errx(2, "usage: probe make|create|read|shuffled DIR COUNT SIZE SEED");
+        errx(2, "usage: probe make|create|read|shuffled|together DIR COUNT SIZE SEED");
     const char *work = argv[1];
     struct job job = {
         .count = strtoull(argv[3], NULL, 10),
@@ -135,6 +153,8 @@ int main(int argc, char **argv)
         write_files(&job, strcmp(work, "create") == 0);
     else if (strcmp(work, "read") == 0 || strcmp(work, "shuffled") == 0)
         read_files(&job, strcmp(work, "shuffled") == 0);
+    else if (strcmp(work, "together") == 0)
+        read_together(&job);
     else
         errx(2, "unknown work: %s", work);
     printf("%.9f\n", now() - start);

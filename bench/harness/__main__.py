@@ -24,7 +24,12 @@ PARTS = {
     f"{section}:{name}": part for section, parts in SECTIONS.items() for name, part in parts.items()
 }
 # With pnpm, the other hit-rate set-ups run no code that they do not run with npm.
-QUICK = [*sorted(SECTIONS.keys() - {"hit-rate"}), "hit-rate:npm,shared,carrelfs-refreshed"]
+# Of the fast installers, Bun alone runs on Debian's Node.js and is tried.
+QUICK = [
+    *sorted(SECTIONS.keys() - {"hit-rate", "speed"}),
+    *(f"speed:{name}" for name in speed.PARTS if "/pnpm" not in name),
+    "hit-rate:npm,shared,carrelfs-refreshed",
+]
 WORK_MARK = "carrelfs-bench"
 
 

@@ -86,7 +86,7 @@ class Context:
         return Store(self.program, new_folder(parent, "carrelfs"))
 
     @cached_property
-    def _probe(self) -> Path:
+    def probe_program(self) -> Path:
         source = BENCH / "probe.c"
         folder = self.fixture(
             f"probe-{fingerprint(source.read_bytes())}",
@@ -96,7 +96,7 @@ class Context:
 
     def probe(self, work: str, folder: Path, files: Files) -> float:
         """Gives the seconds that the work took."""
-        return float(run(self._probe, work, folder, files.count, files.size, files.seed))
+        return float(run(self.probe_program, work, folder, files.count, files.size, files.seed))
 
     def tree(self, files: Files) -> Path:
         return self.fixture(

@@ -29,9 +29,13 @@ class Store:
         return {**rest, **self.settings}
 
     def run(
-        self, *words: Word, env: Mapping[str, str] = os.environ, accept: Collection[int] = (0,)
+        self,
+        *words: Word,
+        env: Mapping[str, str] = os.environ,
+        accept: Collection[int] = (0,),
+        cwd: Path | None = None,
     ) -> str:
-        return run(self.program, *words, env=self.environment(env), accept=accept)
+        return run(self.program, *words, env=self.environment(env), accept=accept, cwd=cwd)
 
     def report(self, *words: Word, accept: Collection[int] = (0,)) -> Any:
         output = self.run(*words, "--json", accept=accept)

@@ -49,10 +49,10 @@ def _headline(parts: Parts) -> str:
     speed_rows = _speed_rows(parts)
     verdicts = [Figure(**figure).met for row in speed_rows for figure in row["figures"]]
     sentences = [
-        f"{row['title'][0].upper()}{row['title'][1:]}: "
+        f"{re.sub('^(warm|cold)', lambda word: word[0].title(), row['title'])}: "
         f"{row['figures'][0]['value']:.2f}x {row['figures'][0]['label']}."
         for row in speed_rows
-        if "npm " in row["title"]
+        if row.get("headline") or "npm ci`" in row["title"] or "`pnpm" in row["title"]
     ]
     if verdicts:
         met, missed = verdicts.count(True), verdicts.count(False)

@@ -107,6 +107,11 @@ def private_bytes(pid: int) -> int:
     return KIB * sum(sizes[name] for name in ("Pss_Anon", "Pss_Shmem", "Private_Clean", "Swap"))
 
 
+def bytes_read(pid: int) -> int:
+    """From the disk."""
+    return _numbers(Path(f"/proc/{pid}/io"))["read_bytes"]
+
+
 def peak_bytes(pid: int) -> int:
     return KIB * _numbers(Path(f"/proc/{pid}/status"))["VmHWM"]
 

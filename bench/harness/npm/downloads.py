@@ -1,4 +1,4 @@
-"""The only part that reaches the real registry: npm itself fetches each thing once."""
+"""The only part that reaches real registries: their own clients fetch each thing once."""
 
 import base64
 import shutil
@@ -11,6 +11,7 @@ from .projects import Package, Project
 
 # The last major version that runs on Debian 12's Node.js.
 PNPM = "pnpm@10.34.10"
+NODE = "nodejs=24"
 QUIETLY = ("--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier")
 
 
@@ -25,6 +26,24 @@ def pnpm_prefix(context: Context) -> Path:
         run("npm", "install", "-g", "--prefix", folder, "--cache", _cache(context), *QUIETLY, PNPM)
 
     return context.fixture(PNPM.replace("@", "-"), install)
+
+
+def modules(context: Context, package: str) -> Path:
+    """A node_modules folder that has the package."""
+
+    def install(folder: Path) -> None:
+        run("npm", "install", "--prefix", folder, "--cache", _cache(context), *QUIETLY, package)
+
+    return context.fixture(package.replace("/", "-").lstrip("@"), install) / "node_modules"
+
+
+def recent_node(context: Context) -> Path:
+    """A folder with bin/node in it, from conda-forge: Debian 12's is too old for pnpm 11."""
+
+    def install(folder: Path) -> None:
+        run("micromamba", "create", "-qy", "-p", folder / "env", "-c", "conda-forge", NODE)
+
+    return context.fixture(NODE.replace("=", "-"), install) / "env"
 
 
 def _cached_file(cache: Path, integrity: str) -> Path | None:

@@ -1,16 +1,29 @@
 """The speed section. Each part gives one or more rows of the table."""
 
+from functools import partial
+
 from ..context import Part
-from . import files, installs, pull, views
+from . import endings, fast_installs, files, installs, pull, stalls, views
+from .fast_installs import BUN, PNPM_11, PNPM_12
 
 PARTS: dict[str, Part] = {
     "npm-warm": installs.npm_warm,
     "pnpm-warm": installs.pnpm_warm,
     "npm-cold": installs.npm_cold,
+    "linked/pnpm-11": partial(fast_installs.linked, PNPM_11),
+    "linked/pnpm-12": partial(fast_installs.linked, PNPM_12),
+    "linked/bun": partial(fast_installs.linked, BUN),
+    "copying/pnpm-12": partial(fast_installs.copying, PNPM_12),
+    "copying/bun": partial(fast_installs.copying, BUN),
     "read": files.read,
     "read-shuffled": files.read_shuffled,
     "create": files.create,
     "read-large": files.read_large,
+    "read-together": files.read_together,
+    "stalls": stalls.stalls,
+    "restart": stalls.restart,
+    "run-rm": endings.run_rm,
+    "umount": endings.umount,
     "mount": views.mount,
     "idle": views.idle,
     "scale": views.scale,

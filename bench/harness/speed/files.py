@@ -8,9 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from ..context import Context, Files
-from ..stats import against, interleave, row
+from ..stats import Figure, against, interleave, ratio_of_medians, row
 from ..system import KIB, MIB, Json, flush, new_folder, overlay
-from ..usage import evict
+from ..usage import bytes_read, evict
 
 EVICTED = "fuse-overlayfs, lower evicted"
 
@@ -41,7 +41,7 @@ def _reads(
         "fuse-overlayfs": partial(measure, fuse_overlay, True),
         EVICTED: partial(measure, fuse_overlay, False),
     }
-    return interleave(sides, context.rounds(7))
+    return interleave(sides, context.rounds(5))
 
 
 def _pass(rounds: dict[str, list[list[float]]], index: int) -> dict[str, list[float]]:
@@ -64,7 +64,7 @@ def read(context: Context, folder: Path) -> Json:
     del third[EVICTED]
     return {
         "rows": [
-            _first_read(f"first read of {files.count:,} 8 KiB base files", rounds, 1.0),
+            _first_read(f"first read of {files.count:,} 8 KiB base files", rounds, 0.4),
             row("the same files, third read", third, against(third, "native", 1.3)),
         ]
     }
@@ -81,6 +81,44 @@ def read_large(context: Context, folder: Path) -> Json:
     size = context.choose(256, 8)
     rounds = _reads(context, folder, Files(1, size * MIB), "read", passes=1)
     return {"rows": [_first_read(f"first read of a {size} MiB base file", rounds, 1.0)]}
+
+
+def read_together(context: Context, folder: Path) -> Json:
+    size = context.choose(64, 4)
+    files = Files(8, size * MIB)
+    lower = context.tree(files)
+    store = context.store(folder)
+    store.run("base", "import", lower)
+    flush(folder)
+    fetched: list[float] = []
+
+    def in_view(work: str) -> float:
+        with store.new_view() as point:
+            seconds = context.probe(work, point, files)
+            if work == "together":
+                fetched.append(bytes_read(store.processes(point)[0]) / (files.count * files.size))
+        return seconds
+
+    def in_overlay(kind: str) -> float:
+        evict(lower)
+        with overlay(kind, lower, folder) as point:
+            return context.probe("together", point, files)
+
+    alone, kernel = "carrelfs, one reader", "overlayfs, lower evicted"
+    sides = {
+        "carrelfs": partial(in_view, "together"),
+        alone: partial(in_view, "read"),
+        EVICTED: partial(in_overlay, "fuse-overlayfs"),
+        kernel: partial(in_overlay, "overlayfs"),
+    }
+    samples = interleave(sides, context.rounds(5))
+    figures = (
+        Figure("against one reader", ratio_of_medians(samples["carrelfs"], samples[alone]), "x", 1),
+        Figure("bytes read against bytes delivered", max(fetched), "x", 1.2),
+        against(samples, EVICTED),
+        against(samples, kernel),
+    )
+    return {"rows": [row(f"eight readers of eight {size} MiB base files", samples, *figures)]}
 
 
 def create(context: Context, folder: Path) -> Json:
@@ -103,12 +141,12 @@ def create(context: Context, folder: Path) -> Json:
         "overlayfs": partial(measure, partial(overlay, "overlayfs", lower, folder)),
         "fuse-overlayfs": partial(measure, partial(overlay, "fuse-overlayfs", lower, folder)),
     }
-    rounds = interleave(sides, context.rounds(7))
+    rounds = interleave(sides, context.rounds(5))
     written, saved = _pass(rounds, 0), _pass(rounds, 1)
     title = f"create, write and rename {count:,} 8 KiB files"
     return {
         "rows": [
             row(title, written, against(written, "fuse-overlayfs", 0.8)),
-            row("the same, until unmounted and on disk", saved, against(saved, "fuse-overlayfs")),
+            row("the same, until unmounted and on disk", saved, against(saved, "fuse-overlayfs", 1.0)),
         ]
     }

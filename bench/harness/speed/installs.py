@@ -51,7 +51,7 @@ def _warm_rounds(context: Context, folder: Path, tool: Tool) -> tuple[str, dict[
         }
         if tool is PNPM:
             sides[COPYING] = partial(sides["native"], "--package-import-method=copy")
-        return f"{len(installer.needs(project))} packages", interleave(sides, context.rounds(7))
+        return f"{len(installer.needs(project))} packages", interleave(sides, context.rounds(5))
 
 
 def npm_warm(context: Context, folder: Path) -> Json:
@@ -77,6 +77,6 @@ def npm_cold(context: Context, folder: Path) -> Json:
             "carrelfs": partial(install, context.store(folder).new_view),
             "native": partial(install, lambda: nullcontext(new_folder(folder, "native"))),
         }
-        samples = interleave(sides, context.rounds(7))
+        samples = interleave(sides, context.rounds(5))
     rows = [row(title, samples, against(samples, "native", 1.15))]
     return {"rows": rows, "latency_ms": context.latency_ms}

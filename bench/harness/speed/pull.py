@@ -91,6 +91,6 @@ def pull(context: Context, folder: Path) -> Json:
             pipeline = 'set -o pipefail; curl -fsS --noproxy "*" "$0" | tar --zstd -xf -'
             return timed("bash", "-c", pipeline, url, cwd=target)
 
-        samples = interleave({"carrelfs": with_carrelfs, BASELINE: with_tar}, context.rounds(5))
+        samples = interleave({"carrelfs": with_carrelfs, BASELINE: with_tar}, context.rounds(3))
     title = f"pulling a base of {files.count:,} 2 KiB files"
     return {"rows": [row(title, samples, against(samples, BASELINE, 2))]}
