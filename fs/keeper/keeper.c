@@ -24,7 +24,8 @@ struct keeper {
     struct cfs_server_memory *memory;
     struct mount_record record;
     int folder_fd, refs_fd, report_fd, signal_fd, server_fd, log_fd, stderr_fd;
-    int fuse_fd, control_fd, memory_fd;
+    int fuse_fd, control_fd, memory_fd, lister_fd;
+    struct keeper_worker *worker;
     /* The server's executable, so that a restart after an upgrade runs the same version. */
     int program_fd;
     int lock_fd, keeper_lock_fd, mounted_lock_fd;
@@ -62,7 +63,8 @@ static int start_server(struct keeper *keeper)
     const int fds[] = {keeper->lock_fd,         theirs,
                        keeper->log_fd,          keeper->fuse_fd,
                        keeper->control_fd,      keeper->memory_fd,
-                       keeper->mounted_lock_fd, keeper->stderr_fd};
+                       keeper->mounted_lock_fd, keeper->lister_fd,
+                       keeper->stderr_fd};
     cfs_autoclose int unused = -1;
     pid_t pid = cfs_launch_start(keeper->program_fd, CFS_SERVER_PROGRAM, launch, fds,
                                  CFS_COUNT(fds), &unused);
@@ -126,8 +128,15 @@ static int server_ended(struct keeper *keeper, int status)
 
 static void hear_server(struct keeper *keeper)
 {
-    int kind = keeper_answer(keeper->store, keeper->refs_fd, keeper->server_fd,
-                             keeper->record.phase != PHASE_SAVING);
+    bool paced = keeper->record.phase != PHASE_SAVING;
+    cfs_autofree struct cfs_keeper_rpc_message *next = cfs_alloc(sizeof *next);
+    (void)recv(keeper->server_fd, next, sizeof *next, MSG_PEEK | MSG_DONTWAIT);
+    if (next->kind == CFS_KEEPER_RPC_ADOPT || next->kind == CFS_KEEPER_RPC_RELEASE)
+        keeper->worker =
+            keeper_worker_start(keeper->store, keeper->refs_fd, keeper->server_fd, paced);
+    if (keeper->worker)
+        return;
+    int kind = keeper_answer(keeper->store, keeper->refs_fd, keeper->server_fd, paced);
     if (kind == CFS_KEEPER_RPC_READY) {
         report(keeper, 0);
     } else if (kind == CFS_KEEPER_RPC_SAVING) {
@@ -136,10 +145,27 @@ static void hear_server(struct keeper *keeper)
         cfs_closep(&keeper->fuse_fd);
         keeper->record.phase = PHASE_SAVING;
         keeper_record_save(keeper->folder_fd, &keeper->record);
+    } else if (kind == CFS_KEEPER_RPC_PROGRESS) {
+        keeper->record.files_saved = next->items[0].offset;
+        keeper->record.files_to_save = next->items[0].size;
+        keeper_record_save(keeper->folder_fd, &keeper->record);
     } else if (kind == 0) {
         cfs_closep(&keeper->server_fd);
     }
-    (void)malloc_trim(0);
+}
+
+/* While the worker is busy, a server's messages wait, and only its end is noticed. */
+static void attend(struct keeper *keeper, const struct pollfd *server, const struct pollfd *worker)
+{
+    if (worker->revents) {
+        keeper_worker_end(cfs_steal(keeper->worker));
+        if (keeper->record.phase != PHASE_SAVING)
+            (void)malloc_trim(0);
+    } else if (server->revents && keeper->worker) {
+        cfs_closep(&keeper->server_fd);
+    } else if (server->revents) {
+        hear_server(keeper);
+    }
 }
 
 /* Gives whether the server has ended. One of its threads may be stuck in the kernel until the next
@@ -156,16 +182,18 @@ static bool has_ended(struct keeper *keeper, bool timed_out, int *status)
 static int supervise(struct keeper *keeper)
 {
     for (int rc = 1;;) {
-        struct pollfd waits[] = {{keeper->server_fd, POLLIN}, {keeper->signal_fd, POLLIN}};
-        int patience = keeper->stopping ? SAVING_SILENCE_MAX_MS : -1;
+        struct pollfd waits[] = {{keeper->server_fd, keeper->worker ? 0 : POLLIN},
+                                 {keeper->signal_fd, POLLIN},
+                                 {keeper->worker ? keeper_worker_fd(keeper->worker) : -1, POLLIN}};
+        int patience = keeper->stopping && !keeper->worker ? SAVING_SILENCE_MAX_MS : -1;
         int ready =
             poll(waits, CFS_COUNT(waits), keeper->server_fd < 0 ? EXIT_WITHIN_MS : patience);
         if (ready == 0 && keeper->server_fd >= 0) {
             (void)kill(keeper->record.server_pid, SIGKILL);
             return cfs_fail(-ETIMEDOUT, "the server stopped answering while it saved the view");
         }
-        if (ready > 0 && waits[0].revents)
-            hear_server(keeper);
+        if (ready > 0)
+            attend(keeper, &waits[0], &waits[2]);
         struct signalfd_siginfo signal;
         if (ready > 0 && waits[1].revents && read(keeper->signal_fd, &signal, sizeof signal) > 0 &&
             signal.ssi_signo != SIGCHLD)
@@ -276,6 +304,7 @@ static int keep(struct keeper *keeper, const char *path)
     CFS_TRY(keeper->control_fd = listen_for_commands(keeper->folder_fd));
     keeper_pin_packs(keeper->store, keeper->launch->name, keeper->folder_fd);
     CFS_TRY(attach(keeper, path));
+    CFS_TRY(keeper->lister_fd = keeper_lister_start(path, keeper->record.device));
     CFS_TRY(start_server(keeper));
     return supervise(keeper);
 }
@@ -290,6 +319,8 @@ int keeper_run(const struct cfs_launch *launch)
                             .fuse_fd = -1,
                             .server_fd = -1,
                             .stderr_fd = -1};
+    /* Each further arena would keep memory of its own while the view is idle. */
+    (void)mallopt(M_ARENA_MAX, 1);
     int rc = move_in(&keeper);
     if (rc < 0 || (rc = take_signals(&keeper)) < 0) {
         report(&keeper, rc);
@@ -301,6 +332,7 @@ int keeper_run(const struct cfs_launch *launch)
     (void)snprintf(record->dir, sizeof record->dir, "%s", path);
 
     rc = keep(&keeper, path);
+    keeper_worker_end(keeper.worker);
     cfs_blobs_finish_releases();
     (void)snprintf(record->failure, sizeof record->failure, "%s", rc < 0 ? cfs_error() : "");
     if (rc < 0)

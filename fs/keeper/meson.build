@@ -1,4 +1,1 @@
-keeper_sources += files(
-  'keeper.c',
-  'packs.c',
-)
+keeper_sources += files('keeper.c', 'lister.c', 'packs.c', 'worker.c', )

@@ -45,6 +45,7 @@ enum {
     CFS_FD_CONTROL,
     CFS_FD_MEMORY,  /* a struct cfs_server_memory */
     CFS_FD_MOUNTED, /* holds the lock on the view's folder */
+    CFS_FD_LISTER,
     CFS_FD_LOG_COPY,
 };
 

@@ -8,11 +8,14 @@
 
 #include <stdatomic.h>
 
+#define CFS_SLOW_REQUESTS_MAX 64
+
 /* What outlives a server, in memory that its keeper shares with each in turn. */
 struct cfs_server_memory {
     uint8_t init[256]; /* the kernel's first request, which it does not send again */
     uint32_t init_size;
-    _Atomic uint64_t in_flight; /* the request that is being answered, or 0 */
+    /* The requests that are being answered, or 0: the request thread's, and then the slow ones. */
+    _Atomic uint64_t in_flight[1 + CFS_SLOW_REQUESTS_MAX];
     _Atomic uint64_t answered;
     char failure[1024]; /* why the last server gave up */
 };
@@ -25,6 +28,7 @@ struct cfs_server_setup {
     int keeper_fd;  /* a SOCK_SEQPACKET socket */
     int control_fd; /* listening */
     struct cfs_server_memory *memory;
+    int lister_fd; /* takes a message for each directory that the keeper is to list: its path */
 };
 
 /* Serves until the view is unmounted or SIGTERM comes, which must be blocked; then saves it. If it
@@ -46,6 +50,7 @@ enum cfs_keeper_rpc_kind {
     CFS_KEEPER_RPC_SAVING,    /* it has ended */
     CFS_KEEPER_RPC_ADOPT,     /* answered with an int32_t for each item */
     CFS_KEEPER_RPC_RELEASE,   /* answered with one int32_t */
+    CFS_KEEPER_RPC_PROGRESS,  /* of saving: one item, with `offset` files done out of `size` */
 };
 struct cfs_keeper_rpc_item {
     struct cfs_digest digest, chunks;

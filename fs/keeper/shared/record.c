@@ -43,6 +43,8 @@ void keeper_record_load(int folder_fd, struct mount_record *out)
     (void)snprintf(out->failure, sizeof out->failure, "%s", failure);
     out->device = (dev_t)device;
     out->restarts = (uint64_t)restarts;
+    out->files_saved = (uint64_t)json_integer_value(json_object_get(json, "files_saved"));
+    out->files_to_save = (uint64_t)json_integer_value(json_object_get(json, "files_to_save"));
     for (enum mount_phase i = 0; i < CFS_COUNT(PHASES); i++)
         if (strcmp(phase, PHASES[i]) == 0)
             out->phase = i;
@@ -58,6 +60,9 @@ void keeper_record_save(int folder_fd, const struct mount_record *record)
                   (json_int_t)record->device, "keeper_pid", record->keeper_pid, "server_pid",
                   record->server_pid, "restarts", (json_int_t)record->restarts, "phase",
                   PHASES[record->phase], "failure", cfs_json_bytes(record->failure));
+    (void)json_object_set_new(json, "files_saved", json_integer((json_int_t)record->files_saved));
+    (void)json_object_set_new(json, "files_to_save",
+                              json_integer((json_int_t)record->files_to_save));
     cfs_autofree char *text = json_dumps(json, JSON_COMPACT);
     cfs_autofree char *padded = cfs_format("%-*s\n", (int)CFS_BLOCK - 1, text ? text : "");
     cfs_autoclose int fd =

@@ -27,6 +27,7 @@ struct mount_record {
     dev_t device;
     pid_t keeper_pid, server_pid;
     uint64_t restarts;
+    uint64_t files_saved, files_to_save; /* while it is saving, as its server says */
     enum mount_phase phase;
     char failure[1024];
 };

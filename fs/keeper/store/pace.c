@@ -50,6 +50,7 @@ struct lingering {
 
 static atomic_size_t lingering_count;
 static struct closer last_closer;
+static pthread_mutex_t last_closer_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void join(struct closer closer)
 {
@@ -59,8 +60,10 @@ static void join(struct closer closer)
 
 void cfs_blobs_finish_releases(void)
 {
+    (void)pthread_mutex_lock(&last_closer_lock);
     join(last_closer);
     last_closer.started = false;
+    (void)pthread_mutex_unlock(&last_closer_lock);
 }
 
 /* A child would inherit a closer's descriptors and locks, and not the thread. */
@@ -109,10 +112,12 @@ int cfs_blobs_release_paced(const struct cfs_store *store, int refs_fd,
     blobs->until = CFS_MAX(due, cfs_monotonic()) + CFS_MILLISECOND;
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     (void)pthread_once(&once, finish_before_forks);
+    (void)pthread_mutex_lock(&last_closer_lock);
     blobs->before = last_closer;
     last_closer.started = pthread_create(&last_closer.thread, NULL, close_all, blobs) == 0;
     if (!last_closer.started)
         (void)close_all(blobs);
+    (void)pthread_mutex_unlock(&last_closer_lock);
     wait_until(due);
     return rc;
 }

@@ -92,7 +92,7 @@ static void process(struct server *server, void *request, size_t size)
 /* Asks for the requests that the last server took and never answered. */
 static void resume(struct server *server)
 {
-    uint64_t lost = atomic_exchange(&server->setup->memory->in_flight, 0);
+    uint64_t lost = atomic_exchange(&server->setup->memory->in_flight[0], 0);
     if (tell_kernel(server, 0, NOTIFY_RESEND) != -EINVAL || !lost)
         return;
     cfs_log("this kernel cannot resend requests: the one that was in flight gets EIO");
@@ -164,11 +164,11 @@ int server_session_run(struct server *server)
         /* Requests are answered one at a time, so the one that this is about is done. */
         if (request->opcode == FUSE_INTERRUPT)
             continue;
-        atomic_store_explicit(&memory->in_flight, request->unique, memory_order_relaxed);
+        atomic_store_explicit(&memory->in_flight[0], request->unique, memory_order_relaxed);
         server->caller = (struct cfs_caller){request->unique & ~RESENT, request->uid, request->gid,
                                              drops_set_id(request)};
         process(server, request, (size_t)size);
-        atomic_store_explicit(&memory->in_flight, 0, memory_order_relaxed);
+        atomic_store_explicit(&memory->in_flight[0], 0, memory_order_relaxed);
         atomic_fetch_add_explicit(&memory->answered, 1, memory_order_relaxed);
         answered_at = cfs_monotonic();
         if (in_burst && answered_at >= linger_from && !linger(server, answered_at + LINGER))
