@@ -50,6 +50,8 @@ subdir('drill')
 cli_sources = []
 subdir('cli')
 
+subdir('runtime')
+
 # ---- Libraries ----
 # The linker takes from `libraries` only those that a program calls.
 
@@ -92,6 +94,7 @@ executable('carrelfs-keeper', 'keeper/main.c', dependencies: keeper,
   install: true, install_dir: libexec_dir)
 executable('carrelfs-server', 'server/main.c', dependencies: server,
   install: true, install_dir: libexec_dir)
+executable('carrelfs-runtime', runtime_sources, dependencies: operator, install: true)
 
 # It must start in any image, so it is static. That rules out the sanitizers, and so it has its own
 # build of the little that it needs of common/. Each container gets a copy, so it is kept small.

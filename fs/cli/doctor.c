@@ -8,6 +8,7 @@ static int run(struct cli *cli)
 {
     __attribute__((cleanup(cfs_findings_clear))) struct cfs_findings findings = {0};
     cfs_doctor_host(&cli->config, &findings);
+    cfs_doctor_runtime(&cli->config, cli_values(cli, "engine-config"), &findings);
     if (cli->arg_count > 0 && cfs_doctor_project(cli->args[0], &findings) < 0)
         return cli_failed();
 
@@ -29,9 +30,16 @@ static int run(struct cli *cli)
     return ok ? CLI_DONE : CLI_FAILED;
 }
 
+static const struct cli_option OPTIONS[] = {
+    {"engine-config", 0, "FILE",
+     "check this container engine's config, not the usual ones; may be repeated"},
+    {0},
+};
+
 CLI_COMMAND(doctor, .name = "doctor", .usage = "[PROJECT]",
             .summary = "Check this host and the store, and why a project would miss the cache",
-            .details = "It checks FUSE, bubblewrap, the profiles, and the store's permissions, "
-                       "free space and quotas. The exit status is 1 if a check failed; a warning "
+            .details = "It checks FUSE, bubblewrap, the profiles, the store's permissions, "
+                       "free space and quotas, and how container engines use carrelfs-runtime. The "
+                       "exit status is 1 if a check failed; a warning "
                        "leaves it 0.",
-            .group = CLI_GROUP_UPKEEP, .max_args = 1, .run = run)
+            .group = CLI_GROUP_UPKEEP, .options = OPTIONS, .max_args = 1, .run = run)

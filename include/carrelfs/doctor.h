@@ -24,6 +24,10 @@ void cfs_findings_clear(struct cfs_findings *findings);
 
 /* FUSE, bubblewrap, the profiles, and the store, which it makes if this is its first use. */
 void cfs_doctor_host(const struct cfs_config *config, struct cfs_findings *findings);
+/* How the container engines whose config files these are use carrelfs-runtime. With no file, it
+ * reads those in the usual places. */
+void cfs_doctor_runtime(const struct cfs_config *config, const struct cfs_strings *files,
+                        struct cfs_findings *findings);
 /* What in the folder `project`, which an agent may have written, would miss a warm cache. */
 int cfs_doctor_project(const char *project, struct cfs_findings *findings);
 

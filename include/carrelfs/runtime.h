@@ -16,6 +16,7 @@ struct cfs_runtime_settings {
     char *oci_runtime;        /* the real runtime: a name or an absolute path */
     char *base;               /* a base name, an id or "none" */
     enum cfs_network network; /* CFS_NETWORK_HOST is no gateway */
+    struct cfs_strings allow_hosts, allow_sources;
     uint64_t quota;
     bool linked, prefetch;
     bool any_user;       /* every user in the container may write to the view */

@@ -11,7 +11,7 @@
 #define ANNOTATION_PREFIX "carrelfs."
 #define ANNOTATIONS_KEY "annotations"
 
-enum kind { KIND_TEXT, KIND_NETWORK, KIND_SIZE, KIND_SWITCH };
+enum kind { KIND_TEXT, KIND_LIST, KIND_NETWORK, KIND_SIZE, KIND_SWITCH };
 
 #define FIELD(name) #name, offsetof(struct cfs_runtime_settings, name)
 static const struct setting {
@@ -23,7 +23,8 @@ static const struct setting {
     {FIELD(oci_runtime), KIND_TEXT},      {FIELD(base), KIND_TEXT, true},
     {FIELD(network), KIND_NETWORK, true}, {FIELD(quota), KIND_SIZE, true},
     {FIELD(linked), KIND_SWITCH, true},   {FIELD(prefetch), KIND_SWITCH, true},
-    {FIELD(any_user), KIND_SWITCH, true},
+    {FIELD(any_user), KIND_SWITCH, true}, {FIELD(allow_hosts), KIND_LIST},
+    {FIELD(allow_sources), KIND_LIST},
 };
 
 static const struct setting *find_setting(const char *key)
@@ -58,6 +59,14 @@ static int set(struct cfs_runtime_settings *settings, const char *key, const cha
         return *(bool *)field || strcmp(text, "false") == 0
                    ? 0
                    : cfs_fail(-EINVAL, "give true or false, not '%s'", text);
+    }
+    if (setting->kind == KIND_LIST) {
+        cfs_autofree char *copy = cfs_strdup(text);
+        char *rest = NULL;
+        cfs_strings_clear(field);
+        for (char *item = strtok_r(copy, ", ", &rest); item; item = strtok_r(NULL, ", ", &rest))
+            cfs_strings_add(field, item);
+        return 0;
     }
     if (setting->kind == KIND_NETWORK)
         return cfs_network_parse(text, field);
@@ -96,6 +105,16 @@ static int read_key(struct cfs_runtime_settings *settings, const char *key, json
 {
     if (json_is_null(value))
         return 0;
+    const struct setting *setting = find_setting(key);
+    if (setting && setting->kind == KIND_LIST && json_is_array(value)) {
+        for (size_t i = 0; i < json_array_size(value); i++) {
+            const char *item = json_string_value(json_array_get(value, i));
+            if (!item)
+                return cfs_fail(-EINVAL, "put each value in quotes");
+            cfs_strings_add((struct cfs_strings *)((char *)settings + setting->offset), item);
+        }
+        return 0;
+    }
     if (strcmp(key, ANNOTATIONS_KEY) != 0) {
         if (json_is_array(value) || json_is_object(value))
             return cfs_fail(-EINVAL, "give one value");
@@ -225,6 +244,8 @@ void cfs_runtime_settings_clear(struct cfs_runtime_settings *settings)
     cfs_config_clear(&settings->config);
     free(settings->oci_runtime);
     free(settings->base);
+    cfs_strings_clear(&settings->allow_hosts);
+    cfs_strings_clear(&settings->allow_sources);
     json_decref(settings->annotations);
     *settings = (struct cfs_runtime_settings){0};
 }

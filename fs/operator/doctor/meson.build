@@ -2,4 +2,5 @@ operator_sources += files(
   'findings.c',
   'host.c',
   'project.c',
+  'runtime.c',
 )

@@ -1,0 +1,154 @@
+/* `create` and `run`: getting a view for the container, and putting it into the bundle. */
+#include "internal.h"
+
+#define SPEC_FILE "config.json"
+/* What was added to a bundle, so that one that is used again starts from its own text. */
+#define ADDED_FILE "carrelfs-added.json"
+#define VERIFY_AT "/usr/local/bin/" CFS_VERIFY_PROGRAM
+
+struct creation {
+    const struct invocation *call;
+    struct cfs_runtime_settings *settings;
+    struct cfs_store *store;
+    json_t *spec, *added;
+    const char *name;
+};
+
+static json_t *member(json_t *object, const char *key, json_t *(*make)(void))
+{
+    json_t *value = json_object_get(object, key);
+    if (!value || json_is_null(value))
+        json_object_set_new(object, key, value = make());
+    return value;
+}
+
+static json_t *hooks_of(json_t *spec)
+{
+    return member(member(spec, "hooks", json_object), "createRuntime", json_array);
+}
+
+static void remove_earlier_additions(int bundle, json_t *spec)
+{
+    json_auto_t *added = NULL;
+    if (cfs_json_load(bundle, ADDED_FILE, &added) < 0)
+        return;
+    json_t *lists[] = {json_object_get(spec, "mounts"), hooks_of(spec),
+                       json_object_get(json_object_get(spec, "process"), "env")};
+    for (size_t i = 0; i < CFS_COUNT(lists); i++)
+        for (size_t j = 0; j < json_array_size(added); j++)
+            for (size_t at = json_array_size(lists[i]); at-- > 0;)
+                if (json_equal(json_array_get(lists[i], at), json_array_get(added, j)))
+                    json_array_remove(lists[i], at);
+}
+
+static void add(struct creation *creation, json_t *list, bool first, json_t *item)
+{
+    json_array_insert(list, first ? 0 : json_array_size(list), item);
+    json_array_append_new(creation->added, item);
+}
+
+static json_t *bind_mount(const char *source, const char *destination, const char *access)
+{
+    return json_pack("{s:s, s:s, s:s, s:[s, s, s, s, s]}", "destination", destination, "type",
+                     "bind", "source", source, "options", "bind", "rprivate", "nosuid", "nodev",
+                     access);
+}
+
+/* Asks the supervisor of the container or pod `holder` for its view. */
+static int join(struct creation *creation, const char *holder)
+{
+    json_t *spec = creation->spec;
+    uid_t uid = 0;
+    gid_t gid = 0;
+    CFS_TRY(spec_owner(spec, &uid, &gid));
+    /* A volume of the user's or the image's must not be hidden: data would be lost. */
+    const char *cache_at =
+        spec_mounts_within(spec, CFS_SANDBOX_CACHE) ? OTHER_CACHE : CFS_SANDBOX_CACHE;
+    cfs_autofree char *folder = folder_path(creation->store->path, holder);
+    json_auto_t *answer = NULL;
+    CFS_TRY(channel_ask(
+        folder,
+        json_pack("{s:b, s:I, s:I, s:s, s:s*, s:o}", "in_pod", holder != creation->name, "uid",
+                  (json_int_t)uid, "gid", (json_int_t)gid, "cache_at", cache_at, "network",
+                  spec_joined_network(spec), "labels", spec_labels(spec, creation->call->id)),
+        &answer));
+    if (json_is_true(json_object_get(answer, "stranger")))
+        return -ESRCH;
+    const json_t *warnings = json_object_get(answer, "warnings");
+    for (size_t i = 0; i < json_array_size(warnings); i++)
+        runtime_warn(creation->call, json_string_value(json_array_get(warnings, i)));
+
+    json_t *mounts = member(spec, "mounts", json_array);
+    /* First, so that a read-only volume over /usr hides it and does not fail the container. */
+    add(creation, mounts, true, bind_mount(text_at(answer, "verify"), VERIFY_AT, "ro"));
+    add(creation, mounts, false, bind_mount(text_at(answer, "files"), CFS_SANDBOX_FILES, "ro"));
+    add(creation, mounts, false, bind_mount(text_at(answer, "view"), cache_at, "rw"));
+    variables_apply(answer, json_object_get(spec, "process"), creation->added);
+    return folder_save_answer(folder, creation->name, answer);
+}
+
+static int supervise(struct creation *creation, bool is_pod)
+{
+    cfs_autostrings struct cfs_strings warnings = {0};
+    CFS_TRY(cfs_runtime_settings_annotate(
+        creation->settings, json_object_get(creation->spec, "annotations"), &warnings));
+    for (size_t i = 0; i < warnings.count; i++)
+        runtime_warn(creation->call, warnings.items[i]);
+    const struct tenant tenant = {.settings = creation->settings,
+                                  .store = creation->store,
+                                  .name = creation->name,
+                                  .is_pod = is_pod,
+                                  .host_network = spec_has_host_network(creation->spec),
+                                  .joins_network = !is_pod && spec_joined_network(creation->spec)};
+    CFS_TRY(supervisor_start(&tenant));
+    cfs_autofree char *program = cfs_sibling_path(CFS_RUNTIME_PROGRAM);
+    cfs_autofree char *folder = folder_path(creation->store->path, creation->name);
+    add(creation, hooks_of(creation->spec), false,
+        json_pack("{s:s, s:[s, s, s]}", "path", program, "args", CFS_RUNTIME_PROGRAM, HOOK_ARGUMENT,
+                  folder));
+    return 0;
+}
+
+static int edit_spec(struct creation *creation)
+{
+    /* An image can set annotations in some engines. It cannot know its container's id, so it cannot
+     * pass for a sandbox; and the pod's supervisor takes only those in the pod's own network. */
+    const char *sandbox = spec_sandbox_id(creation->spec);
+    if (sandbox && strcmp(sandbox, creation->call->id) == 0)
+        return supervise(creation, true);
+    if (sandbox) {
+        cfs_autofree char *pod = container_name(creation->call->root, sandbox);
+        int rc = join(creation, pod);
+        if (rc != -ESRCH)
+            return rc;
+        runtime_warn(creation->call, "this container names a pod that has no view, or whose "
+                                     "network it does not share, so it gets a view of its own");
+    }
+    CFS_TRY(supervise(creation, false));
+    return join(creation, creation->name);
+}
+
+int runtime_create(const struct invocation *call, struct cfs_runtime_settings *settings)
+{
+    cfs_autoclose int bundle = cfs_open_dir(AT_FDCWD, call->bundle ? call->bundle : ".");
+    CFS_TRY(bundle);
+    oci_autofile struct oci_file spec = {0};
+    CFS_TRY(oci_file_load(bundle, SPEC_FILE, &spec));
+    if (!json_is_object(json_object_get(spec.json, "process")))
+        return cfs_fail(-EINVAL, "the bundle's " SPEC_FILE " has no \"process\"");
+    remove_earlier_additions(bundle, spec.json);
+
+    cfs_auto(cfs_store) store = NULL;
+    CFS_TRY(cfs_store_open(settings->config.store, settings->config.leaky_cached_reads, &store));
+    cfs_autofree char *name = container_name(call->root, call->id);
+    json_auto_t *added = json_array();
+    struct creation creation = {call, settings, store, spec.json, added, name};
+    CFS_TRY(edit_spec(&creation));
+
+    cfs_autoclose int fd =
+        openat(bundle, ADDED_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    cfs_autofree char *text = json_dumps(added, JSON_COMPACT);
+    if (fd < 0 || cfs_write_all(fd, text, strlen(text)) < 0)
+        return cfs_fail_errno("cannot write " ADDED_FILE " in the bundle");
+    return oci_file_save(bundle, SPEC_FILE, &spec);
+}

@@ -1,0 +1,106 @@
+/* The files that a container is given besides its view. They are copies in a tmpfs of its own. A
+ * file that was bound into every container would carry locks from one to another, and a folder on
+ * the store's disk would show that disk's free space. */
+#include "internal.h"
+
+#include "carrelfs/profile.h"
+
+#include <sys/mount.h>
+#include <sys/sendfile.h>
+
+/* Where `carrelfs env DIR --at /cache` says that the tools' files are. */
+#define ENV_FILES_AT CFS_SANDBOX_CACHE "/.carrelfs"
+
+static int copy_verifier(const char *files)
+{
+    cfs_autofree char *source = cfs_sibling_path(CFS_VERIFY_PROGRAM);
+    cfs_autofree char *target = cfs_format("%s/" CFS_VERIFY_PROGRAM, files);
+    cfs_autoclose int from = open(source, O_RDONLY | O_CLOEXEC);
+    if (from < 0)
+        return cfs_fail_errno("carrelfs is not fully installed: cannot open %s", source);
+    cfs_autoclose int to = open(target, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0755);
+    ssize_t sent = to < 0 ? -1 : 1;
+    while (sent > 0)
+        sent = sendfile(to, from, NULL, CFS_GIB);
+    return sent < 0 || fchmod(to, 0755) < 0 ? cfs_fail_errno("cannot write %s", target) : 0;
+}
+
+int files_mount(const char *folder)
+{
+    cfs_autofree char *files = cfs_format("%s/" FOLDER_FILES, folder);
+    CFS_TRY(cfs_make_path(files, 0700));
+    if (mount("tmpfs", files, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0755,size=32m") < 0)
+        return cfs_fail_errno("cannot mount a tmpfs on %s", files);
+    return copy_verifier(files);
+}
+
+static int write_keys(const struct cfs_store *store, int dirfd)
+{
+    cfs_autokeyring struct cfs_keyring ring = {0};
+    CFS_TRY(cfs_store_keyring(store, &ring));
+    cfs_autobuf struct cfs_buf text = {0};
+    for (size_t i = 0; i < ring.count; i++) {
+        cfs_autofree char *pem = cfs_pubkey_pem(&ring.keys[i]);
+        cfs_buf_printf(&text, "%s", pem);
+    }
+    CFS_TRY(cfs_replace_file(dirfd, CFS_CONTAINER_KEYS, text.data, text.size));
+    if (fchmodat(dirfd, CFS_CONTAINER_KEYS, 0644, 0) < 0)
+        return cfs_fail_errno("cannot write " CFS_CONTAINER_KEYS);
+    return 0;
+}
+
+/* The operator's choice of registries. A path, such as npm's cafile, means nothing in an image. */
+static void inherit_settings(const struct cfs_profiles *profiles, struct cfs_strings *variables)
+{
+    cfs_autostrings struct cfs_strings settings = {0};
+    cfs_profiles_inherit(profiles, &settings);
+    for (size_t i = 0; i < settings.count; i++)
+        if (strchr(settings.items[i], '=')[1] != '/')
+            cfs_strings_add(variables, settings.items[i]);
+}
+
+/* The last setting of each name. One that is not UTF-8 cannot be put into config.json. */
+static json_t *to_json(const struct cfs_strings *variables)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < variables->count; i++) {
+        const char *setting = variables->items[i];
+        size_t later = i + 1;
+        while (later < variables->count &&
+               strncmp(variables->items[later], setting, strcspn(setting, "=") + 1) != 0)
+            later++;
+        if (later == variables->count)
+            json_array_append_new(array, json_string(setting));
+    }
+    return array;
+}
+
+int files_write(const char *folder, const struct cfs_store *store,
+                const struct cfs_runtime_settings *settings, const struct cfs_upstreams *upstreams,
+                const struct cfs_pointing *pointing, json_t *answer)
+{
+    bool usual = strcmp(pointing->cache_at, CFS_SANDBOX_CACHE) == 0;
+    cfs_autofree char *part =
+        cfs_format("%s/" FOLDER_FILES "/%s", folder, usual ? "usual" : "other");
+    cfs_autoclose int fd = cfs_make_dir(AT_FDCWD, part);
+    CFS_TRY(fd);
+    if (fchmod(fd, 0755) < 0)
+        return cfs_fail_errno("cannot make %s", part);
+    CFS_TRY(write_keys(store, fd));
+
+    cfs_auto(cfs_profiles) profiles = NULL;
+    cfs_autostrings struct cfs_strings variables = {0}, built_in = {0};
+    CFS_TRY(cfs_profiles_load(&settings->config, &profiles));
+    inherit_settings(profiles, &variables);
+    CFS_TRY(cfs_tools_point(profiles, upstreams, pointing, fd, &variables));
+    /* With a volume of its own at /cache, such an image means that volume. */
+    if (usual)
+        cfs_profiles_env(profiles, CFS_SANDBOX_CACHE, ENV_FILES_AT, &built_in);
+
+    json_object_set_new(answer, "files", json_string(part));
+    json_object_set_new(answer, "verify",
+                        json_sprintf("%s/" FOLDER_FILES "/" CFS_VERIFY_PROGRAM, folder));
+    json_object_set_new(answer, "variables", to_json(&variables));
+    json_object_set_new(answer, "replaces", to_json(&built_in));
+    return 0;
+}

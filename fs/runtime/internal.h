@@ -1,0 +1,145 @@
+/* What the parts of carrelfs-runtime share.
+ *
+ * At `create`, the wrapper starts a supervisor, asks it for a view, edits the bundle's config.json,
+ * and becomes the real runtime. That runs the wrapper again as a hook, which tells the supervisor
+ * the container's process. The supervisor owns the view and the gateway. It takes them away when
+ * that process ends, or when the wrapper ends without the hook having run, so clean-up does not
+ * depend on the engine calling `delete`. In a Kubernetes pod, only the sandbox container has a
+ * supervisor, and the others ask that one. */
+#ifndef CARRELFS_RUNTIME_INTERNAL_H
+#define CARRELFS_RUNTIME_INTERNAL_H
+
+#include "carrelfs/runtime.h"
+#include "carrelfs/upstreams.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The first argument of the wrapper when it is run as a hook. The second is the folder. */
+#define HOOK_ARGUMENT "carrelfs-hook"
+/* Where the view goes in a container that has a mount of its own at CFS_SANDBOX_CACHE. */
+#define OTHER_CACHE "/var/cache/carrelfs"
+
+static inline const char *text_at(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+/* ---- arguments.c: the real runtime's command line ---- */
+
+/* The strings are borrowed from the arguments, and each may be NULL. */
+struct invocation {
+    const char *command, *id;
+    const char *root, *log, *log_format, *bundle, *process;
+};
+void invocation_parse(const struct cfs_strings *arguments, struct invocation *out);
+
+/* ---- main.c ---- */
+
+/* Says something where the engine shows it: on standard error, and in the runtime's log. */
+void runtime_warn(const struct invocation *call, const char *message);
+
+/* ---- oci-file.c: JSON that may hold unsigned 64-bit numbers, which jansson refuses ---- */
+
+struct oci_file {
+    json_t *json;
+    struct cfs_text mark; /* such a number is a string of this and its digits */
+};
+int oci_file_load(int dirfd, const char *name, struct oci_file *out);
+/* In place, so that the file keeps the owner and mode that the engine gave it. */
+int oci_file_save(int dirfd, const char *name, const struct oci_file *file);
+void oci_file_clear(struct oci_file *file);
+#define oci_autofile __attribute__((cleanup(oci_file_clear)))
+
+/* ---- spec.c: reading a container's config.json ---- */
+
+/* The container's user, as the host sees it. */
+int spec_owner(const json_t *spec, uid_t *uid, gid_t *gid);
+/* The path of the network namespace that the container joins, or NULL if it joins none. */
+const char *spec_joined_network(const json_t *spec);
+bool spec_has_host_network(const json_t *spec);
+/* Whether it has a mount at `path` or below it. */
+bool spec_mounts_within(const json_t *spec, const char *path);
+/* The id of the pod's sandbox container that the annotations claim, or NULL. */
+const char *spec_sandbox_id(const json_t *spec);
+/* The container's id and the names that the engine gave it, for the package log. */
+json_t *spec_labels(const json_t *spec, const char *id);
+
+/* ---- variables.c ---- */
+
+/* Adds the variables of a supervisor's answer to an OCI process, and keeps those that it sets
+ * itself. What was added is appended to `added`, which may be NULL. */
+void variables_apply(const json_t *answer, json_t *process, json_t *added);
+
+/* ---- folder.c: STORE/tmp/container-ID, which is locked while its supervisor lives ---- */
+
+#define FOLDER_VIEW "view"
+#define FOLDER_FILES "files" /* a tmpfs */
+#define FOLDER_SOCKET "socket"
+
+/* The name of the container's folder, which is also its principal. The caller frees it. */
+char *container_name(const char *root, const char *id);
+/* The caller frees it. */
+char *folder_path(const char *store, const char *name);
+/* Makes and locks the folder, after clearing what an earlier container of that name left. */
+int folder_claim(const struct cfs_store *store, const char *name);
+/* Unmounts and removes the view and the folder. The caller holds the folder's lock. */
+int folder_release(const struct cfs_store *store, const char *name);
+/* After a container was deleted: waits for its supervisor, and clears up if that was killed. */
+int folder_forget(const struct cfs_config *config, const char *name);
+/* Keeps the supervisor's answer for `exec`. A pod's containers keep theirs in the pod's folder. */
+int folder_save_answer(const char *folder, const char *name, const json_t *answer);
+/* -ENOENT if the container has no view. */
+int folder_load_answer(const char *store, const char *name, json_t **out);
+
+/* ---- channel.c: one JSON request and one answer on the supervisor's socket ---- */
+
+int channel_listen(int folder_fd);
+int channel_receive(int fd, json_t **out);
+int channel_send(int fd, const json_t *message);
+/* Takes over `request`. An answer with "error" becomes a failure. -ESRCH if none listens. */
+int channel_ask(const char *folder, json_t *request, json_t **answer);
+
+/* ---- files.c: the tmpfs with the tools' settings, the store's keys and carrelfs-verify ---- */
+
+/* Mounts it in the container's folder, and copies carrelfs-verify into it. */
+int files_mount(const char *folder);
+/* Fills the part of it that a container with its view at `pointing->cache_at` sees, and sets
+ * "files", "verify", "variables" and "replaces" in `answer`. */
+int files_write(const char *folder, const struct cfs_store *store,
+                const struct cfs_runtime_settings *settings, const struct cfs_upstreams *upstreams,
+                const struct cfs_pointing *pointing, json_t *answer);
+
+/* ---- provision.c: the view, the files and the gateway that a supervisor holds ---- */
+
+/* The container or pod that is provided for. All of it is borrowed. */
+struct tenant {
+    const struct cfs_runtime_settings *settings;
+    struct cfs_store *store;
+    const char *name;
+    bool is_pod, host_network;
+    bool joins_network; /* so another gateway may be listening in the same namespace */
+};
+struct provision;
+struct provision *provision_new(const struct tenant *tenant);
+/* Serves a container's request for the view, which the first one makes. It fills `answer`. */
+int provision_join(struct provision *provision, const json_t *request, json_t *answer);
+/* Gives it the network namespace, once the real runtime has made it. */
+int provision_connect(struct provision *provision, pid_t container);
+/* When this descriptor, which may be -1, is readable, the gateway needs provision_step(). */
+int provision_fd(const struct provision *provision);
+void provision_step(struct provision *provision);
+/* Stops the gateway and unmounts the view. */
+void provision_free(struct provision *provision);
+
+/* ---- supervisor.c, create.c ---- */
+
+/* Claims the container's folder and leaves a supervisor listening there. */
+int supervisor_start(const struct tenant *tenant);
+/* Prepares the bundle for the real runtime's `create` or `run`. */
+int runtime_create(const struct invocation *call, struct cfs_runtime_settings *settings);
+
+#endif

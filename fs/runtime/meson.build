@@ -1,0 +1,13 @@
+runtime_sources = files(
+  'arguments.c',
+  'channel.c',
+  'create.c',
+  'files.c',
+  'folder.c',
+  'main.c',
+  'oci-file.c',
+  'provision.c',
+  'spec.c',
+  'supervisor.c',
+  'variables.c',
+)

@@ -1,0 +1,202 @@
+/* What a supervisor holds for its container or pod. The gateway starts when there are both a view
+ * and a network namespace. A single container asks for its view before its namespace is made; a pod
+ * has its namespace first, and its view takes its owner from the first container to ask. */
+#include "internal.h"
+
+#include "carrelfs/base-names.h"
+#include "carrelfs/gateway.h"
+#include "carrelfs/package-log.h"
+
+#include <pwd.h>
+#include <sodium.h>
+
+struct provision {
+    struct tenant tenant;
+    char *folder, *view;
+    struct cfs_upstreams *upstreams;
+    struct cfs_package_log *log;
+    struct cfs_gateway *gateway; /* NULL if there is to be none */
+    bool prepared, listening;
+    pid_t keeper;
+    int network_fd;
+};
+
+struct provision *provision_new(const struct tenant *tenant)
+{
+    struct provision *provision = cfs_alloc(sizeof *provision);
+    provision->tenant = *tenant;
+    provision->folder = folder_path(tenant->store->path, tenant->name);
+    provision->view = cfs_format("%s/" FOLDER_VIEW, provision->folder);
+    provision->network_fd = -1;
+    /* An engine that systemd starts has no HOME, and the operator's registries are named there. */
+    const struct passwd *user = getenv("HOME") ? NULL : getpwuid(geteuid());
+    if (user)
+        (void)setenv("HOME", user->pw_dir, 1);
+    return provision;
+}
+
+static int make_gateway(struct provision *provision)
+{
+    const struct tenant *tenant = &provision->tenant;
+    if (tenant->host_network || tenant->settings->network == CFS_NETWORK_HOST)
+        return 0;
+    uint32_t offset =
+        tenant->joins_network ? 1 + randombytes_uniform(UINT16_MAX - CFS_GATEWAY_PORT) : 0;
+    const struct cfs_gateway_options options = {.store = tenant->store,
+                                                .config = &tenant->settings->config,
+                                                .upstreams = provision->upstreams,
+                                                .network = tenant->settings->network,
+                                                .port = (uint16_t)(CFS_GATEWAY_PORT + offset),
+                                                .allow_hosts = &tenant->settings->allow_hosts,
+                                                .allow_sources = &tenant->settings->allow_sources,
+                                                .log = provision->log};
+    return cfs_gateway_new(&options, &provision->gateway);
+}
+
+static int mount_view(struct provision *provision, const struct cfs_digest *base,
+                      const json_t *request)
+{
+    const struct tenant *tenant = &provision->tenant;
+    struct cfs_mount_options options = {.name = tenant->name,
+                                        .dir = provision->view,
+                                        .base = base,
+                                        .view = cfs_view_options(&tenant->settings->config),
+                                        .attached = true};
+    options.view.uid = (uid_t)json_integer_value(json_object_get(request, "uid"));
+    options.view.gid = (gid_t)json_integer_value(json_object_get(request, "gid"));
+    options.view.limits.quota = tenant->settings->quota;
+    CFS_TRY(cfs_make_path(provision->view, 0700));
+    pid_t keeper = 0;
+    CFS_TRY(cfs_mount(tenant->store, &options, &keeper));
+    provision->keeper = keeper;
+    return 0;
+}
+
+/* A pod's next container tries again after a failure, so each step is done only once. */
+static int make_view(struct provision *provision, const json_t *request)
+{
+    const struct tenant *tenant = &provision->tenant;
+    struct cfs_digest base;
+    bool named = cfs_base_name_is_meant(tenant->store, tenant->settings->base);
+    CFS_TRY(named ? cfs_base_name_select(tenant->store, tenant->settings->base)
+                  : cfs_base_resolve(tenant->store, tenant->settings->base, &base));
+    if (!provision->upstreams)
+        CFS_TRY(cfs_upstreams_load(&tenant->settings->config, tenant->store->base_name,
+                                   &provision->upstreams));
+    if (!provision->log)
+        CFS_TRY(cfs_package_log_open(tenant->store, tenant->name, tenant->store->base_name,
+                                     &provision->log));
+    if (!provision->gateway)
+        CFS_TRY(make_gateway(provision));
+    if (!provision->prepared)
+        CFS_TRY(files_mount(provision->folder));
+    provision->prepared = true;
+    return mount_view(provision, named ? NULL : &base, request);
+}
+
+static int start_gateway(struct provision *provision)
+{
+    if (!provision->gateway || !provision->keeper || provision->network_fd < 0 ||
+        provision->listening)
+        return 0;
+    int rc = cfs_gateway_start(provision->gateway, provision->network_fd, provision->view);
+    if (rc < 0)
+        return cfs_context(rc, "cannot start the container's gateway");
+    provision->listening = true;
+    return 0;
+}
+
+/* Naming a pod is not enough to get its view: the engine must have put the container into the pod's
+ * network namespace, which nothing in an image can ask for. */
+static bool may_join(const struct provision *provision, const json_t *request)
+{
+    if (!json_is_true(json_object_get(request, "in_pod")))
+        return true;
+    const char *network = text_at(request, "network");
+    struct stat theirs, ours;
+    return provision->tenant.is_pod && network && stat(network, &theirs) == 0 &&
+           fstat(provision->network_fd, &ours) == 0 && theirs.st_dev == ours.st_dev &&
+           theirs.st_ino == ours.st_ino;
+}
+
+static json_t *warnings_for(const struct provision *provision, const char *cache_at)
+{
+    json_t *warnings = json_array();
+    if (provision->tenant.host_network && provision->tenant.settings->network != CFS_NETWORK_HOST)
+        json_array_append_new(warnings,
+                              json_string("this container is on the host's network, so it gets no "
+                                          "gateway, and nothing limits what it can reach"));
+    const struct cfs_store *store = provision->tenant.store;
+    if (strcmp(store->base_name, CFS_DEFAULT_BASE_NAME) != 0 &&
+        !cfs_base_name_exists(store, store->base_name))
+        json_array_append_new(
+            warnings, json_sprintf("the base name '%s' has no base yet, so the view starts empty",
+                                   store->base_name));
+    if (strcmp(cache_at, CFS_SANDBOX_CACHE) != 0)
+        json_array_append_new(
+            warnings, json_sprintf("this container has a mount of its own in " CFS_SANDBOX_CACHE
+                                   ", so its view is at %s",
+                                   cache_at));
+    return warnings;
+}
+
+int provision_join(struct provision *provision, const json_t *request, json_t *answer)
+{
+    if (!may_join(provision, request))
+        return json_object_set_new(answer, "stranger", json_true());
+    int rc = provision->keeper ? 0 : make_view(provision, request);
+    if (rc < 0)
+        return cfs_context(rc, "cannot make the container's view");
+    CFS_TRY(start_gateway(provision));
+    const char *label = NULL;
+    json_t *value = NULL;
+    json_object_foreach (json_object_get(request, "labels"), label, value)
+        CFS_TRY(cfs_package_log_label(provision->log, label, json_string_value(value)));
+
+    struct cfs_pointing pointing = {.cache_at = text_at(request, "cache_at"),
+                                    .files_at = CFS_SANDBOX_FILES,
+                                    .linked = provision->tenant.settings->linked};
+    if (provision->gateway)
+        cfs_gateway_pointing(provision->gateway, &pointing);
+    json_object_set_new(answer, "view", json_string(provision->view));
+    json_object_set_new(answer, "warnings", warnings_for(provision, pointing.cache_at));
+    return files_write(provision->folder, provision->tenant.store, provision->tenant.settings,
+                       provision->upstreams, &pointing, answer);
+}
+
+int provision_connect(struct provision *provision, pid_t container)
+{
+    cfs_autofree char *path = cfs_format("/proc/%d/ns/net", (int)container);
+    cfs_closep(&provision->network_fd);
+    provision->network_fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (provision->network_fd < 0)
+        return cfs_fail_errno("cannot open the container's network namespace, %s", path);
+    return start_gateway(provision);
+}
+
+int provision_fd(const struct provision *provision)
+{
+    return provision->listening ? cfs_gateway_fd(provision->gateway) : -1;
+}
+
+void provision_step(struct provision *provision)
+{
+    cfs_gateway_step(provision->gateway);
+}
+
+void provision_free(struct provision *provision)
+{
+    if (provision->gateway)
+        cfs_gateway_free(provision->gateway);
+    /* What the keeper could not save does not matter, since the view is removed next. */
+    if (provision->keeper)
+        (void)cfs_mount_wait(provision->keeper, true);
+    if (provision->log)
+        cfs_package_log_free(provision->log);
+    if (provision->upstreams)
+        cfs_upstreams_free(provision->upstreams);
+    cfs_closep(&provision->network_fd);
+    free(provision->folder);
+    free(provision->view);
+    free(provision);
+}

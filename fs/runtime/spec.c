@@ -1,0 +1,101 @@
+/* What a container's config.json says. Its variables and annotations may come from the image. */
+#include "internal.h"
+
+#define CRI_PREFIX "io.kubernetes.cri."
+
+static const json_t *linux_key(const json_t *spec, const char *key)
+{
+    return json_object_get(json_object_get(spec, "linux"), key);
+}
+
+static const json_t *find_namespace(const json_t *spec, const char *type)
+{
+    const json_t *namespaces = linux_key(spec, "namespaces");
+    for (size_t i = 0; i < json_array_size(namespaces); i++) {
+        const char *found = text_at(json_array_get(namespaces, i), "type");
+        if (found && strcmp(found, type) == 0)
+            return json_array_get(namespaces, i);
+    }
+    return NULL;
+}
+
+static json_int_t number_at(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+/* `kind` is "uid" or "gid". */
+static int host_id(const json_t *spec, const char *kind, uint32_t *out)
+{
+    json_int_t id = number_at(json_object_get(json_object_get(spec, "process"), "user"), kind);
+    *out = (uint32_t)id;
+    if (!find_namespace(spec, "user"))
+        return 0;
+    cfs_autofree char *key = cfs_format("%sMappings", kind);
+    const json_t *mappings = linux_key(spec, key);
+    for (size_t i = 0; i < json_array_size(mappings); i++) {
+        const json_t *range = json_array_get(mappings, i);
+        json_int_t offset = id - number_at(range, "containerID");
+        if (offset >= 0 && offset < number_at(range, "size")) {
+            *out = (uint32_t)(number_at(range, "hostID") + offset);
+            return 0;
+        }
+    }
+    return cfs_fail(-EINVAL, "the container's %s %u is in none of its %s", kind, *out, key);
+}
+
+int spec_owner(const json_t *spec, uid_t *uid, gid_t *gid)
+{
+    CFS_TRY(host_id(spec, "uid", uid));
+    return host_id(spec, "gid", gid);
+}
+
+const char *spec_joined_network(const json_t *spec)
+{
+    const char *path = text_at(find_namespace(spec, "network"), "path");
+    return path && *path ? path : NULL;
+}
+
+bool spec_has_host_network(const json_t *spec)
+{
+    if (!find_namespace(spec, "network"))
+        return true;
+    const char *path = spec_joined_network(spec);
+    struct stat theirs, ours;
+    return path && stat(path, &theirs) == 0 && stat("/proc/self/ns/net", &ours) == 0 &&
+           theirs.st_dev == ours.st_dev && theirs.st_ino == ours.st_ino;
+}
+
+bool spec_mounts_within(const json_t *spec, const char *path)
+{
+    const json_t *mounts = json_object_get(spec, "mounts");
+    size_t size = strlen(path);
+    for (size_t i = 0; i < json_array_size(mounts); i++) {
+        const char *at = text_at(json_array_get(mounts, i), "destination");
+        if (at && cfs_has_prefix(at, path) && (!at[size] || at[size] == '/'))
+            return true;
+    }
+    return false;
+}
+
+const char *spec_sandbox_id(const json_t *spec)
+{
+    return text_at(json_object_get(spec, "annotations"), CRI_PREFIX "sandbox-id");
+}
+
+json_t *spec_labels(const json_t *spec, const char *id)
+{
+    static const char *const FROM_ANNOTATIONS[][2] = {
+        {"pod_id", CRI_PREFIX "sandbox-id"},   {"pod", CRI_PREFIX "sandbox-name"},
+        {"pod_uid", CRI_PREFIX "sandbox-uid"}, {"namespace", CRI_PREFIX "sandbox-namespace"},
+        {"name", CRI_PREFIX "container-name"}, {"image", CRI_PREFIX "image-name"},
+    };
+    json_t *labels =
+        json_pack("{s:s*, s:s*}", "container", id, "hostname", text_at(spec, "hostname"));
+    for (size_t i = 0; i < CFS_COUNT(FROM_ANNOTATIONS); i++) {
+        const char *value = text_at(json_object_get(spec, "annotations"), FROM_ANNOTATIONS[i][1]);
+        if (value)
+            json_object_set_new(labels, FROM_ANNOTATIONS[i][0], json_string(value));
+    }
+    return labels;
+}

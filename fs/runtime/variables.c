@@ -1,0 +1,48 @@
+/* Adding the variables to a process, at `create` and at `exec`. The runtime cannot tell an image's
+ * variable from the user's, so it keeps both. */
+#include "internal.h"
+
+#include <strings.h>
+
+static bool has_equal(const json_t *array, const json_t *value)
+{
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (json_equal(json_array_get(array, i), value))
+            return true;
+    return false;
+}
+
+/* In either case, as npm reads its names so, and most tools read the proxy's so. */
+static bool sets_name(const json_t *settings, size_t count, const char *setting)
+{
+    size_t size = strcspn(setting, "=") + 1;
+    for (size_t i = 0; i < count; i++) {
+        const char *other = json_string_value(json_array_get(settings, i));
+        if (other && strncasecmp(other, setting, size) == 0)
+            return true;
+    }
+    return false;
+}
+
+void variables_apply(const json_t *answer, json_t *process, json_t *added)
+{
+    /* An image may have built in what `carrelfs env` prints. That is no choice of the user's, and
+     * it would lead some tools around the gateway. */
+    json_t *settings = json_array();
+    const json_t *given = json_object_get(process, "env");
+    for (size_t i = 0; i < json_array_size(given); i++)
+        if (!has_equal(json_object_get(answer, "replaces"), json_array_get(given, i)))
+            json_array_append(settings, json_array_get(given, i));
+
+    size_t kept = json_array_size(settings);
+    const json_t *ours = json_object_get(answer, "variables");
+    for (size_t i = 0; i < json_array_size(ours); i++) {
+        json_t *setting = json_array_get(ours, i);
+        if (sets_name(settings, kept, json_string_value(setting)))
+            continue;
+        json_array_append(settings, setting);
+        if (added)
+            json_array_append(added, setting);
+    }
+    json_object_set_new(process, "env", settings);
+}
