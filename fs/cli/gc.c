@@ -22,6 +22,8 @@ static void print_text(const struct cfs_gc_report *report, bool dry_run)
     print_count(removed, "leftovers of unfinished commands", report->leftovers);
     print_count(dry_run ? "would merge" : "merged", "private copies", report->merged);
     print_count(dry_run ? "would copy" : "copied", "files out of old packs", report->unpacked);
+    print_count(dry_run ? "would write again" : "wrote again", "small or partly unused packs",
+                report->repacked);
     printf("%s %s\n", dry_run ? "would free" : "freed", cfs_size_text(report->freed_bytes).text);
 }
 

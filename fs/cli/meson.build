@@ -29,6 +29,7 @@ cli_sources += shared_cli_sources + files(
   'base-diff.c',
   'base-import.c',
   'base-list.c',
+  'base-prune.c',
   'base-pull.c',
   'base-push.c',
   'base-rm.c',

@@ -158,6 +158,11 @@ void cfs_builder_name_packages(struct cfs_builder *builder, const struct cfs_pro
 int cfs_builder_end_packages(struct cfs_builder *builder);
 /* Takes a file or a subtree out. A missing one is no error. */
 int cfs_builder_remove(struct cfs_builder *builder, const char *path);
+/* The same, and also the folders above it that this leaves empty. */
+int cfs_builder_remove_upwards(struct cfs_builder *builder, const char *path);
+/* Stores again all that is left of the parent in some of its packs, so that the new base needs none
+ * of them. `packs` is their ids, sorted. Call it last before the commit. */
+int cfs_builder_vacate(struct cfs_builder *builder, const struct cfs_buf *packs);
 /* Signs the base, makes it durable, and makes it current. */
 int cfs_builder_commit(struct cfs_builder *builder, struct cfs_digest *id);
 void cfs_builder_free(struct cfs_builder *builder);

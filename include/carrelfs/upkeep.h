@@ -28,6 +28,7 @@ struct cfs_gc_report {
     uint64_t leftovers;              /* of commands that did not finish */
     uint64_t merged;                 /* private copies that gave way to a shared one */
     uint64_t unpacked;               /* files that views held in packs that went */
+    uint64_t repacked;               /* packs whose content a new base has in fuller ones */
     uint64_t freed_bytes;
     struct cfs_strings warnings; /* what had to be left, and why */
 };

@@ -3,6 +3,8 @@
 #include "carrelfs/revoked-purls.h"
 #include "operator/bases/draft.h"
 
+#include "carrelfs/compact.h"
+
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +23,8 @@ struct cfs_builder {
     struct cfs_reader *reader;
     struct cfs_packer *packer;
     struct cfs_draft *root;
-    struct cfs_buf set_aside; /* the ids of the parent's packs that fsck set aside */
+    struct cfs_buf
+        leaving; /* the sorted ids of the parent's packs that the new base must not need */
 
     /* Between cfs_builder_name_packages() and cfs_builder_end_packages(). */
     struct cfs_inventory *inventory;   /* of the additions */
@@ -97,13 +100,33 @@ int cfs_builder_remove(struct cfs_builder *builder, const char *path)
     return 0;
 }
 
-static bool in_set_aside_pack(const struct cfs_builder *builder, const struct cfs_entry *entry)
+int cfs_builder_remove_upwards(struct cfs_builder *builder, const char *path)
 {
-    const struct cfs_buf *ids = &builder->set_aside;
-    for (size_t at = 0; at < ids->size; at += CFS_DIGEST_SIZE)
-        if (memcmp(ids->data + at, &entry->content.pack, CFS_DIGEST_SIZE) == 0)
-            return true;
-    return false;
+    struct cfs_draft *node = NULL;
+    CFS_TRY(find(builder, path, &node));
+    while (node && node != builder->root) {
+        struct cfs_draft *parent = node->parent;
+        cfs_draft_remove(node);
+        node = parent->children ? NULL : parent;
+    }
+    return 0;
+}
+
+/* Stores one of the parent's entries again, if it still lies in a pack that is being left. */
+static int move_out(void *context, const char *path, const struct cfs_entry *entry)
+{
+    struct cfs_builder *builder = context;
+    if (!cfs_packs_have(&builder->leaving, &entry->content.pack))
+        return 0;
+    struct cfs_draft *node = NULL;
+    CFS_TRY(find(builder, path, &node));
+    if (!node || !cfs_digest_equal(&node->entry.content.pack, &entry->content.pack))
+        return 0;
+    cfs_draft_touch(node);
+    if (!S_ISDIR(entry->mode))
+        return cfs_packer_move(builder->packer, &node->entry.content);
+    node->changed = true;
+    return cfs_draft_load(node, builder->reader);
 }
 
 static int carry_over(void *context, const char *path, const struct cfs_entry *entry)
@@ -117,17 +140,7 @@ static int carry_over(void *context, const char *path, const struct cfs_entry *e
         CFS_TRY(cfs_builder_remove(builder, path));
         return CFS_WALK_SKIP;
     }
-    if (!in_set_aside_pack(builder, entry))
-        return 0;
-    struct cfs_draft *node = NULL;
-    CFS_TRY(find(builder, path, &node));
-    if (!node)
-        return 0;
-    cfs_draft_touch(node);
-    if (!S_ISDIR(entry->mode))
-        return cfs_packer_move(builder->packer, &node->entry.content);
-    node->changed = true;
-    return cfs_draft_load(node, builder->reader);
+    return move_out(builder, path, entry);
 }
 
 /* Leaves out what is hidden, and moves the rest out of damaged packs, so that they can go. */
@@ -142,11 +155,28 @@ static int inherit(struct cfs_builder *builder)
     }
     for (size_t i = 0; i < parent->pack_count; i++)
         if (cfs_pack_is_set_aside(builder->store, &parent->packs[i].id))
-            cfs_buf_add(&builder->set_aside, &parent->packs[i].id, CFS_DIGEST_SIZE);
-    if (!revoked->digest_count && !revoked->range_count && !builder->set_aside.size)
+            cfs_buf_add(&builder->leaving, &parent->packs[i].id, CFS_DIGEST_SIZE);
+    if (!revoked->digest_count && !revoked->range_count && !builder->leaving.size)
         return 0;
     CFS_TRY(carry_over(builder, "", &parent->root));
     return cfs_base_walk(builder->store, parent, carry_over, builder);
+}
+
+int cfs_builder_vacate(struct cfs_builder *builder, const struct cfs_buf *packs)
+{
+    /* An older base's pack may have the same content. Using that copy would keep the pack alive. */
+    cfs_autobuf struct cfs_buf live = {0};
+    cfs_autobuf struct cfs_buf staying = {0};
+    CFS_TRY(cfs_packs_of_other_names(builder->store, &live));
+    cfs_packs_add_base(&live, builder->parent);
+    for (size_t at = 0; at < live.size; at += CFS_DIGEST_SIZE)
+        if (!cfs_packs_have(packs, (const struct cfs_digest *)(live.data + at)))
+            cfs_buf_add(&staying, live.data + at, CFS_DIGEST_SIZE);
+    cfs_packer_share_only(builder->packer, &staying);
+    builder->leaving.size = 0;
+    cfs_buf_add(&builder->leaving, packs->data, packs->size);
+    CFS_TRY(move_out(builder, "", &builder->parent->root));
+    return cfs_base_walk(builder->store, builder->parent, move_out, builder);
 }
 
 int cfs_builder_new(const struct cfs_store *store, struct cfs_builder **out)
@@ -181,7 +211,7 @@ void cfs_builder_free(struct cfs_builder *builder)
     cfs_revoked_free(builder->revoked);
     cfs_revoked_free(builder->widened);
     cfs_base_free(builder->parent);
-    cfs_buf_clear(&builder->set_aside);
+    cfs_buf_clear(&builder->leaving);
     cfs_inventory_free(builder->inventory);
     cfs_strings_clear(&builder->unsigned_paths);
     cfs_closep(&builder->lock);

@@ -3,5 +3,7 @@ operator_sources += files(
   'draft.c',
   'import.c',
   'packer.c',
+  'prune.c',
+  'repack.c',
   'usage.c',
 )

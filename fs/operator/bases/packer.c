@@ -1,6 +1,8 @@
 /* Writing packs. They wait in a scratch folder until the base is committed. */
 #include "operator/bases/packer.h"
 
+#include "carrelfs/compact.h"
+
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,6 +36,7 @@ struct cfs_packer {
     struct cfs_tmpdir *scratch;
     struct copy *copies;
     bool indexed;
+    struct cfs_buf only;     /* see cfs_packer_share_only(); it has no data before that */
     struct cfs_buf finished; /* the ids of the new packs */
     int failure;             /* a failed write leaves the open pack in doubt for good */
 
@@ -111,6 +114,7 @@ void cfs_packer_free(struct cfs_packer *packer)
     }
     cfs_closep(&packer->fd);
     cfs_tmpdir_free(packer->scratch);
+    cfs_buf_clear(&packer->only);
     cfs_buf_clear(&packer->finished);
     cfs_buf_clear(&packer->pending);
     cfs_buf_clear(&packer->rows);
@@ -274,6 +278,12 @@ static int read_indexes(struct cfs_packer *packer)
     return 0;
 }
 
+void cfs_packer_share_only(struct cfs_packer *packer, const struct cfs_buf *packs)
+{
+    packer->only.size = 0;
+    cfs_buf_add(&packer->only, packs->data, packs->size);
+}
+
 static bool find_sound_copy(struct cfs_packer *packer, struct cfs_content *content,
                             const struct cfs_content *known)
 {
@@ -286,6 +296,9 @@ static bool find_sound_copy(struct cfs_packer *packer, struct cfs_content *conte
     struct copy *copy = NULL;
     HASH_FIND(hh, packer->copies, &content->digest, sizeof content->digest, copy);
     for (; copy; copy = copy->other) {
+        if (packer->only.data && !is_stand_in(&copy->pack, &index) &&
+            !cfs_packs_have(&packer->only, &copy->pack))
+            continue;
         content->pack = copy->pack;
         content->offset = copy->offset;
         copy->sound = copy->sound || cfs_reader_check(packer->reader, content) == 0;

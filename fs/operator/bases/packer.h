@@ -20,7 +20,10 @@ int cfs_packer_stage(struct cfs_packer *packer, const struct cfs_source *source,
 int cfs_packer_keep(struct cfs_packer *packer, struct cfs_content *content,
                     const struct cfs_content *known);
 void cfs_packer_drop(struct cfs_packer *packer);
-/* Stores content again, out of a pack that was set aside. */
+/* From now on, of the packs that the store has, only these are searched for a copy. The ids are
+ * sorted. */
+void cfs_packer_share_only(struct cfs_packer *packer, const struct cfs_buf *packs);
+/* Stores content again, out of a pack that is being left. */
 int cfs_packer_move(struct cfs_packer *packer, struct cfs_content *content);
 
 /* For a directory object: `prepare` fixes the pack that it will go into, and `settle` then gives

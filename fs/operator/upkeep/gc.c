@@ -197,6 +197,13 @@ int cfs_gc(const struct cfs_store *store, const struct cfs_gc_options *options,
     gc_warn(&gc, clear_scratch(&gc));
     gc_warn(&gc, gc_expire_views(&gc));
     int rc = collect_bases(&gc);
+    /* Repacking needs room, so it comes after what can be freed without any. */
+    if (rc == 0)
+        gc_repack(&gc);
+    if (report->repacked && !options->dry_run) {
+        gc.packs.size = 0;
+        rc = collect_bases(&gc);
+    }
     /* Without the list of packs that stay, views would be moved out of all of them. */
     gc_warn(&gc, rc < 0 ? rc : tidy_views(&gc));
     gc_warn(&gc, remove_blobs(&gc));

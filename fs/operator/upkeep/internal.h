@@ -57,6 +57,10 @@ void gc_count_ref(struct gc *gc, const struct stat *file, const struct cfs_diges
 void gc_warn(struct gc *gc, int rc);
 int gc_tidy_refs(struct gc *gc, const char *view);
 int gc_expire_views(struct gc *gc);
+/* Adds the id of each base that a name points to or a view is on. */
+int gc_list_bases_in_use(const struct gc *gc, struct upkeep_table *used);
+/* Gives each name whose packs are mostly unused a base of the same tree in new ones. */
+void gc_repack(struct gc *gc);
 /* Needs CFS_LOCK_BUILD. */
 int gc_expire_bases(struct gc *gc);
 /* Counts a file or a tree as gone. */

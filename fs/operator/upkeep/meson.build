@@ -8,6 +8,7 @@ operator_sources += files(
   'ledger.c',
   'mend.c',
   'merge.c',
+  'repack.c',
   'repair.c',
   'report.c',
   'table.c',
