@@ -1,5 +1,7 @@
 #include "cli.h"
 
+#include "carrelfs/confine.h"
+
 #include <signal.h>
 #include <unistd.h>
 
@@ -38,6 +40,8 @@ static int run_mount(struct cli *cli)
     if (status != CLI_DONE)
         return status;
     options.dir = cli->args[1];
+    if (cfs_landlock_check() < 0)
+        cli_note("%s", cfs_error());
     int rc = cli_flag(cli, "foreground") ? mount_in_foreground(cli->store, &options)
                                          : cfs_mount(cli->store, &options, NULL);
     return rc < 0 ? cli_failed() : CLI_DONE;

@@ -65,11 +65,16 @@ static void print_view(const char *principal, const struct cfs_mount_status *mou
     printf("Principal           %s\n", principal);
     printf("Base                %s\n", base_name(&mount->info.base).text);
     cfs_autofree char *dir = cfs_escape(mount->dir);
-    if (mount->info.mounted)
+    if (mount->info.keeper_died)
+        printf("Mounted             at %s (server %d, no keeper)\n", dir, (int)mount->server_pid);
+    else if (mount->info.mounted)
         printf("Mounted             at %s (server %d, keeper %d)\n", dir, (int)mount->server_pid,
                (int)mount->keeper_pid);
     else
         puts("Mounted             no");
+    cfs_autofree char *trouble = cfs_mount_trouble(mount);
+    if (trouble)
+        printf("Trouble             %s\n", trouble);
     printf("Created             %.19sZ\n", cfs_time_text(mount->info.created).text);
     printf("Last used           %.19sZ\n", cfs_time_text(mount->info.last_used).text);
     print_files("In use", status->files, status->bytes);

@@ -33,12 +33,16 @@ int cfs_mount_possible(void);
 
 struct cfs_mount_status {
     struct cfs_view_info info; /* with the live status, if mounted */
-    char dir[4096];            /* these three are empty or 0 unless mounted */
+    char dir[4096];            /* these three are empty or 0 unless mounted, but see `dead` */
     pid_t keeper_pid, server_pid;
+    bool dead;         /* its keeper and server are both gone, and have left a mount at `dir` */
     uint64_t restarts; /* since the view was made or reset */
 };
 /* Works for any view, mounted or not. */
 int cfs_mount_status(const struct cfs_store *store, const char *name, struct cfs_mount_status *out);
+/* What is wrong with a mount whose keeper is gone, and what to do; else NULL. The caller frees it.
+ */
+char *cfs_mount_trouble(const struct cfs_mount_status *status);
 
 /* When the last mount of a view that is not mounted ended, or 0 if it had none. One that died did
  * not say when, so it ends now; with `note`, later calls give this time. */

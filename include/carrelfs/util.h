@@ -9,6 +9,7 @@
 #include <errno.h>
 #include <jansson.h>
 #include <openssl/sha.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -78,6 +79,7 @@ void *cfs_resize(void *memory, size_t count, size_t size) __attribute__((returns
 void *cfs_memdup(const void *data, size_t size) __attribute__((returns_nonnull)); /* plus a NUL */
 char *cfs_strdup(const char *text) __attribute__((returns_nonnull));
 char *cfs_format(const char *format, ...) CFS_PRINTF(1) __attribute__((returns_nonnull));
+char *cfs_vformat(const char *format, va_list arguments) __attribute__((returns_nonnull));
 
 void cfs_freep(void *pointer);
 void cfs_closep(int *fd); /* keeps errno; leaves -1 */

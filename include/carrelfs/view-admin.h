@@ -32,6 +32,9 @@ struct cfs_view_info {
 };
 /* Costs the same for any size of view. -ENOENT if there is no such view. */
 int cfs_views_info(const struct cfs_store *store, const char *name, struct cfs_view_info *out);
+/* The base that must be kept for a view, or zero if none must. A view whose view.json is damaged
+ * cannot be opened again, so it keeps none, unless it is still mounted: then this fails. */
+int cfs_views_base_in_use(const struct cfs_store *store, const char *name, struct cfs_digest *out);
 /* The views, scratch ones too, that are on a base. */
 int cfs_views_on_base(const struct cfs_store *store, const struct cfs_digest *base,
                       struct cfs_strings *out);

@@ -150,7 +150,8 @@ has_written() {
     kill_everything a
     carrelfs umount a
     backdate() {
-        sed -i -E 's/("(created|saved)": *)[0-9]+/\11/' store/views/a/{view,state/status}.json
+        sed -i -E 's/("(created|saved)": *)[0-9]+/\11/' store/views/a/view.json
+        rm -f store/views/a/state/status.json
         touch -d '2 days ago' store/views/a/mount.json
     }
     backdate

@@ -57,13 +57,20 @@ make_trouble() (
         cd "$1" || return
         mkdir a-name-is-a-message
         (set -o noclobber && echo "same bytes" >note)
-        run ! cat twin
-        run ! rmdir tree
+        local attempt
+        for attempt in 'cat twin' 'rmdir tree' 'ls moved' 'cat second-name' 'mkdir small' \
+            'getfattr -n user.message small' 'readlink -v small' 'mv tree small'; do
+            # shellcheck disable=SC2086 # it is a command and its arguments
+            LC_ALL=C run ! $attempt
+            echo "$attempt: status $status: $output"
+        done
         stat -c '%n %i %h %b' note a-name-is-a-message small
         stat -f -c '%b %f %a %c %d' .
     )
     mount_view first
     probe first >before
+    grep 'twin: No such file' before
+    grep 'Directory not empty' before
     mount_view a
     make_trouble
     eventually is_settled a

@@ -29,6 +29,16 @@ void cfs_buf_add(struct cfs_buf *buf, const void *data, size_t size)
         memcpy(room, data, size);
 }
 
+void cfs_buf_printf(struct cfs_buf *buf, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    char *text = cfs_vformat(format, arguments);
+    va_end(arguments);
+    cfs_buf_add(buf, text, strlen(text));
+    free(text);
+}
+
 void cfs_buf_u8(struct cfs_buf *buf, uint8_t value)
 {
     cfs_buf_add(buf, &value, sizeof value);

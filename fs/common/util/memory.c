@@ -10,8 +10,7 @@
 static void *or_abort(void *memory)
 {
     if (!memory) {
-        static const char text[] = "carrelfs: out of memory\n";
-        (void)cfs_write_all(STDERR_FILENO, text, sizeof text - 1);
+        (void)fputs("carrelfs: out of memory\n", stderr);
         abort();
     }
     return memory;
@@ -41,7 +40,7 @@ char *cfs_strdup(const char *text)
     return or_abort(strdup(text));
 }
 
-static char *format_list(const char *format, va_list arguments)
+char *cfs_vformat(const char *format, va_list arguments)
 {
     char *text = NULL;
     return or_abort(vasprintf(&text, format, arguments) < 0 ? NULL : text);
@@ -51,19 +50,9 @@ char *cfs_format(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    char *text = format_list(format, arguments);
+    char *text = cfs_vformat(format, arguments);
     va_end(arguments);
     return text;
-}
-
-void cfs_buf_printf(struct cfs_buf *buf, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    char *text = format_list(format, arguments);
-    va_end(arguments);
-    cfs_buf_add(buf, text, strlen(text));
-    free(text);
 }
 
 void cfs_freep(void *pointer)
@@ -108,7 +97,7 @@ void cfs_strings_addf(struct cfs_strings *list, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    strings_take(list, format_list(format, arguments));
+    strings_take(list, cfs_vformat(format, arguments));
     va_end(arguments);
 }
 

@@ -6,6 +6,7 @@ common_sources += files(
   'error.c',
   'files.c',
   'json.c',
+  'log.c',
   'memory.c',
   'pattern.c',
   'purl.c',

@@ -116,6 +116,17 @@ char *cfs_escape(const char *bytes)
     return (char *)out.data;
 }
 
+void cfs_blank_controls(char *text)
+{
+    for (unsigned char *at = (unsigned char *)text; *at; at++) {
+        /* U+0080 to U+009F, as UTF-8 spells them. */
+        if (*at == 0xc2 && at[1] >= 0x80 && at[1] <= 0x9f)
+            at[0] = at[1] = '?';
+        else if (*at < ' ' || *at == 0x7f)
+            *at = '?';
+    }
+}
+
 static int64_t read_clock(clockid_t clock)
 {
     struct timespec now;

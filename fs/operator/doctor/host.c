@@ -1,4 +1,5 @@
 /* Checks of the host and the store. */
+#include "carrelfs/confine.h"
 #include "carrelfs/doctor.h"
 #include "carrelfs/profile.h"
 #include "carrelfs/sandbox.h"
@@ -89,9 +90,37 @@ static void check_space(const struct cfs_store *store, const struct cfs_config *
     check_quotas(store, config, free_bytes, findings);
 }
 
+static void check_landlock(struct cfs_findings *findings)
+{
+    if (cfs_landlock_check() < 0)
+        cfs_findings_add(findings, "landlock", CFS_HEALTH_WARNING, "%s", cfs_error());
+    else
+        cfs_findings_add(findings, "landlock", CFS_HEALTH_OK,
+                         "each server is kept to its own view");
+}
+
+static void check_keepers(const struct cfs_store *store, struct cfs_findings *findings)
+{
+    cfs_autostrings struct cfs_strings names = {0};
+    int rc = cfs_views_list(store, false, &names);
+    size_t before = findings->count;
+    for (size_t i = 0; i < names.count; i++) {
+        struct cfs_mount_status mount;
+        if (cfs_mount_status(store, names.items[i], &mount) < 0)
+            continue;
+        cfs_autofree char *trouble = cfs_mount_trouble(&mount);
+        if (trouble)
+            cfs_findings_add(findings, "keepers", CFS_HEALTH_FAILED, "the view of %s: %s",
+                             names.items[i], trouble);
+    }
+    if (findings->count == before)
+        add_result(findings, "keepers", rc, "no mount has lost its keeper");
+}
+
 void cfs_doctor_host(const struct cfs_config *config, struct cfs_findings *findings)
 {
     add_result(findings, "fuse", cfs_mount_possible(), "this user can mount");
+    check_landlock(findings);
     add_result(findings, "bubblewrap", cfs_sandbox_possible(), "this user can make a sandbox");
     cfs_auto(cfs_profiles) profiles = NULL;
     add_result(findings, "profiles", cfs_profiles_load(config, &profiles), "all are valid");
@@ -100,8 +129,10 @@ void cfs_doctor_host(const struct cfs_config *config, struct cfs_findings *findi
     int rc = cfs_store_open(config->store, config->leaky_cached_reads, &store);
     cfs_autofree char *fine = cfs_format("%s is private to this user", config->store);
     add_result(findings, "store", rc < 0 ? rc : check_private(store), fine);
-    if (rc == 0)
+    if (rc == 0) {
         check_space(store, config, findings);
+        check_keepers(store, findings);
+    }
     if (config->leaky_cached_reads)
         cfs_findings_add(findings, "leaky_cached_reads", CFS_HEALTH_WARNING,
                          "it is on, so a view can time whether another has read a file");

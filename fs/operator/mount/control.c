@@ -113,8 +113,30 @@ int cfs_mount_status(const struct cfs_store *store, const char *name, struct cfs
         memcpy(out->dir, record.dir, sizeof out->dir);
         out->keeper_pid = out->info.keeper_died ? 0 : record.keeper_pid;
         out->server_pid = record.server_pid;
+        return 0;
     }
+    /* A mount that has just started or ended would look the same, so the kernel is asked too. */
+    struct mount_point point;
+    out->dead = record.dir[0] && (record.phase != PHASE_ENDED || record.failure[0]) &&
+                keeper_point_find(record.dir, &point) == 0 && point.device == record.device &&
+                keeper_point_is_dead(&point);
+    if (out->dead)
+        memcpy(out->dir, record.dir, sizeof out->dir);
     return 0;
+}
+
+char *cfs_mount_trouble(const struct cfs_mount_status *status)
+{
+    cfs_autofree char *dir = cfs_escape(status->dir);
+    if (status->dead)
+        return cfs_format(
+            "its keeper and server died, so its mount at %s gives only errors; mount it again",
+            dir);
+    if (status->info.keeper_died)
+        return cfs_format("its keeper died, so new files are not deduplicated and its server would "
+                          "not be restarted; unmount %s and mount it again",
+                          dir);
+    return NULL;
 }
 
 int64_t cfs_mount_last_end(const struct cfs_store *store, const char *name, bool note)

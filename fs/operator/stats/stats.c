@@ -73,6 +73,8 @@ json_t *cfs_view_stats_json(const char *principal, const struct cfs_mount_status
                                            cfs_time_text(info->created).text, "last_used",
                                            cfs_time_text(info->last_used).text, "restarts",
                                            (json_int_t)mount->restarts));
+    if (info->keeper_died || mount->dead)
+        json_object_set_new(json, "keeper_died", json_true());
     json_object_update_new(json, cfs_view_status_to_json(&info->status));
     return json;
 }

@@ -129,17 +129,35 @@ int cfs_views_info(const struct cfs_store *store, const char *name, struct cfs_v
     return 0;
 }
 
+int cfs_views_base_in_use(const struct cfs_store *store, const char *name, struct cfs_digest *out)
+{
+    *out = (struct cfs_digest){0};
+    cfs_autoclose int folder = cfs_views_folder(store, name);
+    if (folder < 0)
+        return folder == -ENOENT ? 0 : folder;
+    struct cfs_view_identity identity;
+    int rc = cfs_view_identity_load(folder, &identity);
+    if (rc == 0) {
+        *out = identity.base;
+        return 0;
+    }
+    struct cfs_view_info info;
+    views_read_locks(folder, &info);
+    if (!info.mounted && (rc == -EBADMSG || rc == -ENOENT))
+        return 0;
+    return cfs_context(rc, "cannot tell which base the %sview of %s is on",
+                       info.mounted ? "mounted " : "", name);
+}
+
 int cfs_views_on_base(const struct cfs_store *store, const struct cfs_digest *base,
                       struct cfs_strings *out)
 {
     cfs_autostrings struct cfs_strings names = {0};
     CFS_TRY(cfs_views_list(store, true, &names));
     for (size_t i = 0; i < names.count; i++) {
-        struct cfs_view_info info;
-        int rc = cfs_views_info(store, names.items[i], &info);
-        if (rc < 0 && rc != -ENOENT)
-            return rc;
-        if (rc == 0 && cfs_digest_equal(&info.base, base))
+        struct cfs_digest used;
+        CFS_TRY(cfs_views_base_in_use(store, names.items[i], &used));
+        if (cfs_digest_equal(&used, base))
             cfs_strings_add(out, names.items[i]);
     }
     return 0;
