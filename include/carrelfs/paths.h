@@ -16,6 +16,13 @@
 #define CFS_DIR_REVOKED "revoked"
 #define CFS_DIR_TMP "tmp"
 #define CFS_DIR_VIEWS "views"
+/* Those that every store has. */
+#define CFS_STORE_FOLDERS                                                                          \
+    "keys", "bases", "packs", "blobs", "views", "audit", "revoked", "locks", "tmp"
+
+/* The test of direct reads, and the space that is kept for a full disk. */
+#define CFS_FILE_PROBE "probe"
+#define CFS_FILE_RESERVE "reserve"
 
 /* A path from the store's folder. cfs_view_path(...).text lives until the end of the full
  * expression. */
@@ -48,6 +55,7 @@ struct cfs_path cfs_audit_path(const char *principal);
 #define CFS_STATE_INDEX "index.db"
 #define CFS_STATE_JOURNAL_0 "journal.0"
 #define CFS_STATE_JOURNAL_1 "journal.1"
+#define CFS_STATE_SYNCED "synced"
 #define CFS_STATE_LOST "lost"
 #define CFS_STATE_STATUS "status.json"
 #define CFS_STATE_WORK "work"

@@ -17,6 +17,11 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+/* How the line ends that reports a sealed file whose only copy is damaged. */
+#define CFS_SEAL_BROKEN "its bytes changed on disk after it was sealed"
+/* Opening a view gives this if its journal has lost transactions that were synced. */
+#define CFS_JOURNAL_DAMAGED (-EUCLEAN)
+
 #define CFS_ROOT UINT64_C(1) /* a node id is also its st_ino */
 #define CFS_BLOCK UINT64_C(4096)
 #define CFS_LINKS_MAX 65000

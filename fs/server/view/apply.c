@@ -54,6 +54,8 @@ static bool apply_node(struct cfs_view *view, uint64_t id, struct cfs_cursor *cu
         next.sealed = true;
         next.seal = node->attrs.seal;
     }
+    if (rewritten || next.place != PLACE_WORK)
+        view_work_seal_drop(node);
     bool requeue = rewritten || next.place != node->attrs.place || !next.nlink;
     if (requeue)
         view_dequeue(view, node);
@@ -86,6 +88,8 @@ static bool apply_extra(struct cfs_view *view, struct node *node, struct cfs_cur
     uint32_t size = cfs_take_u32(cursor);
     const uint8_t *data = cfs_take(cursor, size);
     if (cursor->bad || kind >= EXTRA_KINDS || (kind == EXTRA_TARGET && size > CFS_TARGET_MAX))
+        return false;
+    if (kind == EXTRA_SEAL && !view_work_seal_apply(node, data, size))
         return false;
     view_account(view, node, false);
     free(cfs_steal(node->extra[kind]));

@@ -26,8 +26,7 @@ static const char *signature_fault(struct cfs_view *view, const struct node *nod
     return NULL;
 }
 
-static const char *fault(struct cfs_view *view, const struct node *node,
-                         const struct cfs_keyring *ring)
+static const char *fault(struct cfs_view *view, struct node *node, const struct cfs_keyring *ring)
 {
     uint32_t names = node->id == CFS_ROOT;
     for (const struct name *name = node->names; name; name = name->link_next)
@@ -37,6 +36,10 @@ static const char *fault(struct cfs_view *view, const struct node *node,
         return "its link count does not match its names";
     if (names && !reaches_root(node))
         return "no path leads to it";
+    /* A mounted view may have let go of the work file since the snapshot was made. */
+    if (names && view_work_seal_is_broken(view, node) &&
+        (node->fd >= 0 || !view_journal_has_moved(view)))
+        return CFS_SEAL_BROKEN;
     return node->attrs.sealed ? signature_fault(view, node, ring) : NULL;
 }
 
@@ -51,7 +54,7 @@ int cfs_view_check(struct cfs_view *view, const struct cfs_keyring *ring,
         cfs_strings_add(&lines, "its key is not certified by this store");
     {
         VIEW_GUARD(view_enter(view));
-        for (const struct node *node = view->nodes; node; node = node->hh.next) {
+        for (struct node *node = view->nodes; node; node = node->hh.next) {
             const char *what = fault(view, node, ring);
             if (!what)
                 continue;

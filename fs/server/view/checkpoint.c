@@ -21,7 +21,7 @@ static void record_whole_node(struct cfs_buf *out, const struct node *node)
     if (node->data)
         record_data(out, node->id, 0, node->data, node->attrs.size);
     for (enum extra kind = 0; kind < EXTRA_KINDS; kind++)
-        if (node->extra[kind])
+        if (node->extra[kind] && (kind != EXTRA_SEAL || node->seal_saved))
             record_extra(out, node->id, kind, node->extra[kind]->data, node->extra[kind]->size);
 }
 
@@ -80,6 +80,7 @@ static int checkpoint_once(struct cfs_view *view)
     VIEW_GUARD(view_lock(view));
     view->checkpointed = view->pending_position.sequence;
     journal->synced = CFS_MAX(journal->synced, view->checkpointed);
+    view_journal_note_synced(view);
     if (rc == 0)
         journal->size[spent] = 0;
     return rc;

@@ -70,6 +70,7 @@ enum extra {
     EXTRA_TARGET,
     EXTRA_HOLES,
     EXTRA_EARLIER_SIGNER, /* the signer and purl of a file that came from an earlier base */
+    EXTRA_SEAL,           /* of a work file: a struct seal, and the digest of each chunk */
     EXTRA_KINDS,
 };
 
@@ -105,6 +106,7 @@ struct node {
     uint8_t backoff;
     bool durable;       /* a power cut must not lose the bytes that it has had */
     bool has_own_files; /* a directory that has files of the view's own: see CFS_HIDE_EMPTIED */
+    bool seal_saved;    /* EXTRA_SEAL is in the journal or the index, and not only here */
     bool damaged, indexed;
     struct node *dirty_prev, *dirty_next, *queue_prev, *queue_next;
     UT_hash_handle hh;
@@ -140,6 +142,7 @@ struct journal {
     int fd[2];
     uint64_t size[2];
     uint64_t reserved; /* of the active file */
+    int synced_fd;     /* of CFS_STATE_SYNCED, or -1 */
     int active;
     uint64_t synced;         /* every transaction up to this one is durable */
     uint64_t sync_failed_at; /* a sync failed: only a fold past this makes things durable again */
@@ -289,6 +292,10 @@ int view_recover(struct cfs_view *view);
 /* Applies the transactions in `file` that follow on from the view's mark. `end` is set to where
  * the last one that the view now has ends. */
 int view_replay(struct cfs_view *view, const struct cfs_buf *file, uint64_t *end);
+/* Whether a live server has synced changes that this snapshot lacks. */
+bool view_journal_has_moved(const struct cfs_view *view);
+/* Writes down how far the journal is durable, so that recovery can tell damage from a torn end. */
+void view_journal_note_synced(const struct cfs_view *view);
 int view_journal_reserve(struct cfs_view *view, size_t size);
 void view_journal_release(struct cfs_view *view);
 int view_sync(struct cfs_view *view); /* unlocked */
@@ -405,6 +412,21 @@ ssize_t view_pwrite(const struct cfs_view *view, int fd, const void *data, size_
 /* After a crash, makes each node agree with its work file, and spends those of no node. */
 int view_work_reconcile(struct cfs_view *view);
 
+/* ---- sealed-work.c ---- */
+
+/* For a work file whose attrs.seal was just made. */
+void view_work_seal_set(struct node *node, const struct cfs_buf *chunk_list);
+void view_work_seal_drop(struct node *node);
+/* Takes the seal from a record's EXTRA_SEAL. False if that does not fit the node. */
+bool view_work_seal_apply(struct node *node, const uint8_t *data, size_t size);
+/* Journals the seal, if the node has one that is only in memory. Unlocks while it syncs. */
+int view_work_seal_save(struct cfs_view *view, uint64_t id);
+/* `data` is whole chunks of the file, from `offset`. */
+int view_work_seal_check(const struct node *node, const uint8_t *data, uint64_t offset,
+                         size_t size);
+/* Reads all of the node's bytes, if it is a sealed work file. */
+bool view_work_seal_is_broken(struct cfs_view *view, struct node *node);
+
 /* ---- attrs.c, read.c and write.c ---- */
 
 /* The mode that a file has once `caller` has changed it. */
@@ -414,6 +436,9 @@ int view_get_file(struct cfs_view *view, uint64_t id, struct lookup *out);
 /* `*out` lasts until the next call on the view, or until `spare` is cleared. */
 int view_peek(struct cfs_view *view, const struct lookup *file, uint64_t offset, size_t size,
               struct cfs_buf *spare, const void **out);
+/* The same for a work file; it does not log damage. */
+int view_peek_work(struct cfs_view *view, struct node *node, uint64_t offset, size_t size,
+                   struct cfs_buf *spare, const void **out);
 /* Commits `attrs` for the file, with its bytes cut or extended to attrs->size. */
 int view_resize(struct cfs_view *view, const struct cfs_caller *caller, struct lookup *file,
                 struct attrs *attrs);

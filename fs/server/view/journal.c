@@ -139,10 +139,36 @@ int view_replay(struct cfs_view *view, const struct cfs_buf *file, uint64_t *end
     }
 }
 
+/* A crash can tear only what was not synced. So each sync is followed by a note of how far it
+ * reached, and a journal that ends before that point is damaged. The note itself is not synced: if
+ * it is old, torn or missing, it only claims less. */
+struct synced_note {
+    uint64_t checksum, sequence;
+};
+
+void view_journal_note_synced(const struct cfs_view *view)
+{
+    struct synced_note note = {.sequence = htole64(view->journal.synced)};
+    note.checksum = htole64(checksum(view, (const uint8_t *)&note, sizeof note));
+    (void)cfs_pwrite_all(view->journal.synced_fd, &note, sizeof note, 0);
+}
+
+static uint64_t last_synced(const struct cfs_view *view)
+{
+    struct synced_note note;
+    cfs_autoclose int fd = openat(view->state_fd, CFS_STATE_SYNCED, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || cfs_read_all(fd, &note, sizeof note) != sizeof note ||
+        le64toh(note.checksum) != checksum(view, (const uint8_t *)&note, sizeof note))
+        return 0;
+    return le64toh(note.sequence);
+}
+
 /* Opens the files for appending, and cuts off what a crash tore or left without its past. */
 static int take_over(struct cfs_view *view, const struct cfs_buf *files)
 {
     struct journal *journal = &view->journal;
+    journal->synced_fd =
+        openat(view->state_fd, CFS_STATE_SYNCED, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     for (int i = 0; i < 2; i++) {
         journal->fd[i] = view->io->openat(view->state_fd, FILE_NAMES[i], O_RDWR | O_CLOEXEC, 0);
         if (journal->fd[i] < 0)
@@ -160,10 +186,16 @@ static int take_over(struct cfs_view *view, const struct cfs_buf *files)
 
 static int recover_from(struct cfs_view *view, struct cfs_buf *files)
 {
+    uint64_t synced = last_synced(view);
     /* The journal is read before the index: what a live server then folds away is in the index. */
     for (int i = 0; i < 2; i++)
         CFS_TRY(cfs_read_file(view->state_fd, FILE_NAMES[i], FILE_MAX, &files[i]));
-    CFS_TRY(view_index_load(view));
+    int rc = view_index_load(view);
+    if (rc == -EBADMSG || rc == -EIO || rc == -ENOENT)
+        return cfs_context(
+            rc, "its index is damaged, and 'carrelfs view reset %s' starts the view afresh",
+            view->name);
+    CFS_TRY(rc);
     struct journal *journal = &view->journal;
     view->checkpointed = journal->synced = view->position.sequence;
 
@@ -175,7 +207,19 @@ static int recover_from(struct cfs_view *view, struct cfs_buf *files)
         if (view->position.sequence > before)
             journal->active = i;
     }
+    if (view->position.sequence < synced)
+        return cfs_fail(
+            CFS_JOURNAL_DAMAGED,
+            "its journal is damaged: changes %" PRIu64 " to %" PRIu64 " were synced and "
+            "cannot be read. 'carrelfs fsck --repair' keeps a copy of the journal, and takes "
+            "the view back to before them",
+            view->position.sequence + 1, synced);
     return view->options.mode == CFS_VIEW_SNAPSHOT ? 0 : take_over(view, files);
+}
+
+bool view_journal_has_moved(const struct cfs_view *view)
+{
+    return last_synced(view) > view->position.sequence;
 }
 
 int view_recover(struct cfs_view *view)
@@ -218,5 +262,7 @@ int view_sync(struct cfs_view *view)
         rc = cfs_fail(-EIO, "cannot sync the journal");
     else
         journal->synced = CFS_MAX(journal->synced, sequence);
+    if (rc == 0)
+        view_journal_note_synced(view);
     return rc;
 }

@@ -22,6 +22,7 @@ server_sources += files(
   'rename.c',
   'revocations.c',
   'seal.c',
+  'sealed-work.c',
   'status.c',
   'walk.c',
   'work.c',

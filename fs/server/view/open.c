@@ -151,7 +151,7 @@ int cfs_view_prepare(const struct cfs_store *store, const char *name,
                               .checkpoint_lock = PTHREAD_MUTEX_INITIALIZER,
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .position.next_id = FIRST_OWN_ID,
-                              .journal.fd = {-1, -1},
+                              .journal = {.fd = {-1, -1}, .synced_fd = -1},
                               .used_at = cfs_monotonic()};
     int rc = prepare(view, folder, next);
     if (rc < 0)
@@ -191,8 +191,8 @@ void cfs_view_free(struct cfs_view *view)
     cfs_revoked_autop(&view->revoked);
     cfs_base_autop(&view->base);
     cfs_key_autop(&view->key);
-    int *fds[] = {&view->state_fd, &view->work_fd,  &view->refs_fd,
-                  &view->audit_fd, &journal->fd[0], &journal->fd[1]};
+    int *fds[] = {&view->state_fd, &view->work_fd,  &view->refs_fd,     &view->audit_fd,
+                  &journal->fd[0], &journal->fd[1], &journal->synced_fd};
     for (size_t i = 0; i < CFS_COUNT(fds); i++)
         cfs_closep(fds[i]);
     struct cfs_buf *bufs[] = {&view->txn,          &view->spare,         &view->deleted_rows,

@@ -1,21 +1,28 @@
 /* Reading a file's bytes, wherever they are. */
 #include "internal.h"
 
-static int peek_work(struct cfs_view *view, struct node *node, uint64_t offset, size_t size,
-                     struct cfs_buf *spare, const void **out)
+int view_peek_work(struct cfs_view *view, struct node *node, uint64_t offset, size_t size,
+                   struct cfs_buf *spare, const void **out)
 {
     if (node->damaged)
-        return cfs_fail(-EIO, "its work file changed after it was sealed");
+        return cfs_fail(-EIO, CFS_SEAL_BROKEN);
     int fd = view_work_fd(view, node);
     if (fd < 0)
         return fd;
+    uint64_t start = offset, end = offset + size;
+    if (node->extra[EXTRA_SEAL]) {
+        start -= start % CFS_CHUNK;
+        end = CFS_MIN((end + CFS_CHUNK - 1) / CFS_CHUNK * CFS_CHUNK, node->attrs.size);
+    }
     spare->size = 0;
-    void *room = cfs_buf_grow(spare, size);
-    *out = room;
-    ssize_t count = cfs_pread_all(fd, room, size, offset);
+    uint8_t *room = cfs_buf_grow(spare, end - start);
+    *out = room + (offset - start);
+    ssize_t count = cfs_pread_all(fd, room, end - start, start);
     if (count < 0)
         return cfs_fail_errno("cannot read its work file");
-    return (size_t)count == size ? 0 : cfs_fail(-EIO, "its work file is too short");
+    if ((uint64_t)count < end - start)
+        return cfs_fail(-EIO, "its work file is too short");
+    return node->extra[EXTRA_SEAL] ? view_work_seal_check(node, room, start, end - start) : 0;
 }
 
 int view_peek(struct cfs_view *view, const struct lookup *file, uint64_t offset, size_t size,
@@ -27,7 +34,7 @@ int view_peek(struct cfs_view *view, const struct lookup *file, uint64_t offset,
     }
     int rc = 0;
     if (file->attrs.place == PLACE_WORK) {
-        rc = peek_work(view, file->node, offset, size, spare, out);
+        rc = view_peek_work(view, file->node, offset, size, spare, out);
     } else {
         struct cfs_content content;
         view_content(file, &content);

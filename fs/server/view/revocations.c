@@ -16,8 +16,10 @@ static void note_names(struct cfs_buf *changes, const struct node *node)
         note_change(changes, 0, "", node->id);
 }
 
-static bool is_lost(const struct cfs_view *view, const struct node *node)
+static bool is_lost(struct cfs_view *view, struct node *node)
 {
+    if (node->names && view_work_seal_is_broken(view, node))
+        return true;
     struct stat file;
     return node->attrs.place == PLACE_REF && node->names &&
            fstatat(view->refs_fd, cfs_hex(&node->attrs.seal.digest).text, &file,

@@ -50,6 +50,7 @@ struct cfs_statement view_statement(const struct cfs_view *view, const struct at
 struct job {
     uint64_t id, version;
     struct attrs attrs;
+    struct cfs_buf chunk_list;
     void *data;
     int fd;
     int result;
@@ -58,6 +59,7 @@ struct job {
 static void job_clear(struct job *job)
 {
     free(job->data);
+    cfs_buf_clear(&job->chunk_list);
     cfs_closep(&job->fd);
 }
 
@@ -105,6 +107,7 @@ static void job_sign(const struct cfs_view *view, struct job *job)
         job->result = measure_work_file(job, &measure);
     struct cfs_content content;
     cfs_measure_end(&measure, &content);
+    cfs_buf_add(&job->chunk_list, measure.list.data, measure.list.size);
     cfs_measure_clear(&measure);
     job->attrs.seal = (struct seal){content.digest, content.chunks};
     struct cfs_statement statement = view_statement(view, &job->attrs);
@@ -120,6 +123,8 @@ static int job_seal(struct cfs_view *view, const struct job *job)
     node->attrs.seal = job->attrs.seal;
     CFS_TRY(view_audit_produced(view, node));
     node->attrs.sealed = true;
+    if (node->attrs.place == PLACE_WORK)
+        view_work_seal_set(node, &job->chunk_list);
     return 0;
 }
 
@@ -136,6 +141,8 @@ int view_seal_now(struct cfs_view *view, uint64_t id)
         job_clear(&job);
         CFS_TRY(rc);
     }
+    /* The seal is about to be shown. A full disk must not prevent that. */
+    (void)view_work_seal_save(view, id);
     return 0;
 }
 
@@ -193,7 +200,7 @@ static int job_finish(struct cfs_view *view, const struct job *job)
     view_dequeue(view, node);
     if (rc == -EBADMSG) {
         node->damaged = true;
-        cfs_error_set("its bytes changed on disk after it was sealed");
+        cfs_error_set(CFS_SEAL_BROKEN);
         return view_damage(view, node);
     }
     node->backoff = CFS_MIN(node->backoff + 1, BACKOFF_LEVELS - 1);
@@ -219,6 +226,9 @@ int view_seal_batch(struct cfs_view *view, int64_t deadline)
             VIEW_GUARD(view_lock(view));
             if (i < offered)
                 jobs[i].result = offers[i].result;
+            /* The work file stays. If its seal cannot be saved either, the next try will. */
+            if (jobs[i].result < 0)
+                (void)view_work_seal_save(view, jobs[i].id);
             int finished = job_finish(view, &jobs[i]);
             rc = finished < 0 ? finished : rc;
             if (i < offered && !view_holds(view, &offers[i].content.digest))

@@ -158,6 +158,10 @@ static int clear_holes(struct cfs_view *view, const struct node *node)
 /* A power cut can leave a work file that was never synced short, or not there. */
 static int reconcile(struct cfs_view *view, struct node *node)
 {
+    /* It was synced with its seal, so a difference is damage, and must not be made to look right.
+     */
+    if (node->seal_saved)
+        return 0;
     struct stat file = {0};
     struct cfs_text name = view_work_name(node->attrs.work);
     if (fstatat(view->work_fd, name.text, &file, 0) < 0 && errno != ENOENT)

@@ -77,7 +77,6 @@ static int edit_in_place(struct cfs_view *view, struct edit *edit)
     /* The bytes change before the journal does, so find out first whether it has room. */
     if (edit->size)
         CFS_TRY(view_journal_reserve(view, CFS_BLOCK));
-    node->attrs.sealed = false;
     node->version++;
     int rc = edit_work_file(view, edit, fd, length);
     if (rc < 0 || node->attrs.size < length) {
@@ -150,7 +149,7 @@ static int edit_apply(struct cfs_view *view, struct edit *edit)
     back_off(view, edit->file->node, keep);
     if (fits_inline(view, &before, attrs->size))
         CFS_TRY(edit_inline(view, edit, keep));
-    else if (before.place == PLACE_WORK)
+    else if (before.place == PLACE_WORK && !before.sealed)
         CFS_TRY(edit_in_place(view, edit));
     else
         CFS_TRY(edit_in_copy(view, edit, keep));
