@@ -3,6 +3,8 @@
 
 #include "carrelfs/base-names.h"
 
+#include "carrelfs/direct-reads.h"
+
 #include <grp.h>
 #include <pwd.h>
 #include <string.h>
@@ -104,6 +106,9 @@ int cli_mount_options(struct cli *cli, struct cfs_mount_options *out, struct cfs
 
     if (cli_open_store_for_view(cli, cli->args[0]) < 0)
         return cli_failed();
+    if (cfs_direct_reads_check(cli->store, true) == CFS_READS_LEAK)
+        cli_note("warning: the store %s is not private: %s. " CFS_READS_LEAK_ADVICE,
+                 cli->store->path, cfs_error());
     const char *given = cli_value(cli, "base");
     const char *name = given_base_name(cli);
     if (name && !cfs_base_name_exists(cli->store, name))

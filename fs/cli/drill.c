@@ -1,6 +1,7 @@
 /* carrelfs drill */
 #include "cli/cli.h"
 
+#include "carrelfs/direct-reads.h"
 #include "carrelfs/drill.h"
 
 #include <stdio.h>
@@ -175,6 +176,12 @@ static int run_drill(struct cli *cli)
     if (!options.dir_count && cli_open_store(cli) < 0)
         return cli_failed();
     options.store = cli->store;
+    /* The cold probes run on a disk image of their own, and so cannot find this. */
+    if (!options.dir_count && cfs_direct_reads_check(cli->store, false) == CFS_READS_LEAK) {
+        cli_note("the store %s is not private: %s. " CFS_READS_LEAK_ADVICE, cli->store->path,
+                 cfs_error());
+        return CLI_FAILED;
+    }
 
     cfs_auto(cfs_drill_report) report = NULL;
     handle_signals(catch_signal);

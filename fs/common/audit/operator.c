@@ -1,5 +1,6 @@
 /* The operator's log. Any command may write to it, so each takes a lock, and takes it last. */
 #include "carrelfs/audit.h"
+#include "carrelfs/reserve.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -22,6 +23,7 @@ int cfs_audit_operator(const struct cfs_store *store, const char *action, json_t
     if (!text)
         return cfs_fail(-EINVAL, "cannot log \"%s\": its details are not valid JSON", action);
 
+    cfs_reserve_draw(store);
     cfs_auto(cfs_key) key = NULL;
     struct cfs_signer signer;
     CFS_TRY(cfs_store_operator(store, &key, &signer));

@@ -1,4 +1,6 @@
 /* The store's folder: making it, opening it, its locks and its scratch space. */
+#include "carrelfs/direct-reads.h"
+#include "carrelfs/paths.h"
 #include "common/store/internal.h"
 
 #include <fcntl.h>
@@ -42,6 +44,15 @@ static int check_direct_reads(const struct cfs_store *store, const char *name)
     return fd < 0 ? cfs_fail_errno("cannot open %s", name) : 0;
 }
 
+static int check_uncached_reads(const struct cfs_store *store)
+{
+    int rc = cfs_direct_reads_check(store, false);
+    if (rc != CFS_READS_LEAK)
+        return rc;
+    cfs_autofree char *reason = cfs_strdup(cfs_error());
+    return cfs_fail(-EOPNOTSUPP, "%s. " CFS_READS_LEAK_ADVICE, reason);
+}
+
 static int check_hard_links(const struct cfs_store *store)
 {
     (void)unlinkat(store->fd, LINK_PROBE, 0);
@@ -64,8 +75,7 @@ static int check_unused(const struct cfs_store *store)
 
 static int create(const struct cfs_store *store)
 {
-    static const char *const folders[] = {"keys",  "bases",   "packs", "blobs", "views",
-                                          "audit", "revoked", "locks", "tmp"};
+    static const char *const folders[] = {CFS_STORE_FOLDERS};
     cfs_autoclose int lock = cfs_open_dir(store->fd, ".");
     if (lock < 0)
         return lock;
@@ -82,6 +92,8 @@ static int create(const struct cfs_store *store)
     int rc = check_hard_links(store);
     if (rc == 0)
         rc = check_direct_reads(store, UNFINISHED);
+    if (rc == 0)
+        rc = check_uncached_reads(store);
     if (rc == -EOPNOTSUPP)
         (void)unlinkat(store->fd, UNFINISHED, 0);
     CFS_TRY(rc);
@@ -167,7 +179,14 @@ void cfs_store_free(struct cfs_store *store)
 int cfs_store_lock(const struct cfs_store *store, const char *name, bool exclusive)
 {
     cfs_autofree char *path = cfs_format("locks/%s", name);
-    cfs_autoclose int fd = openat(store->fd, path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    cfs_autoclose int fd = openat(store->fd, path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+    /* A read-only store can still be checked. No one has ever taken this lock in it. */
+    if (fd < 0 && errno == EROFS)
+        return cfs_open_dir(store->fd, ".");
+    if (fd < 0 && errno == ENOENT)
+        return cfs_fail(-ENOENT,
+                        "the folder %s/locks is missing; 'carrelfs fsck --repair' makes it",
+                        store->path);
     if (fd < 0 || cfs_flock(fd, exclusive ? LOCK_EX : LOCK_SH) < 0)
         return cfs_fail_errno("cannot lock %s/%s", store->path, path);
     return cfs_steal_fd(&fd);
@@ -176,7 +195,7 @@ int cfs_store_lock(const struct cfs_store *store, const char *name, bool exclusi
 bool cfs_store_is_locked(const struct cfs_store *store, const char *name)
 {
     cfs_autofree char *path = cfs_format("locks/%s", name);
-    cfs_autoclose int fd = openat(store->fd, path, O_RDWR | O_CLOEXEC);
+    cfs_autoclose int fd = openat(store->fd, path, O_RDONLY | O_CLOEXEC);
     return fd >= 0 && cfs_flock(fd, LOCK_EX | LOCK_NB) < 0;
 }
 

@@ -1,6 +1,7 @@
 common_sources += files(
   'base-names.c',
   'bases.c',
+  'direct-reads.c',
   'directory.c',
   'folder.c',
   'keys.c',
@@ -12,6 +13,7 @@ common_sources += files(
   'reader.c',
   'ref.c',
   'revoked-purls.c',
+  'reserve.c',
   'revoked.c',
   'stream.c',
   'tree.c',

@@ -22,6 +22,9 @@ int cfs_object_open(const struct cfs_store *store, int dirfd, const char *name)
 
 int cfs_read_aligned(int fd, void *data, size_t size, uint64_t offset)
 {
+    /* btrfs goes through the page cache when a direct read meets memory that would fault. */
+    for (size_t at = 0; at < size; at += CFS_ALIGN)
+        ((volatile uint8_t *)data)[at] = 0;
     for (size_t done = 0; done < size;) {
         ssize_t count =
             pread(fd, (uint8_t *)data + done, cfs_align_up(size) - done, (off_t)(offset + done));

@@ -1,5 +1,6 @@
 /* Deduplication. Each offer is written to a fresh inode and synced, and the copy that is kept is
  * read back, whoever else holds the bytes. No lock is shared with another view. */
+#include "carrelfs/direct-reads.h"
 #include "common/store/internal.h"
 
 #include <fcntl.h>
@@ -51,6 +52,7 @@ static int write_fresh(struct batch *batch, size_t index)
     if (fd < 0)
         return cfs_fail_errno("cannot make a blob");
     struct cfs_content *found = &batch->places[index];
+    CFS_TRY(cfs_direct_reads_prepare(fd));
     CFS_TRY(cfs_object_write(&offer->source, fd, 0, found));
     CFS_TRY(check_offer(offer, found));
     if (ftruncate(fd, (off_t)(found->size + cfs_list_size(found->size))) < 0)

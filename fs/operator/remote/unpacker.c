@@ -1,5 +1,6 @@
 /* Turns a layer back into a pack. Nothing in a layer is trusted, so all that it makes this do is
  * bounded by the pack's signed size. */
+#include "carrelfs/direct-reads.h"
 #include "operator/remote/transfer.h"
 
 #include <fcntl.h>
@@ -61,6 +62,7 @@ static int start(void *context)
     struct cfs_unpacker *unpacker = context;
     if (unpacker->written > 0 && ftruncate(unpacker->fd, 0) < 0)
         return cfs_fail_errno("cannot write it");
+    CFS_TRY(cfs_direct_reads_prepare(unpacker->fd));
     ZSTD_DCtx_reset(unpacker->zstd, ZSTD_reset_session_and_parameters);
     ZSTD_DCtx_setParameter(unpacker->zstd, ZSTD_d_windowLogMax,
                            unpacker->layer.patch ? CFS_PATCH_WINDOW_LOG : WINDOW_LOG_MAX);

@@ -1,6 +1,8 @@
 /* Finding good copies of damaged content, and mending packs with them. */
 #include "operator/upkeep/internal.h"
 
+#include "carrelfs/direct-reads.h"
+
 #define MENDED "mended"
 #define COPY_STEP (64 * CFS_KIB)
 
@@ -114,6 +116,7 @@ static int patch_pack(const struct fsck *fsck, const struct cfs_pack_info *pack,
             fd = openat(scratch_fd, MENDED, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
             if (fd < 0)
                 return cfs_fail_errno("cannot write in %s/tmp", fsck->store->path);
+            CFS_TRY(cfs_direct_reads_prepare(fd));
             CFS_TRY(copy_pack(fsck->store, pack, fd));
         }
         if (fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)object->offset,
