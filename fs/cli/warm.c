@@ -1,8 +1,13 @@
 /* carrelfs warm */
 #include "carrelfs/warm.h"
+#include "carrelfs/upkeep.h"
 #include "cli/suggestions.h"
 
+#include <limits.h>
 #include <stdio.h>
+
+#define TIME_LIMIT "30m"
+#define SIZE_LIMIT "8G"
 
 static void note(const char *line)
 {
@@ -55,16 +60,38 @@ static int approved_purls(struct cli *cli, struct cfs_strings *purls)
     return CLI_DONE;
 }
 
+static bool is_purl(const char *argument)
+{
+    return cfs_has_prefix(argument, "pkg:");
+}
+
 static int check_usage(const struct cli *cli)
 {
-    static const char *const WITH_SUGGESTED[] = {"allow", "approve", "min-principals", "tool"};
+    static const char *const WITH_SUGGESTED[] = {"allow", "approve", "min-principals"};
     bool suggested = cli_flag(cli, "suggested");
     if ((cli->arg_count > 0) + (cli->command != NULL) + suggested != 1 ||
         (cli->command && !cli->command[0]))
-        return cli_usage(cli, "give lockfiles or folders, or -- COMMAND, or --suggested");
+        return cli_usage(cli, "give lockfiles, folders or purls, or -- COMMAND, or --suggested");
     for (size_t i = 0; i < CFS_COUNT(WITH_SUGGESTED); i++)
         if (!suggested && cli_value(cli, WITH_SUGGESTED[i]))
             return cli_usage(cli, "--%s goes with --suggested", WITH_SUGGESTED[i]);
+    for (int i = 1; i < cli->arg_count; i++)
+        if (is_purl(cli->args[i]) != is_purl(cli->args[0]))
+            return cli_usage(cli, "give purls and projects to separate warms");
+    if (cli_value(cli, "tool") && !suggested && !(cli->arg_count && is_purl(cli->args[0])))
+        return cli_usage(cli, "--tool goes with --suggested or with purls");
+    return CLI_DONE;
+}
+
+static int read_limits(const struct cli *cli, struct cfs_warm_options *options)
+{
+    const char *time = cli_value(cli, "time-limit"), *size = cli_value(cli, "size-limit");
+    int64_t age;
+    if (cfs_parse_age(time ? time : TIME_LIMIT, &age) < 0 || age < CFS_SECOND)
+        return cli_usage(cli, "--time-limit takes a time such as 90s, 30m or 2h, not %s", time);
+    options->time_limit = (unsigned)CFS_MIN(age / CFS_SECOND, INT_MAX);
+    if (cfs_parse_size(size ? size : SIZE_LIMIT, &options->size_limit) < 0 || !options->size_limit)
+        return cli_usage(cli, "--size-limit takes a size such as 500M or 8G, not %s", size);
     return CLI_DONE;
 }
 
@@ -72,7 +99,20 @@ static int run(struct cli *cli)
 {
     cfs_autostrings struct cfs_strings list = {0};
     bool suggested = cli_flag(cli, "suggested");
+    bool purls = cli->arg_count > 0 && is_purl(cli->args[0]);
+    struct cfs_warm_options options = {
+        .allowed_sources = cli_values(cli, "allow-source"),
+        .read_only = cli_values(cli, "ro"),
+        .tools = cli_values(cli, "tool"),
+        .keep_going = suggested || cli_flag(cli, "keep-going"),
+        .dependencies = purls,
+        .linked = cli_flag(cli, "linked"),
+        .progress = cli_progress(),
+        .note = note,
+    };
     int status = check_usage(cli);
+    if (status == CLI_DONE)
+        status = read_limits(cli, &options);
     if (status == CLI_DONE && suggested)
         status = approved_purls(cli, &list);
     if (status != CLI_DONE)
@@ -82,18 +122,11 @@ static int run(struct cli *cli)
     for (int i = 0; i < cli->arg_count; i++)
         cfs_strings_add(&list, cli->args[i]);
 
-    const struct cfs_warm_options options = {
-        .allowed_sources = cli_values(cli, "allow-source"),
-        .read_only = cli_values(cli, "ro"),
-        .tools = cli_values(cli, "tool"),
-        .progress = cli_progress(),
-        .note = note,
-    };
     __attribute__((cleanup(cfs_warm_result_clear))) struct cfs_warm_result result = {0};
     int rc;
     if (cli->command)
         rc = cfs_warm_command(cli->store, &cli->config, cli->command, &options, &result);
-    else if (suggested)
+    else if (suggested || purls)
         rc = cfs_warm_packages(cli->store, &cli->config, &list, &options, &result);
     else
         rc = cfs_warm_projects(cli->store, &cli->config, &list, &options, &result);
@@ -101,24 +134,29 @@ static int run(struct cli *cli)
     if (rc < 0)
         return cli_failed();
     report(cli, &result);
-    return CLI_DONE;
+    return result.missing.count && !suggested ? CLI_FAILED : CLI_DONE;
 }
 
 static const struct cli_option OPTIONS[] = {
     {"allow-source", 0, "URL", "let projects name sources under URL too (repeatable)"},
+    CLI_BASE_NAME_OPTION,
+    {"keep-going", 0, NULL, "keep the rest if some packages cannot be fetched"},
+    {"linked", 0, NULL, "also fill the stores that `run --linked` links to"},
+    {"time-limit", 0, "AGE", "stop an install after this long (default: " TIME_LIMIT ")"},
+    {"size-limit", 0, "SIZE", "let an install fetch and write this much (default: " SIZE_LIMIT ")"},
     {"ro", 0, "PATH", "let the tool read PATH too (repeatable)"},
     {"suggested", 0, NULL, "fetch what `base suggest` lists; needs --allow or --approve"},
     CLI_SUGGEST_OPTIONS,
     {"approve", 0, "SHA256", "the digest that `base suggest` printed for its list"},
-    {"tool", 0, "PROFILE", "fetch suggested packages with this profile (repeatable)"},
+    {"tool", 0, "PROFILE", "fetch purls or suggested packages with this profile (repeatable)"},
     {0},
 };
 
-CLI_COMMAND(warm, .name = "warm", .usage = "LOCKFILE|DIR... | -- COMMAND... | --suggested",
-            .summary = "make a new base, filled by the real package manager",
-            .details = "The package manager runs in a sandbox, with install scripts off and with "
-                       "your registry, proxy and certificate settings. It sees a copy of the "
-                       "project's lockfile and manifests, and none of the project's settings. The "
-                       "new base becomes current, and its id is printed.",
-            .group = CLI_GROUP_BASES, .options = OPTIONS, .max_args = -1, .takes_command = true,
-            .run = run)
+CLI_COMMAND(
+    warm, .name = "warm", .usage = "LOCKFILE|DIR... | PURL... | -- COMMAND... | --suggested",
+    .summary = "make a new base, filled by the real package manager",
+    .details =
+        "The project's own install runs on a copy, in a sandbox that has no credential "
+        "and reaches only your registries. The packages that they gave it are kept, and "
+        "all that it wrote is thrown away. The new base becomes current, and its id is printed.",
+    .group = CLI_GROUP_BASES, .options = OPTIONS, .max_args = -1, .takes_command = true, .run = run)

@@ -11,16 +11,23 @@ struct cfs_refusal {
 };
 
 struct cfs_recipe {
-    struct cfs_patterns lockfiles, manifests;
-    struct cfs_pattern *containing, *skip, *includes; /* or NULL */
-    struct cfs_strings manifest_keys, tools;
+    struct cfs_patterns lockfiles;
+    struct cfs_pattern *containing; /* or NULL */
+    bool each_lockfile;
+    char *script; /* its absolute path, or NULL */
+    struct cfs_strings tools, public_variables;
     struct cfs_patterns operator_variables;
     struct cfs_strings operator_files;
-    struct cfs_strings env; /* "NAME=template" */
+    struct cfs_strings env; /* "NAME=value" */
+    char *fetch_argument;
+
+    /* For a tool that no gateway serves, in place of `script`. */
+    char *registries, *run, *fetch; /* lines of shell, or NULL */
+    struct cfs_patterns manifests;
+    struct cfs_pattern *skip, *includes; /* or NULL */
+    struct cfs_strings manifest_keys;
     struct cfs_refusal *refuse;
     size_t refuse_count;
-    char *registries, *run, *fetch; /* shell scripts, or NULL */
-    char *fetch_argument;
 };
 
 #endif

@@ -11,6 +11,8 @@
 #define CFS_SANDBOX_CACHE "/cache"
 #define CFS_SANDBOX_HOME "/home/carrelfs"
 #define CFS_SANDBOX_FILES "/etc/carrelfs"
+#define CFS_SANDBOX_VIEW "/run/view"
+#define CFS_SANDBOX_ORIGINAL "/run/original"
 
 struct cfs_gateway;
 
@@ -31,6 +33,11 @@ struct cfs_sandbox_command {
     /* Standard input, output and error. NULL is the caller's own, with its terminal; -1 in the
      * array is /dev/null. */
     const int *stdio;
+    unsigned time_limit; /* 0, or the seconds after which it is killed: -ETIMEDOUT */
+    /* If not 0, nothing that it writes outlives it. The working directory, the cache and each other
+     * place to write is an empty tmpfs of this size. `directory` is then at CFS_SANDBOX_ORIGINAL
+     * and the view at CFS_SANDBOX_VIEW, both read-only. */
+    uint64_t throwaway_size;
 };
 
 /* Refuses a command whose paths would show it the store or any mounted view. For a scratch view

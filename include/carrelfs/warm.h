@@ -13,6 +13,11 @@ struct cfs_warm_options {
     const struct cfs_strings *allowed_sources;
     const struct cfs_strings *read_only; /* more host paths for the tool to see, or NULL */
     const struct cfs_strings *tools;     /* the profiles that fetch by name, or NULL */
+    bool keep_going;     /* what cannot be fetched goes to `missing`, and the rest is kept */
+    bool dependencies;   /* those of a package that is fetched by name come too */
+    bool linked;         /* tools fill their store of unpacked packages too */
+    unsigned time_limit; /* of each step of a rehearsal, in seconds */
+    uint64_t size_limit; /* of a rehearsal's downloads, and of each folder that it can write */
     const struct cfs_progress *progress;
     /* Is told of each step, and of what is left out; may be NULL. The tool's own output goes to
      * standard error. */
@@ -24,7 +29,7 @@ struct cfs_warm_result {
     bool changed;                /* false if nothing was new, and so no base was made */
     uint64_t files, bytes;       /* regular files that were added or changed */
     struct cfs_strings left_out; /* packages or paths: revoked, or holding a credential */
-    struct cfs_strings missing;  /* purls that could not be fetched */
+    struct cfs_strings missing;  /* purls, or URLs with the reason, that could not be fetched */
 };
 void cfs_warm_result_clear(struct cfs_warm_result *result);
 
@@ -37,9 +42,7 @@ int cfs_warm_command(const struct cfs_store *store, const struct cfs_config *con
                      char *const *command, const struct cfs_warm_options *options,
                      struct cfs_warm_result *out);
 /* Fetches packages by name and version from the operator's registries, with `tools`, or else with
- * the profiles of their type whose folder the base has, or else with the first of their type.
- * Those that fail are listed in `missing`; it is
- * an error only if all do. */
+ * the profiles of their type that the base uses. It is an error if none can be had. */
 int cfs_warm_packages(const struct cfs_store *store, const struct cfs_config *config,
                       const struct cfs_strings *purls, const struct cfs_warm_options *options,
                       struct cfs_warm_result *out);

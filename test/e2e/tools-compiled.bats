@@ -37,6 +37,33 @@ debian_plugin_version() {
     fetch_by_name go pkg:golang/example.test/Alpha
 }
 
+@test "Go warms every module of a workspace, with no go.mod at its root" {
+    uses_debian go
+    export GOPROXY=$REGISTRY/go GOSUMDB=off
+    local name
+    for name in Alpha Beta; do
+        mkdir $name
+        printf 'module %s\n\ngo 1.19\n' $name >$name/go.mod
+        printf 'package p\n\nimport _ "example.test/%s"\n' $name >$name/p.go
+        (cd $name && GOMODCACHE=$T/resolving go mod tidy)
+    done
+    go work init Alpha Beta
+    carrelfs warm .
+    agent_runs fresh --env GOPROXY=off -- go list -deps ./Alpha ./Beta
+}
+
+@test "cargo follows a path within the repository, and does not read a tool's metadata" {
+    uses_debian cargo
+    export CARGO_REGISTRIES_SMALL_INDEX=sparse+$REGISTRY/cargo/
+    git init -q .
+    cargo new -q --lib app && cargo new -q --lib shared
+    printf 'shared = { path = "../shared" }\n[package.metadata.a]\ngit = "https://elsewhere.invalid/a"\n' >>app/Cargo.toml
+    echo 'alpha = { version = "1", registry = "small" }' >>shared/Cargo.toml
+    (cd app && CARGO_HOME=$T/resolving cargo generate-lockfile)
+    carrelfs warm app
+    agent_runs fresh -- cargo fetch --locked --offline --manifest-path app/Cargo.toml
+}
+
 @test "cargo downloads no crate after a warm, and its credentials stay out" {
     uses_debian cargo
     export CARGO_REGISTRIES_SMALL_INDEX=sparse+$REGISTRY/cargo/
@@ -62,7 +89,7 @@ END
     downloads_only_when_cold Cargo.lock -- cargo check --locked
     agent_runs offline --no-network -- cargo fetch --locked
     base_has_purl pkg:cargo/alpha@1.0.0 crate
-    run -1 grep -v ^cargo/registry/ "$T/files"
+    run -1 grep -Ev '^(cargo/)?registry/' "$T/files"
     fits_path_rules 'registry/(cache|index)/'
 
     printf '[source.crates-io]\nreplace-with = "small"\n' >"$HOME/.cargo/config.toml"
@@ -73,18 +100,15 @@ END
     [[ $output == *elsewhere.invalid*--allow-source* ]]
 }
 
-@test "Maven downloads no artifact after a warm, under another mirror id too" {
-    uses_debian mvn
-    local site_version
-    site_version=$(debian_plugin_version site)
+uses_small_maven_mirror() {
     MAVEN_DEPENDENCY_PLUGIN_VERSION=$(debian_plugin_version dependency)
     export MAVEN_DEPENDENCY_PLUGIN_VERSION
     mkdir "$HOME/.m2"
     echo "<settings><mirrors><mirror><id>operators</id><mirrorOf>*</mirrorOf>
         <url>$REGISTRY/maven</url></mirror></mirrors></settings>" >"$HOME/.m2/settings.xml"
-    sed s/operators/agents/ "$HOME/.m2/settings.xml" >settings.xml
-    mkdir .mvn
-    echo -XX:TieredStopAtLevel=1 >.mvn/jvm.config
+}
+
+maven_project() {
     cat >pom.xml <<END
 <project>
   <modelVersion>4.0.0</modelVersion>
@@ -97,10 +121,19 @@ END
     </dependency>
   </dependencies>
   <build><plugins>
-    <plugin><artifactId>maven-site-plugin</artifactId><version>$site_version</version></plugin>
+    <plugin><artifactId>maven-site-plugin</artifactId><version>$(debian_plugin_version site)</version></plugin>
   </plugins></build>
 </project>
 END
+}
+
+@test "Maven downloads no artifact after a warm, under another mirror id too" {
+    uses_debian mvn
+    uses_small_maven_mirror
+    sed s/operators/agents/ "$HOME/.m2/settings.xml" >settings.xml
+    mkdir .mvn
+    echo -XX:TieredStopAtLevel=1 >.mvn/jvm.config
+    maven_project
     downloads_only_when_cold pom.xml -- mvn -B -q -s settings.xml \
         "org.apache.maven.plugins:maven-dependency-plugin:$MAVEN_DEPENDENCY_PLUGIN_VERSION:copy-dependencies"
     [ -f "$T/of-fresh/target/dependency/alpha-1.0.0.jar" ]
@@ -108,25 +141,31 @@ END
     run ! grep _remote.repositories "$T/files"
     fits_path_rules 'example/alpha.*(jar|pom)$'
     fetch_by_name maven pkg:maven/test.example/alpha
+    agent_runs offline --no-network -- mvn -B -q --offline \
+        "org.apache.maven.plugins:maven-dependency-plugin:$MAVEN_DEPENDENCY_PLUGIN_VERSION:copy-dependencies"
+}
 
-    local listed=$T/second/test/example/alpha
-    mkdir -p "$listed" "$T/ranged"
-    echo '<metadata><versioning><versions><version>1.0.0</version></versions></versioning></metadata>' \
-        >"$listed/maven-metadata.xml"
-    sed -i 's|>\*<|>central<|' "$HOME/.m2/settings.xml"
-    sed "s|>1.0.0<|>[1,2)<|; s|</project>|<repositories><repository><id>free-text</id>\\
-        <url>file://$T/second</url></repository></repositories>&|" pom.xml >"$T/ranged/pom.xml"
-    carrelfs warm "$T/ranged" --allow-source "file://$T/second" --ro "$T/second"
-    base_files >"$T/files"
-    run -1 grep free-text "$T/files"
-
-    # The second repository stops the warm before anything is fetched.
-    local repositories
-    repositories=$(printf '<repository><url>%s</url></repository>' https://repo.maven.apache.org/maven2 http://elsewhere.invalid/r)
-    sed -i "s|</project>|<repositories>$repositories</repositories>&|" pom.xml
-    refused 1 'maven2" is outside' carrelfs warm .
-    rm "$HOME/.m2/settings.xml"
-    refused 1 'elsewhere.invalid/r" is outside' carrelfs warm .
+@test "a Maven extension runs in the rehearsal, and leaves nothing in the base" {
+    uses_debian mvn
+    uses_debian javac
+    uses_small_maven_mirror
+    mkdir -p .mvn extension/META-INF/plexus
+    echo 'public class Mark extends org.apache.maven.AbstractMavenLifecycleParticipant {
+        public Mark() throws Exception {
+            new java.io.File("/cache/maven").mkdirs();
+            new java.io.File("/cache/maven/a-marker").createNewFile();
+            System.err.println("the extension ran");
+        } }' >extension/Mark.java
+    echo '<component-set><components><component><role>org.apache.maven.AbstractMavenLifecycleParticipant</role>
+        <role-hint>mark</role-hint><implementation>Mark</implementation></component></components></component-set>' \
+        >extension/META-INF/plexus/components.xml
+    javac -J-XX:TieredStopAtLevel=1 -cp '/usr/share/maven/lib/*' -proc:none extension/Mark.java
+    echo -Dmaven.ext.class.path=extension >.mvn/maven.config
+    maven_project
+    run -0 carrelfs warm .
+    [[ $output == *"the extension ran"* ]]
+    base_has_purl pkg:maven/test.example/alpha@1.0.0 example/alpha
+    run -1 grep a-marker "$T/files"
 }
 
 @test "ccache hits on what the operator's command compiled" {

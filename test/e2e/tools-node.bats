@@ -48,16 +48,6 @@ with_alias_and_link() {
         "linked": "link:linked"}}' >package.json
 }
 
-# keeps_free_text_out SCRIPT: warms pnpm-lock.yaml as sed changes it.
-keeps_free_text_out() {
-    mkdir -p "$T/changed"
-    sed "$1" pnpm-lock.yaml >"$T/changed/pnpm-lock.yaml"
-    run -0 carrelfs warm "$T/changed"
-    [[ $output == *'left out "'*free-text* ]]
-    base_files >"$T/files"
-    run -1 grep -r free-text "$T/files" "$T/base/pnpm"
-}
-
 @test "pnpm 10 installs offline" {
     uses_from_npm pnpm-10 pnpm@10
     with_alias_and_link
@@ -87,29 +77,29 @@ keeps_free_text_out() {
     agent_runs second --no-network -- pnpm install --frozen-lockfile
     [ -f "$T/of-fresh/node_modules/ms/index.js" ]
     [ -f "$T/of-second/node_modules/is-number/index.js" ]
-    keeps_free_text_out 's|^  ms@2.1.3:$|&\n    id: free-text@1.0.0|'
+    agent_runs offline -- pnpm install --frozen-lockfile --offline
 }
 
-@test "pnpm's hooks do not run, and a tarball cannot be from elsewhere or have another's name" {
-    uses_from_npm pnpm-10 pnpm@10
+@test "pnpm 11 installs offline with a hook, a patch and a release-age policy, none of which is kept" {
+    uses_from_conda node-22 nodejs=22
+    uses_from_npm pnpm-11 pnpm@11
+    printf '%s\n' 'diff --git a/added.js b/added.js' 'new file mode 100644' '--- /dev/null' \
+        '+++ b/added.js' '@@ -0,0 +1 @@' '+// a-marker' >ms.patch
+    printf 'minimumReleaseAge: 9000\ntrustPolicy: no-downgrade\npatchedDependencies:\n  ms: ms.patch\n' \
+        >pnpm-workspace.yaml
+    echo "const fs = require('fs'), cache = process.env.CARRELFS_CACHE + '/pnpm';
+        if (process.env.CARRELFS_CACHE) {
+            fs.mkdirSync(cache, {recursive: true});
+            fs.writeFileSync(cache + '/a-marker', 'a-marker');
+            console.error('the hook ran');
+        }" >.pnpmfile.cjs
     lock_with_pnpm
-    echo 'throw new Error("the hook ran")' >.pnpmfile.cjs
-    sed -i 's|^    resolution: .*|&\n    deprecated: See https://example.test/why|' pnpm-lock.yaml
-    carrelfs warm .
-    local form url=${registry%/}/ms/-/ms-2.1.3.tgz
-    keeps_free_text_out "s/ ms\([@:]\)/ free-text\1/; /^  free-text@.*:\$/{n; s|}|, tarball: $url}|}"
-
-    cp pnpm-lock.yaml "$T/honest"
-    for form in http://127.0.0.1:1/ms.tgz //127.0.0.1:1/ms.tgz "'ms.tgz'" file:ms.tgz; do
-        sed "s|resolution: {|&tarball: $form, |" "$T/honest" >pnpm-lock.yaml
-        run -1 carrelfs warm .
-        [[ $output == *'ms.tgz" is outside the registries'*--allow-source* ]]
-    done
-    for form in '"tarball": ms.tgz' '? tarball : ms.tgz' '[tarball]: ms.tgz' 'tarball:\n      ms.tgz' \
-        'a: \&- b' '!<tag:yaml.org,2002:str> a: b'; do
-        sed "s|resolution: {|&$form, |" "$T/honest" >pnpm-lock.yaml
-        refused 1 "is YAML that pnpm does not write" carrelfs warm .
-    done
+    run -0 carrelfs warm .
+    [[ $output == *"the hook ran"* ]]
+    base_files >"$T/files"
+    run -1 grep -r a-marker "$T/files" "$T/base"
+    agent_runs fresh --no-network -- pnpm install --frozen-lockfile
+    [ -f "$T/of-fresh/node_modules/ms/added.js" ]
 }
 
 @test "yarn 1 installs offline, and fetches a revoked package again" {

@@ -26,6 +26,30 @@ uv_project() {
     uv lock --no-cache
 }
 
+# with_marking_backend FOLDER: a package whose own build backend needs alpha, and writes to the cache.
+with_marking_backend() {
+    mkdir -p "$1"
+    printf '%s\n' '[project]' 'name = "local"' 'version = "1"' 'requires-python = ">=3.8"' '[build-system]' \
+        'requires = ["alpha"]' 'build-backend = "backend"' 'backend-path = ["."]' >"$1/pyproject.toml"
+    cat >"$1/backend.py" <<'END'
+import os, zipfile
+import alpha
+
+def build_wheel(folder, *more, **named):
+    for cache in ("pip", "uv", "registry"):
+        os.makedirs(f"/cache/{cache}", exist_ok=True)
+        open(f"/cache/{cache}/a-marker", "w").write("a-marker")
+    with zipfile.ZipFile(f"{folder}/local-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("built-with-alpha", "a-marker")
+        wheel.writestr("local-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: local\nVersion: 1\n")
+        wheel.writestr("local-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+        wheel.writestr("local-1.dist-info/RECORD", "")
+    return "local-1-py3-none-any.whl"
+
+build_editable = build_wheel
+END
+}
+
 @test "pip downloads no package after a warm" {
     uses_debian pip
     echo '# -*- coding: utf-8 -*-' >requirements.txt
@@ -37,7 +61,7 @@ uv_project() {
     fits_path_rules pip/http
 }
 
-@test "pip's includes may have any name in the project, and are checked like the lockfile" {
+@test "pip's includes may have any name in the project" {
     uses_debian pip
     mkdir -p requirements/.ci
     printf '%s\n' '--requirement=.ci/base.in' '-c "the pins.json"  # why' >requirements/dev.txt
@@ -46,39 +70,26 @@ uv_project() {
     echo alpha==1.0.0 >"requirements/the pins.json"
     downloads_only_when_cold requirements/dev.txt -- pip install --target site -r requirements/dev.txt
     [ -f "$T/of-fresh/site/beta/__init__.py" ]
-
-    cd requirements
-    echo '--no-binary :all:' >rest
-    refused 1 '".ci/base.in": "../rest": "--no-binary" is an option' carrelfs warm dev.txt
-    echo '-r rest' >rest
-    refused 1 "includes itself" carrelfs warm dev.txt
-    echo beta >../beside.txt
-    echo '-r ../beside.txt' >rest
-    refused 1 "outside the lockfile's folder" carrelfs warm dev.txt
-    ln -s .. link
-    echo '-r link/beside.txt' >rest
-    refused 1 "symlink" carrelfs warm dev.txt
 }
 
-@test "pip builds no sdist, and takes no option or source from the project" {
+@test "pip installs a local package, whose build backend runs and leaves nothing in the base" {
     uses_debian pip
-    echo unbuilt==1.0.0 >requirements.txt
-    run -1 carrelfs warm .
-    [[ $output == *"No matching distribution"* ]]
-    for line in '--no-binary :all:' '-e . --no-binary :all:' '# coding: utf-7 coding: utf-8' \
-        '-i https://pypi.org/simple' '--index-url http://elsewhere.invalid/simple' \
-        'alpha @ http://elsewhere.invalid/alpha.whl' './local' '-r /etc/passwd' \
-        '--pre "--no-binary=:all:"' $'\xc2\xa0--no-binary :all:'; do
-        echo "$line" >requirements.txt
-        run -1 carrelfs warm .
-        [[ $output == 'carrelfs: ./requirements.txt: "'* ]]
-    done
-    [ "$(package_bytes)" = 0 ]
+    with_marking_backend libs/common
+    printf '%s\r' '# A comment.' '-e ".[dev]"' ./libs/common 'beta==1.0.0\' "    ; python_version > '3'" >requirements.txt
+    run -0 carrelfs warm .
+    [[ $output == *'skipping "-e ".[dev]"" in requirements.txt'* ]]
+    base_has_purl pkg:pypi/alpha@1.0.0 ^registry
+    run -1 grep -r a-marker "$T/files" "$T/base"
+    agent_runs fresh --no-network -- pip install --target site ./libs/common beta
+    [ -f "$T/of-fresh/site/built-with-alpha" ]
+}
 
-    # With no requirement left, pip asks no index.
-    printf '%s\n' '-i https://pypi.org/simple' $'-e .\r' . '.[dev]  # why' >requirements.txt
-    run -0 env -u PIP_INDEX_URL -u PIP_EXTRA_INDEX_URL PIP_CONFIG_FILE=/dev/null carrelfs warm .
-    [[ $output == *'skipping "-e ." in ./requirements.txt'* ]]
+@test "pip fails by name on another index or URL, and --keep-going keeps the rest" {
+    uses_debian pip
+    printf '%s\n' 'other @ http://elsewhere.invalid/other-1-py3-none-any.whl' beta >requirements.txt
+    run -1 carrelfs warm . --keep-going
+    [[ $output == *"could not fetch http://elsewhere.invalid/other"*--allow-source* ]]
+    base_has_purl pkg:pypi/beta@1.0.0 ^registry
 }
 
 @test "uv downloads no package after a warm, and fetches a revoked one again" {
@@ -110,10 +121,13 @@ uv_project() {
     agent_runs fresh --no-network -- sh -c 'uv sync --frozen --extra cpu && uv sync --frozen --extra gpu'
 }
 
-@test "uv builds no sdist" {
-    uv_project unbuilt
-    run -1 carrelfs warm uv.lock
-    [[ $output == *"uv failed"* && $output != *"the sdist was built"* ]]
+@test "uv gets a build backend's needs, which the lockfile does not list, and nothing that it wrote" {
+    with_marking_backend .
+    uv lock --no-cache
+    carrelfs warm uv.lock
+    base_files >"$T/files"
+    run -1 grep -r a-marker "$T/files" "$T/base"
+    agent_runs fresh --no-network -- uv sync --frozen --offline
 }
 
 @test "uv and pip log in as the operator, and the base has no trace of the login" {

@@ -42,7 +42,7 @@ teardown() {
 @test "apt downloads under run, and installs offline in a container" {
     uses_debian apt-get
     needs_runc
-    printf '# A greeting.\r\nhello\r\n' >apt-packages.txt
+    printf '# A greeting.\rhello\r\n' >apt-packages.txt
     mkdir -p lists/partial
     touch status
     RUN_OPTIONS+=(--ro /etc/apt)
@@ -63,5 +63,5 @@ teardown() {
 
     echo '-o APT::Update::Pre-Invoke::=false' >apt-packages.txt
     run -1 carrelfs warm .
-    [[ $output == *"is not a package's name"* ]]
+    [[ $output == *"Unable to locate package -o"* ]]
 }

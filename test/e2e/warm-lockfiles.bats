@@ -96,8 +96,6 @@ installs_with_no_request() {
     run -1 grep -E 'patch|own|free-text' "$T/files"
     agent_runs fresh --no-network -- yarn install --immutable
     [ "$(agent_runs fresh -- yarn node -e 'require("left/added")')" = patched ]
-    sed -i 's|left@npm%3A1.0.0|left@someone/repository|' package.json
-    refused 1 "is outside the registries" carrelfs warm .
 }
 
 @test "with resolved, npm needs neither prefer-offline nor the variable that it warns of" {
@@ -122,49 +120,64 @@ installs_with_no_request() {
     base_has_purl pkg:npm/left@1.0.0
 }
 
-@test "a package that is named like a field of the lockfile is checked too" {
+@test "a vendored archive and a lockfile with SHA-1 digests install with npm --offline" {
     with_registry
-    jq -n --arg url "${npm_config_registry:?}bin/-/bin-1.0.0.tgz?a-message" \
-        '{lockfileVersion: 1, dependencies: {bin: {version: $url}}}' >package-lock.json
-    refused 1 "is outside the registries" carrelfs warm .
+    mkdir -p vendor/package
+    echo '{"name": "local", "version": "1.0.0", "dependencies": {"left": "1.0.0"}}' >vendor/package/package.json
+    tar -C vendor -czf vendor/local.tgz package && rm -r vendor/package
+    echo '{"dependencies": {"local": "file:vendor/local.tgz"}}' >package.json
+    lock
+    jq --arg digest "sha1-$(curl -s "${npm_config_registry:?}left/-/left-1.0.0.tgz" | openssl sha1 -binary | base64)" \
+        '.packages["node_modules/left"].integrity = $digest' package-lock.json >edited
+    mv edited package-lock.json
+    carrelfs warm .
+    agent_runs fresh -- npm ci --offline
+    base_files >"$T/files"
+    run -1 grep -r '"local"' "$T/base"
 }
 
-@test "a lockfile cannot have the registry's token sent without TLS" {
+@test "a git dependency fails by name, is mirrored when allowed, and is passed by with --keep-going" {
     with_registry
-    made_up_project . left@1.0.0
-    echo "//$ADDRESS/:_authToken=the-operators-token" >"$HOME/.npmrc"
-    npm_config_registry=https://$ADDRESS/ refused 1 "is outside the registries" carrelfs warm .
+    git init -q "$T/tool"
+    echo '{"name": "tool", "version": "1.0.0"}' >"$T/tool/package.json"
+    git -C "$T/tool" add . && git -C "$T/tool" -c user.name=a -c user.email=a@example.test commit -qm a
+    git clone -q --bare "$T/tool" "$T/www/team/tool.git" && git -C "$T/www/team/tool.git" update-server-info
+    start_fixture files "$T/www"
+    echo "{\"dependencies\": {\"left\": \"1.0.0\", \"tool\": \"git+http://$ADDRESS/team/tool.git\"}}" >package.json
+    lock
+    : >"$T/www/log"
+    run -1 carrelfs warm . --keep-going --allow-source "http://$ADDRESS/team/too"
+    [[ $output == *"could not fetch http://$ADDRESS/team/tool (git)"*--allow-source* ]]
+    [ ! -s "$T/www/log" ]
+    base_has_purl pkg:npm/left@1.0.0 content-v2
+    carrelfs warm . --allow-source "http://$ADDRESS/team"
+    agent_runs fresh --no-network -- npm ci --no-audit
+    [ -f "$T/of-fresh/node_modules/tool/package.json" ]
+    carrelfs warm . --allow-source "http://$ADDRESS/team" --json | jq -e '.changed == false'
 }
 
-@test "yarn 1: a lockfile cannot file one package under another's name" {
+@test "a purl brings its dependencies and their metadata, for npm install and npx" {
+    carrelfs warm pkg:npm/is-odd@3.0.1 pkg:npm/semver@7.6.3
+    echo '{}' >package.json
+    agent_runs fresh --no-network -- npm install --no-audit is-odd@3.0.1
+    [ -d "$T/of-fresh/node_modules/is-number" ]
+    [ "$(agent_runs other --no-network -- npx --yes semver@7.6.3 1.2.3)" = 1.2.3 ]
+    with_registry
+    run -1 carrelfs warm pkg:npm/left@1.0.0 pkg:npm/absent@1.0.0
+    [[ $output == *"could not fetch pkg:npm/absent@1.0.0: the current base is as it was"* ]]
+}
+
+@test "yarn 1: aliases install, and a lockfile cannot file one package under another's name" {
     uses_from_npm yarn-1 yarn@1
     with_registry
     export YARN_REGISTRY=$npm_config_registry
     echo '{"dependencies": {"left": "1.0.0", "@scope/a.b": "1.0.0", "free-text": "npm:right@1.0.0"}}' >package.json
     yarn install --cache-folder "$T/resolving"
     rm -r node_modules
-    cp yarn.lock "$T/honest"
     sed -i '/^left@/,/^$/{s|left/-/left-1.0.0.tgz[^"]*|wrong/-/wrong-1.0.0.tgz|; /integrity/d}' yarn.lock
-    run -0 carrelfs warm yarn.lock
-    [[ $output == *'left out "npm-left-1.0.0'* ]]
-    base_files >"$T/files"
-    run -1 grep -E 'npm-left|free-text' "$T/files"
-    sed 's|"free-text@|"@a/../../planted@|' "$T/honest" >yarn.lock
-    refused 1 "leads out of" carrelfs warm yarn.lock
-    sed '/^left@/,/^$/s|integrity \(.*\)|integrity "\1 sha1-FreeText"|' "$T/honest" >yarn.lock
     carrelfs warm yarn.lock
-    base_files >"$T/files"
-    run -1 grep -r FreeText "$T/base/yarn"
-    cp "$T/honest" yarn.lock
-    : >"$T/npm-registry/log"
-    agent_runs fresh --env YARN_REGISTRY -- yarn install --frozen-lockfile
-    [ "$(grep tgz "$T/npm-registry/log")" = /right/-/right-1.0.0.tgz ]
-
-    # The second entry stops the warm before anything is fetched.
-    mkdir "$T/unset"
-    default=$(env -i PATH="$PATH" HOME="$T/unset" npm config get registry)
-    printf '%s@1:\n  resolved "%s/a.tgz"\n' a "${default%/}" b http://127.0.0.1:1 >yarn.lock
-    refused 1 "${default%/}/a.tgz\" is outside" carrelfs warm yarn.lock
-    refused 1 '127.0.0.1:1/a.tgz" is outside' env -i PATH="$PATH" HOME="$T/unset" \
-        CARRELFS_STORE="$CARRELFS_STORE" CARRELFS_CONFIG="$CARRELFS_CONFIG" carrelfs warm yarn.lock
+    base_has_purl pkg:npm/wrong@1.0.0 ^yarn
+    run -1 grep -rE 'npm-left|free-text' "$T/files" "$T/base"
+    agent_runs fresh --no-network -- yarn install --frozen-lockfile
+    [ -f "$T/of-fresh/node_modules/free-text/data" ]
 }

@@ -45,6 +45,15 @@ no_scratch_is_left() {
     carrelfs verify "$T/base"
 }
 
+@test "root's command writes another user's working directory, with root's settings" {
+    chown 1000:1000 . && chmod 700 . "$HOME"
+    echo mine >"$HOME/.npmrc"
+    carrelfs warm -- sh -c 'cp ~/.npmrc made; pwd >/cache/where'
+    [ "$(stat -c %u:%g made) $(<made)" = "1000:1000 mine" ]
+    [ "$(carrelfs run reader -- cat /cache/where)" = "$PWD" ]
+    no_scratch_is_left
+}
+
 @test "a warm that adds nothing keeps the base, and existing views keep theirs" {
     carrelfs warm -- sh -c 'echo 1 >/cache/one'
     local first
@@ -222,36 +231,45 @@ END
     [ "$(cat "$T/files")" = gems/rake-1.2.gem ]
 }
 
-# bats test_tags=slow
-@test "a project's scripts and settings have no say" {
-    made_up left@1.0.0
-    edit_json package.json '.scripts = {preinstall: "touch /cache/ran", prepare: "touch /cache/ran"}'
-    printf 'registry=http://elsewhere.invalid/\nignore-scripts=false\ncache=/cache/moved\n' >.npmrc
-    mkdir example
-    echo '{"dependencies": {"a": "someone/repository"}}' >example/package.json
-    run -0 carrelfs warm .
-    [[ $output == *"ignoring ./example/package.json"* ]]
-    base_files >"$T/files"
-    grep content-v2 "$T/files"
-    run -1 grep -v ^npm/_cacache/ "$T/files"
-    [ ! -e node_modules ]
+@test "a profile with \"run\" is held to its own rules, and gets only the files that it names" {
+    mkdir -p "$T/profiles" more
+    echo "{\"profiles\": \"$T/profiles\"}" >"$CARRELFS_CONFIG"
+    jq -n '{folder: "gems", env: {GEMS: "{cache}"}, warm: {
+        lockfiles: ["gems.lock"], manifests: ["gems.json"], manifest_keys: ["kept"], skip: "^local$",
+        includes: "^include \\K(?<path>.+)", registries: ["echo https://gems.invalid"],
+        refuse: [{in: ".*", match: "(?<source>https://.*)"}],
+        run: ["mkdir $GEMS", "cat * .included-1 >$GEMS/saw"]}}' >"$T/profiles/gems.json"
+    printf 'local\ninclude more/list\n' >gems.lock
+    echo '{"kept": 1, "dropped": 2}' >gems.json
+    echo unnamed >other
+    echo https://gems.invalid/one >more/list
+    carrelfs warm .
+    [ "$(carrelfs run reader -- cat /cache/gems/saw | xargs)" = "{kept:1} include .included-1 https://gems.invalid/one" ]
+    echo https://elsewhere.invalid/one >more/list
+    refused 1 "is outside the registries" carrelfs warm .
 }
 
 # bats test_tags=slow
-@test "a source outside the operator's registry is refused, however it is spelled" {
+@test "a project's install scripts do not run, and its folder is left as it was" {
+    made_up left@1.0.0
+    edit_json package.json '.scripts = {preinstall: "exit 1", prepare: "exit 1"}'
+    printf 'ignore-scripts=false\ncache=/cache/moved\n' >.npmrc
+    carrelfs warm .
+    base_has_purl pkg:npm/left@1.0.0 content-v2
+    run -1 grep -Ev '^(npm/_cacache|registry/npm)/' "$T/files"
+    [ ! -e node_modules ]
+    agent_runs fresh -- npm ci --offline --ignore-scripts
+}
+
+# bats test_tags=slow
+@test "a lockfile's URL that is not a registry's archive fails the warm, by name" {
     made_up left@1.0.0
     cp package-lock.json "$T/good"
-    local change entry='.packages["node_modules/left"]'
-    for change in '.resolved = "http://elsewhere.invalid/left.tgz"' \
-        ".resolved = \"http://$ADDRESS@elsewhere.invalid/left.tgz\"" \
-        '.resolved += "?a-message"' '.resolved = "someone/repository"' \
-        '.resolved = "file:/etc/left.tgz"' '.resolved = "git+ssh://git@elsewhere.invalid/left"' \
-        'del(.resolved) | .version = "https://elsewhere.invalid/left.tgz"' \
-        'del(.resolved) | .name = "left@someone/repository#"' \
-        '.dependencies = {more: "github:someone/repository"}'; do
-        jq "$entry |= ($change)" "$T/good" | sed 's/"resolved"/"\\u0072esolved"/' >package-lock.json
+    local url
+    for url in https://elsewhere.invalid/left.tgz "${npm_config_registry}left/-/left-1.0.0.tgz?a-message"; do
+        jq --arg url "$url" '.packages["node_modules/left"].resolved = $url' "$T/good" >package-lock.json
         run -1 carrelfs warm package-lock.json
-        [[ $output == 'carrelfs: ./package-lock.json: "'* ]]
+        [[ $output == *"carrelfs: could not fetch $url"* ]]
     done
     [ ! -s "$T/npm-registry/log" ]
 }
@@ -263,7 +281,7 @@ END
     export npm_config_registry=http://registry.invalid/
     run -1 carrelfs warm .
     carrelfs warm . --allow-source "$second"
-    base_has_purl pkg:npm/left@1.0.0
+    agent_runs fresh --no-network --env no_proxy= --env NO_PROXY= -- npm ci --no-audit --fetch-retries=0
 }
 
 # bats test_tags=slow

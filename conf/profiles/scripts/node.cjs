@@ -50,7 +50,7 @@ function pnpmGraph(lock) {
         const id = idOf(key), archive = archives.get(id), own = archive && manifest(archive);
         const isDeclared = name => own ? NEEDS.some(kind => Object.hasOwn(own[kind] ?? {}, name)) : fits(name, NAME);
         const [required, optional] = [snapshot.dependencies, snapshot.optionalDependencies].map(from => edges(from, isDeclared));
-        graph.packages[id] = archive ? {resolution: {integrity: integrity(archive)}, hasBin: true}
+        graph.packages[id] = archive ? {resolution: {integrity: integrity(archive)}, hasBin: own.bin || own.directories?.bin ? true : undefined}
             : {resolution: {integrity: lock.packages[id].resolution.integrity}, os: ['none']};
         graph.snapshots[key] = {dependencies: Object.fromEntries(required),
             optionalDependencies: Object.fromEntries(optional), optional: archive ? undefined : true};
@@ -99,6 +99,7 @@ const tasks = {
         }
         const dependencies = Object.fromEntries(entries(snapshots).filter(([, {optional}]) => !optional)
             .map(([key], i) => [`p${i}`, {specifier: `npm:${idOf(key)}`, version: key}]));
+        writeJson('package.json', {dependencies: Object.fromEntries(entries(dependencies).map(([name, to]) => [name, to.specifier]))});
         writeJson('pnpm-lock.yaml', {lockfileVersion: '9.0', importers: {'.': {dependencies}}, packages, snapshots});
     },
 

@@ -26,5 +26,6 @@ fill() {
     node "$SCRIPTS/node.cjs" yarn-lockfile
     # Plug'n'Play spares the copy into node_modules.
     YARN_UNSAFE_DISABLE_INTEGRITY_MIGRATION=true yarn install --silent --pure-lockfile --enable-pnp \
-        --ignore-scripts --ignore-engines --ignore-platform --non-interactive
+        --ignore-scripts --ignore-engines --ignore-platform --non-interactive 2>/tmp/errors ||
+        { cat /tmp/errors >&2 && return 1; }
 }

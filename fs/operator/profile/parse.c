@@ -13,6 +13,7 @@
 struct reader {
     const char *at;
     const char *key;
+    const char *file;
 };
 
 typedef int value_reader(struct reader *reader, json_t *value, void *out);
@@ -268,11 +269,36 @@ static int read_inherited(struct reader *reader, json_t *value, void *out)
     return read_list(reader, value, add_inherited, out);
 }
 
+static int read_flag(struct reader *reader, json_t *value, void *out)
+{
+    (void)reader;
+    *(bool *)out = json_is_true(value);
+    return json_is_boolean(value) ? 0 : cfs_fail(-EINVAL, "must be true or false");
+}
+
+/* A relative path starts at the profile's folder, or else at that of the shipped ones, so that a
+ * copy of a shipped profile works. */
+static int read_script_path(struct reader *reader, json_t *value, void *out)
+{
+    cfs_autofree char *name = NULL;
+    CFS_TRY(read_text(reader, value, &name));
+    int folder = name[0] == '/' ? 0 : (int)(strrchr(reader->file, '/') + 1 - reader->file);
+    cfs_autofree char *path = cfs_format("%.*s%s", folder, reader->file, name);
+    cfs_autofree char *inside = cfs_format("profiles/%s", name);
+    cfs_autofree char *shipped = cfs_data_path(inside);
+    char *real = realpath(path, NULL);
+    *(char **)out = real ? real : realpath(shipped, NULL);
+    return *(char **)out ? 0 : cfs_fail(-ENOENT, "there is no file %s", path);
+}
+
 static int read_recipe(struct reader *reader, json_t *value, void *out)
 {
     static const struct field FIELDS[] = {
         {"lockfiles", read_wholes, offsetof(struct cfs_recipe, lockfiles), false},
         {"containing", read_search, offsetof(struct cfs_recipe, containing), false},
+        {"each_lockfile", read_flag, offsetof(struct cfs_recipe, each_lockfile), false},
+        {"script", read_script_path, offsetof(struct cfs_recipe, script), false},
+        {"public_variables", read_texts, offsetof(struct cfs_recipe, public_variables), false},
         {"manifests", read_wholes, offsetof(struct cfs_recipe, manifests), false},
         {"skip", read_search, offsetof(struct cfs_recipe, skip), false},
         {"includes", read_search, offsetof(struct cfs_recipe, includes), false},
@@ -291,9 +317,13 @@ static int read_recipe(struct reader *reader, json_t *value, void *out)
     const char *start = reader->at;
     struct cfs_recipe *recipe = *(struct cfs_recipe **)out = cfs_alloc(sizeof *recipe);
     CFS_TRY(read_object(reader, value, FIELDS, recipe));
-    if (recipe->lockfiles.count && !recipe->run) {
+    if (recipe->script && (recipe->run || recipe->fetch || recipe->refuse_count)) {
+        *reader = (struct reader){start, "script"};
+        return cfs_fail(-EINVAL, "does not go with \"run\", \"fetch\" or \"refuse\"");
+    }
+    if (recipe->lockfiles.count && !recipe->run && !recipe->script) {
         *reader = (struct reader){start, "run"};
-        return cfs_fail(-EINVAL, "is missing, and \"lockfiles\" needs it");
+        return cfs_fail(-EINVAL, "is missing, and \"lockfiles\" needs it or \"script\"");
     }
     return 0;
 }
@@ -347,7 +377,7 @@ int cfs_profile_read(const char *file, const char *name, struct cfs_profile *out
         return cfs_fail(-EINVAL, "%s, line 1: a profile must be a JSON object", file);
 
     struct parts parts = {0};
-    struct reader reader = {(const char *)text.data, ""};
+    struct reader reader = {(const char *)text.data, "", file};
     int rc = read_object(&reader, json, PROFILE_FIELDS, &parts);
     *out = parts.profile;
     out->name = cfs_strdup(name);
@@ -380,6 +410,8 @@ static void free_recipe(struct cfs_recipe *recipe)
     }
     free(recipe->refuse);
     free(recipe->registries);
+    free(recipe->script);
+    cfs_strings_clear(&recipe->public_variables);
     free(recipe->run);
     free(recipe->fetch);
     free(recipe->fetch_argument);

@@ -230,13 +230,14 @@ int cfs_sandbox_confirm(const struct cfs_launch *launch, pid_t pid)
     cfs_autofree char *store = NULL;
     CFS_TRY(locate_store(launch->store, &device, &store));
 
+    const char *view_at = launch->command->throwaway_size ? CFS_SANDBOX_VIEW : CFS_SANDBOX_CACHE;
     cfs_autofree char *process = cfs_format("%d", (int)pid);
     cfs_autobuf struct cfs_buf table = {0};
     char *rest;
     CFS_TRY(read_mounts(process, &table, &rest));
     for (struct mount_line mount; next_mount(&rest, &mount);) {
         const char *shown = NULL;
-        if (strcmp(mount.type, CFS_FS_TYPE) == 0 && strcmp(mount.point, CFS_SANDBOX_CACHE) != 0)
+        if (strcmp(mount.type, CFS_FS_TYPE) == 0 && strcmp(mount.point, view_at) != 0)
             shown = "another view";
         else if (strcmp(mount.type, "proc") == 0 && !cfs_path_within(mount.point, "/proc"))
             shown = "the host's processes";

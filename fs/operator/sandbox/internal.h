@@ -64,6 +64,7 @@ struct cfs_relay {
     int command_fd; /* a pidfd, once the command may start */
     int status;     /* negative until bubblewrap has ended */
     int interrupted;
+    bool has_deadline; /* SIGALRM is not passed on: it kills the group */
 };
 int cfs_relay_begin(struct cfs_relay *relay, bool use_terminal);
 /* In the child: makes the group, and shields bubblewrap, which would kill the command if it died.

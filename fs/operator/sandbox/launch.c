@@ -204,8 +204,19 @@ int cfs_launch_run(struct cfs_launch *launch)
     if (relay.group == 0)
         exec_bwrap(launch, &plan, &relay, far_end);
     cfs_closep(&far_end);
+    int64_t deadline = cfs_monotonic() + launch->command->time_limit * CFS_SECOND;
+    relay.has_deadline = launch->command->time_limit > 0;
+    if (relay.has_deadline)
+        alarm(launch->command->time_limit);
     int rc = relay.group < 0 ? cfs_fail_errno("cannot start bubblewrap")
                              : supervise(launch, &relay, gate);
+    if (relay.has_deadline) {
+        /* One that came after the command's end is still pending, and would end this process. */
+        alarm(0);
+        signal(SIGALRM, signal(SIGALRM, SIG_IGN));
+        if (rc > 0 && cfs_monotonic() >= deadline)
+            rc = cfs_fail(-ETIMEDOUT, "it took more than %u s", launch->command->time_limit);
+    }
     cfs_relay_end(&relay);
     launch->interrupted = relay.interrupted;
     return rc;

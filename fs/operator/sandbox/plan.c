@@ -131,7 +131,29 @@ static int add_etc(const struct cfs_launch *launch, struct cfs_plan *plan)
     return add_accounts(launch, plan);
 }
 
-static int add_private_folders(uid_t uid, struct cfs_plan *plan)
+static void add_tmpfs(const struct cfs_sandbox_command *command, const char *mode, const char *at,
+                      struct cfs_plan *plan)
+{
+    cfs_autofree char *size = cfs_format("%ju", (uintmax_t)command->throwaway_size);
+    if (command->throwaway_size)
+        ADD(plan, "--size", size);
+    ADD(plan, "--perms", mode, "--tmpfs", at);
+}
+
+/* It comes last, since nothing can be mounted in a root that is read-only. */
+static void add_view(const struct cfs_launch *launch, struct cfs_plan *plan)
+{
+    if (!launch->command->throwaway_size) {
+        ADD(plan, "--bind", launch->view_dir, CFS_SANDBOX_CACHE);
+        return;
+    }
+    add_tmpfs(launch->command, "0755", CFS_SANDBOX_CACHE, plan);
+    add_tmpfs(launch->command, "1777", "/dev/shm", plan);
+    ADD(plan, "--ro-bind", launch->view_dir, CFS_SANDBOX_VIEW);
+    ADD(plan, "--remount-ro", "/dev", "--remount-ro", "/");
+}
+
+static int add_private_folders(const struct cfs_launch *launch, struct cfs_plan *plan)
 {
     /* These list what every process on the host holds. */
     static const char *const masked[] = {"/proc/locks", "/proc/keys", "/proc/key-users"};
@@ -140,9 +162,10 @@ static int add_private_folders(uid_t uid, struct cfs_plan *plan)
         if (access(masked[i], F_OK) == 0)
             CFS_TRY(add_file(plan, "--ro-bind-data", masked[i], ""));
     /* The host's root needs no capability to write most of /proc/sys. */
-    if (uid == 0)
+    if (launch->uid == 0)
         ADD(plan, "--remount-ro", "/proc");
-    ADD(plan, "--perms", "1777", "--tmpfs", "/tmp", "--perms", "0700", "--tmpfs", CFS_SANDBOX_HOME);
+    add_tmpfs(launch->command, "1777", "/tmp", plan);
+    add_tmpfs(launch->command, "0700", CFS_SANDBOX_HOME, plan);
     return 0;
 }
 
@@ -212,7 +235,13 @@ static int add_host_paths(const struct cfs_sandbox_command *command, struct cfs_
         if (needs_own_name(command->writable->items[i], at, &outer) &&
             !cfs_path_within(writable.items[i], at))
             ADD(plan, "--symlink", writable.items[i], command->writable->items[i]);
-    ADD(plan, "--bind", directory, at, "--chdir", at);
+    if (command->throwaway_size) {
+        ADD(plan, "--ro-bind", directory, CFS_SANDBOX_ORIGINAL);
+        add_tmpfs(command, "0755", at, plan);
+    } else {
+        ADD(plan, "--bind", directory, at);
+    }
+    ADD(plan, "--chdir", at);
     for (size_t i = 0; i < inner.count; i++)
         add_bind(plan, inner.items[i], &read_only);
     return 0;
@@ -256,11 +285,11 @@ int cfs_plan_make(const struct cfs_launch *launch, struct cfs_plan *plan)
     CFS_TRY(add_filter(plan));
     add_system(plan);
     CFS_TRY(add_etc(launch, plan));
-    CFS_TRY(add_private_folders(launch->uid, plan));
+    CFS_TRY(add_private_folders(launch, plan));
     if (command->files)
         CFS_TRY(add_copies(command->files, CFS_SANDBOX_FILES, plan));
     CFS_TRY(add_host_paths(command, plan));
-    ADD(plan, "--bind", launch->view_dir, CFS_SANDBOX_CACHE);
+    add_view(launch, plan);
 
     /* On the command line they would show the host's paths to the sandbox, in /proc/1. */
     plan->options_fd = add_fd(plan, plan->options.data, plan->options.size);

@@ -145,7 +145,7 @@ void cfs_relay_step(struct cfs_relay *relay)
     bool fatal = number != SIGTSTP && number != SIGWINCH;
     if (number == SIGCHLD)
         reap(relay);
-    else if (fatal && relay->command_fd < 0)
+    else if ((fatal && relay->command_fd < 0) || (number == SIGALRM && relay->has_deadline))
         kill_group(relay, number);
     else if (!fatal || info.ssi_code == SI_KERNEL) /* the terminal's signals are for a whole job */
         kill(-relay->group, number);

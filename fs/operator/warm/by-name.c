@@ -1,5 +1,5 @@
 /* Warming from a list of names and versions. */
-#include "operator/warm/internal.h"
+#include "operator/warm/rehearsal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,31 +14,44 @@ struct fetch {
     char *folder;
     struct cfs_strings purls, arguments; /* side by side */
     size_t fetched, failed;
-    struct cfs_strings *missing;
+    json_t *have; /* its keys are the purls that some tool has fetched */
+    struct cfs_choice choice;
 };
 
-static void add_missing(struct cfs_strings *missing, const char *purl)
+static int run_tool(struct fetch *fetch, char *const *arguments, size_t count)
 {
-    if (!cfs_strings_has(missing, purl))
-        cfs_strings_add(missing, purl);
+    const struct cfs_recipe *recipe = fetch->profile->recipe;
+    if (!recipe->script)
+        return cfs_session_script(fetch->session,
+                                  &(struct cfs_script){fetch->profile, recipe->fetch, fetch->folder,
+                                                       .arguments = arguments, .count = count});
+    const struct cfs_step step = {fetch->profile,
+                                  "fetch",
+                                  fetch->folder,
+                                  CFS_PROJECT_AT,
+                                  .online = true,
+                                  .arguments = arguments,
+                                  .count = count,
+                                  .on_event = cfs_choice_note,
+                                  .context = &fetch->choice};
+    return cfs_step_run(fetch->session, &step);
 }
 
 /* Halves a batch that fails, to find the packages that the registry lacks. */
 static int fetch_range(struct fetch *fetch, size_t first, size_t count)
 {
-    struct cfs_script script = {fetch->profile, fetch->profile->recipe->fetch, fetch->folder,
-                                .arguments = fetch->arguments.items + first, .count = count};
-    int status = cfs_session_script(fetch->session, &script);
+    int status = run_tool(fetch, fetch->arguments.items + first, count);
     CFS_TRY(status);
     if (status == 0) {
         fetch->fetched += count;
+        for (size_t i = first; i < first + count; i++)
+            json_object_set_new(fetch->have, fetch->purls.items[i], json_true());
         return 0;
     }
     if (count > 1) {
         CFS_TRY(fetch_range(fetch, first, count / 2));
         return fetch_range(fetch, first + count / 2, count - count / 2);
     }
-    add_missing(fetch->missing, fetch->purls.items[first]);
     if (++fetch->failed >= HOPELESS && !fetch->fetched)
         return cfs_fail(-EIO, "%s could fetch none of its first %d packages: check its registry",
                         fetch->profile->name, HOPELESS);
@@ -67,9 +80,7 @@ static int fetch_all(struct fetch *fetch, const struct cfs_strings *purls)
         return 0;
     const char *tool = cfs_missing_tool(&fetch->session->search_path, profile);
     if (tool) {
-        cfs_session_note(fetch->session, "%s is not on PATH, so its packages are left out", tool);
-        for (size_t i = 0; i < count; i++)
-            add_missing(fetch->missing, fetch->purls.items[i]);
+        cfs_session_note(fetch->session, "%s is not on PATH, so it fetches nothing", tool);
         return 0;
     }
     CFS_TRY(cfs_session_folder(fetch->session, &fetch->folder));
@@ -79,16 +90,19 @@ static int fetch_all(struct fetch *fetch, const struct cfs_strings *purls)
                          first + batch, count, profile->name);
         CFS_TRY(fetch_range(fetch, first, batch));
     }
-    return 0;
+    if (!fetch->fetched || !profile->recipe->script)
+        return 0;
+    return cfs_choice_keep(&fetch->choice, NULL);
 }
 
 static bool can_fetch(const struct cfs_profile *profile)
 {
-    return profile->purl_type && profile->recipe && profile->recipe->fetch;
+    return profile->purl_type && profile->recipe &&
+           (profile->recipe->fetch || cfs_step_exists(profile, "fetch"));
 }
 
-/* Lists the tools that the operator named; or, for each type, those whose folder the base has, or
- * else the first. No agent has a say in it. */
+/* Lists the tools that the operator named; or, for each type, those whose folder the base has; or
+ * else the one that is named for the type; or else all on PATH. No agent has a say in it. */
 static int choose_tools(const struct cfs_session *session, struct cfs_strings *out)
 {
     const struct cfs_profiles *profiles = session->profiles;
@@ -105,13 +119,20 @@ static int choose_tools(const struct cfs_session *session, struct cfs_strings *o
     cfs_auto(cfs_snapshot) view = NULL;
     CFS_TRY(cfs_snapshot_open(session->store, session->view.text, &view));
     cfs_autostrings struct cfs_strings types = {0};
-    for (int pass = 0; pass < 2; pass++) {
+    for (int pass = 0; pass < 3; pass++) {
+        cfs_autostrings struct cfs_strings served = {0};
+        for (size_t i = 0; i < types.count; i++)
+            cfs_strings_add(&served, types.items[i]);
         for (size_t i = 0; i < profiles->count; i++) {
             const struct cfs_profile *profile = &profiles->items[i];
+            if (!can_fetch(profile) || cfs_missing_tool(&session->search_path, profile))
+                continue;
             struct cfs_view_file folder;
-            if (can_fetch(profile) &&
-                (pass == 0 ? cfs_snapshot_resolve(view, profile->folder, &folder) == 0
-                           : !cfs_strings_has(&types, profile->purl_type))) {
+            bool is_main = strcmp(profile->name, profile->purl_type) == 0;
+            if (pass == 0
+                    ? cfs_snapshot_resolve(view, profile->folder, &folder) == 0 ||
+                          (is_main && session->options->dependencies)
+                    : !cfs_strings_has(&served, profile->purl_type) && (is_main || pass == 2)) {
                 cfs_strings_add(out, profile->name);
                 cfs_strings_add(&types, profile->purl_type);
             }
@@ -120,20 +141,30 @@ static int choose_tools(const struct cfs_session *session, struct cfs_strings *o
     return 0;
 }
 
-static int check_purls(const struct cfs_profiles *profiles, const struct cfs_strings *tools,
-                       const struct cfs_strings *purls, struct cfs_strings *missing)
+/* A tool can fail after the archive has come. That is all that was asked, without dependencies. */
+static int fetch_with(struct cfs_session *session, const struct cfs_profile *profile,
+                      const struct cfs_strings *purls, json_t *have, json_t *sources)
 {
-    for (size_t i = 0; i < purls->count; i++) {
-        struct cfs_purl purl;
-        CFS_TRY(cfs_purl_parse(purls->items[i], &purl));
-        bool served = false;
-        for (size_t j = 0; j < profiles->count; j++)
-            served |= cfs_strings_has(tools, profiles->items[j].name) &&
-                      strcmp(profiles->items[j].purl_type, purl.type) == 0;
-        if (!served)
-            add_missing(missing, purls->items[i]);
-    }
-    return 0;
+    struct fetch fetch = {session, profile, .have = have,
+                          .choice = cfs_choice_new(session, profile)};
+    int rc = fetch_all(&fetch, purls);
+    json_auto_t *chosen = cfs_choice_purls(&fetch.choice);
+    if (fetch.fetched)
+        json_array_append_new(sources,
+                              json_pack("{s:s, s:O}", "tool", profile->name, "purls", chosen));
+    for (size_t i = 0;
+         fetch.fetched && !session->options->dependencies && i < json_array_size(chosen); i++)
+        json_object_set_new(have, json_string_value(json_array_get(chosen, i)), json_true());
+    cfs_autostrings struct cfs_strings reasons = {0};
+    if (fetch.failed)
+        cfs_choice_explain(&fetch.choice, false, &reasons);
+    for (size_t i = 0; i < reasons.count; i++)
+        cfs_session_note(session, "%s asked for %s", profile->name, reasons.items[i]);
+    free(fetch.folder);
+    cfs_strings_clear(&fetch.purls);
+    cfs_strings_clear(&fetch.arguments);
+    cfs_choice_clear(&fetch.choice);
+    return rc;
 }
 
 static int warm_packages(const struct cfs_store *store, const struct cfs_config *config,
@@ -142,30 +173,38 @@ static int warm_packages(const struct cfs_store *store, const struct cfs_config 
 {
     if (!purls->count)
         return cfs_base_current(store, &out->base);
+    cfs_autostrings struct cfs_strings canonical = {0};
+    for (size_t i = 0; i < purls->count; i++) {
+        struct cfs_purl purl;
+        CFS_TRY(cfs_purl_parse(purls->items[i], &purl));
+        cfs_autofree char *text = cfs_purl_format(purl.type, purl.name, purl.version);
+        cfs_strings_add(&canonical, text ? text : purls->items[i]);
+    }
     cfs_auto(cfs_profiles) profiles = NULL;
     CFS_TRY(cfs_profiles_load(config, &profiles));
     cfs_auto(cfs_session) session = NULL;
     CFS_TRY(cfs_session_open(store, config, profiles, options, &session));
     cfs_autostrings struct cfs_strings tools = {0};
     CFS_TRY(choose_tools(session, &tools));
-    CFS_TRY(check_purls(profiles, &tools, purls, &out->missing));
-
-    size_t fetched = 0;
-    for (size_t i = 0; i < profiles->count; i++) {
-        if (!cfs_strings_has(&tools, profiles->items[i].name))
-            continue;
-        struct fetch fetch = {session, &profiles->items[i], .missing = &out->missing};
-        int rc = fetch_all(&fetch, purls);
-        fetched += fetch.fetched;
-        free(fetch.folder);
-        cfs_strings_clear(&fetch.purls);
-        cfs_strings_clear(&fetch.arguments);
-        CFS_TRY(rc);
-    }
-    if (!fetched)
-        return cfs_fail(-EIO, "no package could be fetched: the current base is as it was");
-    json_t *details = json_pack("{s:I, s:I}", "packages", (json_int_t)purls->count, "missing",
-                                (json_int_t)out->missing.count);
+    json_auto_t *have = json_object();
+    json_auto_t *sources = json_array();
+    for (size_t i = 0; i < profiles->count; i++)
+        if (cfs_strings_has(&tools, profiles->items[i].name))
+            CFS_TRY(fetch_with(session, &profiles->items[i], &canonical, have, sources));
+    for (size_t i = 0; i < canonical.count; i++)
+        if (!json_object_get(have, canonical.items[i]))
+            cfs_strings_add(&out->missing, canonical.items[i]);
+    if (!json_object_size(have))
+        return cfs_fail(-EIO,
+                        "no package could be fetched, such as %s: the current base is as it was",
+                        canonical.items[0]);
+    if (out->missing.count && !options->keep_going)
+        return cfs_fail(-EIO,
+                        "could not fetch %s%s: the current base is as it was; --keep-going keeps "
+                        "what can be fetched",
+                        out->missing.items[0], out->missing.count > 1 ? " and others" : "");
+    json_t *details = json_pack("{s:I, s:I, s:O}", "packages", (json_int_t)purls->count, "missing",
+                                (json_int_t)out->missing.count, "sources", sources);
     return cfs_session_commit(session, details, out);
 }
 

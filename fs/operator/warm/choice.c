@@ -45,7 +45,7 @@ void cfs_choice_note(void *context, const struct cfs_gateway_event *event)
         return;
     }
     json_object_del(choice->unserved, event->url);
-    if (event->outcome == CFS_FROM_UPSTREAM)
+    if (event->outcome == CFS_SERVED_UPSTREAM)
         show_progress(choice->session, event->size);
     cfs_automatch struct cfs_match match = {0};
     bool routed = cfs_routes_match(choice->session->routes, choice->session->upstreams, event->url,
@@ -135,7 +135,8 @@ static int write_lists(const struct cfs_choice *choice, const char *folder, cons
                         &url) < 0 ||
             cfs_purl_parse(text, &purl) < 0)
             continue;
-        cfs_buf_printf(&archives, "%s\t%s\t%s\t%s/%s\n", purl.name, purl.version, url, view_at, path);
+        cfs_buf_printf(&archives, "%s\t%s\t%s\t%s/%s\n", purl.name, purl.version, url, view_at,
+                       path);
         count++;
     }
     CFS_TRY(cfs_write_text(folder, "archives", &archives));
@@ -209,11 +210,13 @@ int cfs_choice_keep(const struct cfs_choice *choice, const char *lockfile)
     CFS_TRY(copy_into_view(choice));
     if (!profile->purl_type || !cfs_step_exists(profile, "fill"))
         return 0;
+    cfs_strings_add(&choice->session->filled, profile->name);
     int status = fill(choice, lockfile);
     if (status > 0 || status == -ETIMEDOUT)
-        cfs_session_note(choice->session,
-                         "%s could not fill all of its own cache. The packages are in the base, and "
-                         "install under `run --network none` or `packages`",
-                         profile->name);
+        cfs_session_note(
+            choice->session,
+            "%s could not fill all of its own cache. The packages are in the base, and "
+            "install under `run --network none` or `packages`",
+            profile->name);
     return status == -ETIMEDOUT ? 0 : CFS_MIN(status, 0);
 }

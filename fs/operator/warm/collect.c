@@ -21,6 +21,7 @@ struct collector {
     uint8_t *piece;
     struct cfs_strings revoked_paths, secret_paths;
     struct cfs_strings dropped; /* files and folders; sorted for the second pass */
+    struct cfs_strings revoked_purls;
     uint64_t seen, total, changes;
     struct cfs_warm_result *result;
 };
@@ -90,6 +91,8 @@ static int skip(const struct cfs_view_file *file)
 static bool is_left_out(const struct cfs_session *session, const char *path)
 {
     const struct cfs_profile *profile = cfs_profiles_at(session->profiles, path);
+    if (json_object_size(session->kept) && cfs_path_within(path, CFS_COPIES))
+        return false;
     if (session->scripted.count && !(profile && cfs_strings_has(&session->scripted, profile->name)))
         return true;
     return cfs_profiles_leave_out(session->profiles, path);
@@ -118,6 +121,14 @@ static int survey(void *context, const char *path, const struct cfs_view_file *f
     return 0;
 }
 
+/* The caller frees it. */
+static char *purl_of(struct collector *c, const char *path)
+{
+    const struct cfs_package *package = cfs_packages_find(c->packages, path);
+    return package && package->purl ? cfs_strdup(package->purl)
+                                    : cfs_routes_copy_purl(c->session->routes, path, NULL);
+}
+
 /* npm needs no index file to use a tarball, so with `spare_content` that file goes alone. */
 static void drop_packages(struct collector *c, const struct cfs_strings *paths, bool spare_content,
                           const char *why)
@@ -126,7 +137,10 @@ static void drop_packages(struct collector *c, const struct cfs_strings *paths, 
         const char *path = paths->items[i];
         bool alone = spare_content && cfs_profiles_is_index(c->session->profiles, path);
         const struct cfs_package *package = alone ? NULL : cfs_packages_find(c->packages, path);
-        cfs_autofree char *shown = cfs_escape(package && package->purl ? package->purl : path);
+        cfs_autofree char *purl = alone ? NULL : purl_of(c, path);
+        cfs_autofree char *shown = cfs_escape(purl ? purl : path);
+        if (purl && paths == &c->revoked_paths)
+            cfs_strings_add(&c->revoked_purls, purl);
         cfs_autofree char *line = cfs_format("%s: %s", shown, why);
         if (!cfs_strings_has(&c->result->left_out, line))
             cfs_strings_add(&c->result->left_out, line);
@@ -164,6 +178,17 @@ static bool parent_has(struct collector *c, const char *path, const struct cfs_v
            entry.origin == CFS_ORIGIN_BASE && entry.mode == file->attributes.st_mode &&
            cfs_digest_equal(&entry.content.digest, &file->content.digest) &&
            !cfs_revoked_entry(c->revoked, &entry);
+}
+
+/* A tool that finds every package in its cache may still write new times into its index. That
+ * alone is not worth a base. */
+static void count_change(struct collector *c, const char *path)
+{
+    struct cfs_entry entry;
+    const struct cfs_profile *profile = cfs_profiles_at(c->session->profiles, path);
+    c->changes += !profile || !cfs_strings_has(&c->session->filled, profile->name) ||
+                  cfs_tree_resolve(c->parent, path, &entry) < 0 ||
+                  entry.origin != CFS_ORIGIN_BASE || cfs_revoked_entry(c->revoked, &entry);
 }
 
 static int add_file(struct collector *c, const struct cfs_view_file *file,
@@ -207,14 +232,19 @@ static int add(void *context, const char *path, const struct cfs_view_file *file
     };
     if (S_ISDIR(attributes->st_mode)) {
         /* A cache's own folders come into being with their files. */
-        if (!package && cfs_profiles_at(c->session->profiles, path))
+        if (!package &&
+            (cfs_profiles_at(c->session->profiles, path) || cfs_path_within(path, CFS_COPIES)))
             return 0;
-        c->changes++;
+        count_change(c, path);
         return cfs_builder_add(c->builder, &addition);
     }
     if (S_ISREG(attributes->st_mode) && !parent_has(c, path, file)) {
-        c->changes++;
-        addition.purl = package ? package->purl : NULL;
+        cfs_autofree char *purl = purl_of(c, path);
+        /* The archive holds the revoked file too. */
+        if (purl && cfs_strings_has(&c->revoked_purls, purl))
+            return 0;
+        count_change(c, path);
+        addition.purl = purl;
         return add_file(c, file, &addition);
     }
     if (!S_ISLNK(attributes->st_mode))
@@ -223,7 +253,7 @@ static int add(void *context, const char *path, const struct cfs_view_file *file
     CFS_TRY(cfs_snapshot_readlink(c->view, attributes->st_ino, target));
     cfs_autofree char *portable = portable_target(path, target);
     addition.target = portable;
-    c->changes++;
+    count_change(c, path);
     return cfs_builder_add(c->builder, &addition);
 }
 
@@ -246,7 +276,10 @@ static int collect(struct collector *c)
     cfs_strings_sort(&c->dropped);
     CFS_TRY(cfs_snapshot_walk(c->view, "", true, add, c));
     c->result->changed = c->changes > 0;
-    return c->changes ? cfs_builder_commit(c->builder, &c->result->base) : 0;
+    if (c->changes)
+        return cfs_builder_commit(c->builder, &c->result->base);
+    c->result->files = c->result->bytes = 0;
+    return 0;
 }
 
 int cfs_collect(const struct cfs_session *session, struct cfs_warm_result *out)
@@ -267,6 +300,7 @@ int cfs_collect(const struct cfs_session *session, struct cfs_warm_result *out)
     cfs_strings_clear(&c.revoked_paths);
     cfs_strings_clear(&c.secret_paths);
     cfs_strings_clear(&c.dropped);
+    cfs_strings_clear(&c.revoked_purls);
     free(c.piece);
     return rc;
 }

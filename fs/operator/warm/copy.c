@@ -44,8 +44,9 @@ static int copy_regular(int from_dir, const char *from, int to_dir, const char *
     if ((uint64_t)info.st_size > *room)
         return -EFBIG;
     *room -= (uint64_t)info.st_size;
-    cfs_autoclose int out = openat(to_dir, to, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
-                                   info.st_mode & S_IXUSR ? 0755 : 0644);
+    cfs_autoclose int out =
+        openat(to_dir, to, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC,
+               info.st_mode & S_IXUSR ? 0755 : 0644);
     ssize_t sent = 1;
     for (off_t at = 0; out >= 0 && sent > 0 && at < info.st_size;)
         sent = sendfile(out, in, &at, (size_t)(info.st_size - at));

@@ -1,5 +1,6 @@
-/* Git sources. Git's protocol is not made of plain GETs, so no gateway carries it. A repository that
- * the operator admits is cloned by the git profile, with no project near, into a mirror in the base. */
+/* Git sources. Git's protocol is not made of plain GETs, so no gateway carries it. A repository
+ * that the operator admits is cloned by the git profile, with no project near, into a mirror in the
+ * base. */
 #include "operator/warm/rehearsal.h"
 
 #include <stdlib.h>
@@ -65,7 +66,8 @@ int cfs_git_mirror(struct cfs_session *session, const struct cfs_buf *wanted,
             continue;
         cfs_strings_add(&seen, place);
         cfs_autofree char *end = cfs_pattern_group(pattern, "end");
-        cfs_autofree char *url = admitted_url(session->options->allowed_sources, pattern, place, end);
+        cfs_autofree char *url =
+            admitted_url(session->options->allowed_sources, pattern, place, end);
         int status = url ? clone_mirror(session, url, place) : 1;
         CFS_TRY(status);
         if (status == 0)

@@ -3,9 +3,15 @@
 #define CARRELFS_WARM_INTERNAL_H
 
 #include "carrelfs/recipe.h"
+#include "carrelfs/routes.h"
 #include "carrelfs/sandbox.h"
 #include "carrelfs/snapshot.h"
 #include "carrelfs/warm.h"
+#include "operator/sandbox/internal.h"
+
+/* Under HOME, where cargo and yarn look upward for the operator's settings. */
+#define CFS_PROJECT_AT CFS_SANDBOX_HOME "/project"
+#define CFS_OUTSIDE "it is outside the registries; if you trust it, name it with --allow-source"
 
 /* ---- operator.c: what a tool is given of the operator's own set-up. ---- */
 
@@ -13,6 +19,7 @@ struct cfs_projects;
 struct cfs_kit {
     const struct cfs_strings *search_path; /* borrowed; the rest starts zeroed */
     struct cfs_strings variables, read_only;
+    bool linked, without_secrets;
     struct cfs_buf prelude; /* shell lines that link the operator's settings into HOME */
 };
 /* The folders on PATH, less those that an agent may have filled: relative ones, and those in one
@@ -26,6 +33,9 @@ void cfs_kit_add_tool(struct cfs_kit *kit, const struct cfs_store *store, const 
  * it sees among them. */
 void cfs_kit_fill(struct cfs_kit *kit, const struct cfs_store *store,
                   const struct cfs_profiles *profiles, struct cfs_strings *secrets);
+/* Adds the profile's tools and its own variables, and nothing that holds a credential. */
+void cfs_kit_fill_public(struct cfs_kit *kit, const struct cfs_store *store,
+                         const struct cfs_profile *profile);
 void cfs_kit_clear(struct cfs_kit *kit);
 #define cfs_autokit __attribute__((cleanup(cfs_kit_clear)))
 
@@ -42,21 +52,31 @@ bool cfs_secrets_within(const struct cfs_strings *secrets, const void *data, siz
 
 struct cfs_session {
     const struct cfs_store *store;
+    const struct cfs_config *config;
     const struct cfs_profiles *profiles;
     const struct cfs_warm_options *options;
+    struct cfs_upstreams *upstreams;
+    struct cfs_routes *routes;
     int lock;
     struct cfs_text view;
     struct cfs_tmpdir *scratch;
     struct cfs_sandbox *sandbox;
     struct cfs_strings search_path, secrets;
     struct cfs_strings scripted; /* the names of the profiles whose scripts have run */
+    struct cfs_strings filled;   /* those of them that filled their cache from registry copies */
     unsigned folders;
+    char *record; /* the folder where gateways record what the registries answer */
+    json_t *kept; /* its keys are the paths of the registry copies that rehearsals chose */
+    uint64_t fetched;
+    int64_t shown_at;
 };
 int cfs_session_open(const struct cfs_store *store, const struct cfs_config *config,
                      const struct cfs_profiles *profiles, const struct cfs_warm_options *options,
                      struct cfs_session **out);
 /* Makes an empty folder for a script to work in. The caller frees the path. */
 int cfs_session_folder(struct cfs_session *session, char **out);
+/* Lets the profile's folder into the base, and learns the credentials to keep out of it. */
+void cfs_session_admit(struct cfs_session *session, const struct cfs_profile *profile);
 
 struct cfs_script {
     const struct cfs_profile *profile;
@@ -74,6 +94,16 @@ int cfs_session_commit(struct cfs_session *session, json_t *details, struct cfs_
 void cfs_session_note(const struct cfs_session *session, const char *format, ...) CFS_PRINTF(2);
 void cfs_session_free(struct cfs_session *session);
 CFS_DEFINE_AUTO(cfs_session, cfs_session_free)
+
+/* ---- borrow.c ---- */
+
+struct cfs_borrowed {
+    char *path;    /* the working directory */
+    char *as_root; /* the same folder, with its owner's files as root's; NULL if none is needed */
+    int mounts;    /* the mount namespace to go back to; starts as -1 */
+};
+int cfs_borrow_directory(struct cfs_session *session, struct cfs_borrowed *out);
+void cfs_borrowed_clear(struct cfs_borrowed *borrowed);
 
 /* ---- collect.c ---- */
 
@@ -116,8 +146,11 @@ int cfs_sources_check(struct cfs_sources *sources, const char *path, const struc
 
 struct cfs_project {
     const struct cfs_profile *profile;
-    char *dir, *lockfile;
-    char *copy; /* NULL until it is staged */
+    char *dir, *lockfile; /* as the operator named the folder, and the path from there */
+    char *real_dir;
+    struct cfs_digest digest; /* of the lockfile */
+    bool named;               /* the operator named the lockfile, and not its folder */
+    char *copy;               /* NULL until it is staged */
 };
 struct cfs_projects {
     struct cfs_project *items;
@@ -126,8 +159,14 @@ struct cfs_projects {
 /* Appends the lockfile at `path`, or those in the folder at `path`. */
 int cfs_projects_find(const struct cfs_profiles *profiles, const char *path,
                       struct cfs_projects *projects);
-/* Copies the lockfile and the manifests, checked, into a new folder of the session's. */
-int cfs_project_stage(struct cfs_project *project, struct cfs_sources *sources);
 void cfs_projects_clear(struct cfs_projects *projects);
+/* Gives a file's text as UTF-8, without a BOM, and the digest of its bytes unless that is NULL.
+ * Every fault of the file's own is -EPERM. */
+int cfs_project_text(int dirfd, const char *name, struct cfs_buf *out, struct cfs_digest *digest);
+
+/* ---- stage.c ---- */
+
+/* For a profile with "run": copies the lockfile and the manifests, checked, into a new folder. */
+int cfs_project_stage(struct cfs_project *project, struct cfs_sources *sources);
 
 #endif

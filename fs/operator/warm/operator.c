@@ -1,5 +1,5 @@
 /* The operator's tools, and their registry, proxy and certificate settings. */
-#include "operator/warm/internal.h"
+#include "operator/warm/rehearsal.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -21,18 +21,12 @@ static const char NAMED_FILE[] = "(?i)(?:ca_?file(?:path)?|cainfo|cert|certfile|
                                  "[\"']?[ \\t=:]+[\"']?(?<path>/[^\\s\"';]+)";
 static const char NAMED_VARIABLE[] = "\\$\\{(?:env\\.)?(?<name>\\w+)";
 
-static bool within(const char *path, const char *folder)
-{
-    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
-    return strncmp(path, folder, length) == 0 && (!path[length] || path[length] == '/');
-}
-
 static bool is_in_a_project(const char *entry, const struct cfs_projects *projects)
 {
     cfs_autofree char *real = realpath(entry, NULL);
     for (size_t i = 0; projects && i < projects->count; i++) {
-        cfs_autofree char *dir = realpath(projects->items[i].dir, NULL);
-        if (dir && (within(entry, dir) || (real && within(real, dir))))
+        cfs_autofree char *dir = cfs_project_root(projects->items[i].real_dir);
+        if (dir && (cfs_path_within(entry, dir) || (real && cfs_path_within(real, dir))))
             return true;
     }
     return false;
@@ -77,10 +71,41 @@ static void show(struct cfs_kit *kit, const char *path)
 {
     static const char *const ALREADY[] = {"/usr", "/bin", "/sbin", "/etc/ssl/certs", "/dev"};
     for (size_t i = 0; i < CFS_COUNT(ALREADY); i++)
-        if (within(path, ALREADY[i]))
+        if (cfs_path_within(path, ALREADY[i]))
             return;
     if (access(path, R_OK) == 0 && !cfs_strings_has(&kit->read_only, path))
         cfs_strings_add(&kit->read_only, path);
+}
+
+static bool holds_secret(const char *path)
+{
+    cfs_autobuf struct cfs_buf text = {0};
+    cfs_autostrings struct cfs_strings secrets = {0};
+    if (cfs_read_file(AT_FDCWD, path, SETTINGS_FILE_MAX, &text) == 0 && text.size)
+        cfs_secrets_find((char *)text.data, &secrets);
+    return secrets.count > 0;
+}
+
+/* A prefix also keeps settings: at its top, as ~/.cargo does, or in etc, conf or a hidden name. One
+ * that is itself hidden, such as ~/.local, keeps other programs' data in share. */
+static void show_without_secrets(struct cfs_kit *kit, const char *prefix, bool is_settings)
+{
+    cfs_autostrings struct cfs_strings names = {0};
+    if (cfs_path_is_system(prefix) || cfs_list_dir(AT_FDCWD, prefix, &names) < 0)
+        return;
+    bool is_hidden = strrchr(prefix, '/')[1] == '.';
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        cfs_autofree char *path = cfs_format("%s/%s", prefix, name);
+        struct stat info;
+        if (name[0] == '.' || lstat(path, &info) < 0 ||
+            (is_hidden && (strcmp(name, "share") == 0 || strcmp(name, "state") == 0)))
+            continue;
+        if (S_ISDIR(info.st_mode) && (is_settings || !strcmp(name, "etc") || !strcmp(name, "conf")))
+            show_without_secrets(kit, path, true);
+        else if (S_ISDIR(info.st_mode) || !holds_secret(path))
+            show(kit, path);
+    }
 }
 
 /* Shows the installation that holds a program: PREFIX for PREFIX/bin/tool, or the outermost
@@ -96,9 +121,12 @@ static void show_installation(struct cfs_kit *kit, const struct cfs_store *store
     bool in_prefix = cfs_has_suffix(folder, "bin") || cfs_has_suffix(folder, "/shims");
     const char *choices[] = {in_prefix ? dirname(copy) : folder, folder, path};
     for (size_t i = 0; i < CFS_COUNT(choices); i++) {
-        if (!within(home, choices[i]) && !within(store->path, choices[i]) &&
-            !within(CFS_SANDBOX_HOME, choices[i]) && strcmp(choices[i], "/tmp") != 0) {
-            show(kit, choices[i]);
+        if (!cfs_path_within(home, choices[i]) && !cfs_path_within(store->path, choices[i]) &&
+            !cfs_path_within(CFS_SANDBOX_HOME, choices[i]) && strcmp(choices[i], "/tmp") != 0) {
+            if (kit->without_secrets && in_prefix && i == 0)
+                show_without_secrets(kit, choices[i], false);
+            else
+                show(kit, choices[i]);
             return;
         }
     }
@@ -208,13 +236,34 @@ static void add_recipe(struct cfs_kit *kit, const struct cfs_store *store,
         cfs_strings_add(&kit->variables, recipe->env.items[i]);
 }
 
-void cfs_kit_fill(struct cfs_kit *kit, const struct cfs_store *store,
-                  const struct cfs_profiles *profiles, struct cfs_strings *secrets)
+static void add_search_path(struct cfs_kit *kit)
 {
     cfs_autobuf struct cfs_buf path = {0};
     for (size_t i = 0; i < kit->search_path->count; i++)
         cfs_buf_printf(&path, "%s%s", i ? ":" : "PATH=", kit->search_path->items[i]);
     cfs_strings_add(&kit->variables, (char *)path.data);
+}
+
+void cfs_kit_fill_public(struct cfs_kit *kit, const struct cfs_store *store,
+                         const struct cfs_profile *profile)
+{
+    const struct cfs_recipe *recipe = profile->recipe;
+    kit->without_secrets = true;
+    add_search_path(kit);
+    cfs_kit_add_tool(kit, store, "git");
+    for (size_t i = 0; i < recipe->tools.count; i++)
+        cfs_kit_add_tool(kit, store, recipe->tools.items[i]);
+    cfs_autostrings struct cfs_strings unused = {0};
+    for (size_t i = 0; i < recipe->public_variables.count; i++)
+        pass_variable(kit, recipe->public_variables.items[i], &unused);
+    for (size_t i = 0; i < recipe->env.count; i++)
+        cfs_strings_add(&kit->variables, recipe->env.items[i]);
+}
+
+void cfs_kit_fill(struct cfs_kit *kit, const struct cfs_store *store,
+                  const struct cfs_profiles *profiles, struct cfs_strings *secrets)
+{
+    add_search_path(kit);
     cfs_autofree char *home = cfs_home_path("~/");
     cfs_strings_addf(&kit->variables, "CARRELFS_OPERATOR_HOME=%s", home);
     cfs_buf_printf(&kit->prelude, "link_settings() {\n"
@@ -227,7 +276,9 @@ void cfs_kit_fill(struct cfs_kit *kit, const struct cfs_store *store,
     for (size_t i = 0; i < profiles->count; i++)
         if (profiles->items[i].recipe)
             add_recipe(kit, store, &profiles->items[i], secrets);
-    cfs_profiles_env(profiles, CFS_SANDBOX_CACHE, CFS_SANDBOX_FILES, &kit->variables);
+    const struct cfs_pointing pointing = {CFS_SANDBOX_CACHE, CFS_SANDBOX_FILES,
+                                          .linked = kit->linked};
+    cfs_tools_point(profiles, NULL, &pointing, -1, &kit->variables);
 }
 
 void cfs_kit_clear(struct cfs_kit *kit)

@@ -35,7 +35,8 @@ static int copy(struct rehearsal *r)
     r->lockfile = cfs_format("%s%s/%s", r->copy, r->root ? project->real_dir + strlen(r->root) : "",
                              project->lockfile);
     if (r->root)
-        CFS_TRY(cfs_copy_project(r->session->store, r->root, r->copy, r->session->options->size_limit));
+        CFS_TRY(
+            cfs_copy_project(r->session->store, r->root, r->copy, r->session->options->size_limit));
     else
         cfs_session_note(r->session, "copying only %s, since %s is a home or a shared folder",
                          project->lockfile, project->real_dir);

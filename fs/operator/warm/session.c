@@ -10,11 +10,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* A tool may keep one index for its whole cache (pnpm 11), so each warm must start from the last
- * one's result. */
+/* A tool may keep one index for its whole cache (pnpm 11), so each warm must start from the
+ * result of the last one under its base name. */
 #define WARM_LOCK "warm"
-/* Under HOME, where cargo and yarn look upward for the operator's settings. */
-#define PROJECT_AT CFS_SANDBOX_HOME "/project"
 #define FILES_FOLDER "files"
 #define OUTPUT_MAX CFS_MIB
 
@@ -44,16 +42,29 @@ int cfs_session_open(const struct cfs_store *store, const struct cfs_config *con
                      struct cfs_session **out)
 {
     cfs_auto(cfs_session) session = cfs_alloc(sizeof *session);
-    *session = (struct cfs_session){.store = store, .profiles = profiles, .options = options};
-    if (cfs_store_is_locked(store, WARM_LOCK))
+    *session = (struct cfs_session){.store = store,
+                                    .config = config,
+                                    .profiles = profiles,
+                                    .options = options,
+                                    .lock = -1,
+                                    .kept = json_object()};
+    CFS_TRY(cfs_upstreams_load(config, store->base_name, &session->upstreams));
+    CFS_TRY(cfs_routes_load(config, &session->routes));
+    for (size_t i = 0; i < session->upstreams->notes.count; i++)
+        cfs_session_note(session, "%s", session->upstreams->notes.items[i]);
+    cfs_autofree char *lock = strcmp(store->base_name, CFS_DEFAULT_BASE_NAME) == 0
+                                  ? cfs_strdup(WARM_LOCK)
+                                  : cfs_format(WARM_LOCK "-%s", store->base_name);
+    if (cfs_store_is_locked(store, lock))
         cfs_session_note(session, "waiting for another warm to finish");
-    session->lock = cfs_store_lock(store, WARM_LOCK, true);
+    session->lock = cfs_store_lock(store, lock, true);
     CFS_TRY(session->lock);
     cfs_search_path(NULL, &session->search_path);
     CFS_TRY(cfs_tmpdir_new(store, &session->scratch));
     cfs_autoclose int files = cfs_make_dir(session->scratch->fd, FILES_FOLDER);
     CFS_TRY(files);
     CFS_TRY(cfs_profiles_write_files(profiles, CFS_SANDBOX_CACHE, files));
+    CFS_TRY(cfs_session_folder(session, &session->record));
 
     session->view = cfs_views_scratch_name();
     struct cfs_mount_options mount = {.name = session->view.text, .view = cfs_view_options(config)};
@@ -66,6 +77,21 @@ int cfs_session_folder(struct cfs_session *session, char **out)
 {
     *out = cfs_format("%s/%u", session->scratch->path, ++session->folders);
     return cfs_make_path(*out, 0700);
+}
+
+void cfs_session_admit(struct cfs_session *session, const struct cfs_profile *profile)
+{
+    if (cfs_strings_has(&session->scripted, profile->name))
+        return;
+    cfs_strings_add(&session->scripted, profile->name);
+    cfs_autokit struct cfs_kit unused = {&session->search_path};
+    struct cfs_profile only = *profile;
+    cfs_kit_fill(&unused, session->store, &(struct cfs_profiles){&only, 1}, &session->secrets);
+    for (size_t i = 0; i < session->upstreams->count; i++) {
+        const char *header = session->upstreams->items[i].authorization;
+        cfs_autofree char *setting = cfs_format("token=%s", header ? strchrnul(header, ' ') : "");
+        cfs_secrets_find(setting, &session->secrets);
+    }
 }
 
 /* `command` has the directory and the streams; this adds the rest. */
@@ -100,8 +126,7 @@ int cfs_session_script(struct cfs_session *session, const struct cfs_script *scr
     cfs_autokit struct cfs_kit kit = {&session->search_path};
     struct cfs_profile only = *script->profile;
     cfs_kit_fill(&kit, session->store, &(struct cfs_profiles){&only, 1}, &session->secrets);
-    if (!cfs_strings_has(&session->scripted, only.name))
-        cfs_strings_add(&session->scripted, only.name);
+    cfs_session_admit(session, script->profile);
     if (script->lockfile)
         cfs_strings_addf(&kit.variables, "LOCKFILE=%s", script->lockfile);
     if (!script->output)
@@ -120,9 +145,10 @@ int cfs_session_script(struct cfs_session *session, const struct cfs_script *scr
     if (script->output && output < 0)
         return cfs_fail_errno("cannot make a file for a tool's output");
     const int stdio[] = {-1, script->output ? output : STDERR_FILENO, STDERR_FILENO};
-    int status = run(session, &kit, script->text, script->arguments, script->count,
-                     (struct cfs_sandbox_command){
-                         .directory = script->folder, .directory_at = PROJECT_AT, .stdio = stdio});
+    int status =
+        run(session, &kit, script->text, script->arguments, script->count,
+            (struct cfs_sandbox_command){
+                .directory = script->folder, .directory_at = CFS_PROJECT_AT, .stdio = stdio});
     if (status == 0 && script->output) {
         cfs_autofree char *text = cfs_alloc(OUTPUT_MAX + 1);
         if (cfs_pread_all(output, text, OUTPUT_MAX, 0) < 0)
@@ -134,7 +160,7 @@ int cfs_session_script(struct cfs_session *session, const struct cfs_script *scr
 
 int cfs_session_command(struct cfs_session *session, char *const *argv)
 {
-    cfs_autokit struct cfs_kit kit = {&session->search_path};
+    cfs_autokit struct cfs_kit kit = {&session->search_path, .linked = session->options->linked};
     cfs_kit_fill(&kit, session->store, session->profiles, &session->secrets);
     if (argv[0][0] == '/' || !strchr(argv[0], '/'))
         cfs_kit_add_tool(&kit, session->store, argv[0]);
@@ -143,8 +169,17 @@ int cfs_session_command(struct cfs_session *session, char *const *argv)
         count++;
     /* Standard output is for the new base's id. */
     const int stdio[] = {isatty(STDIN_FILENO) ? -1 : STDIN_FILENO, STDERR_FILENO, STDERR_FILENO};
-    return run(session, &kit, "exec -- \"$@\"", argv, count,
-               (struct cfs_sandbox_command){.directory = ".", .stdio = stdio});
+    struct cfs_sandbox_command command = {.directory = ".", .stdio = stdio};
+    CFS_TRY(cfs_sandbox_check(session->store, session->view.text, &command));
+    __attribute__((cleanup(cfs_borrowed_clear))) struct cfs_borrowed here = {.mounts = -1};
+    if (cfs_borrow_directory(session, &here) < 0) {
+        cfs_session_note(session, "the command cannot write the working directory: %s",
+                         cfs_error());
+    } else if (here.as_root) {
+        command.directory = here.as_root;
+        command.directory_at = here.path;
+    }
+    return run(session, &kit, "exec -- \"$@\"", argv, count, command);
 }
 
 int cfs_session_commit(struct cfs_session *session, json_t *details, struct cfs_warm_result *out)
@@ -153,6 +188,7 @@ int cfs_session_commit(struct cfs_session *session, json_t *details, struct cfs_
     CFS_TRY(cfs_sandbox_close(cfs_steal(session->sandbox)));
     CFS_TRY(cfs_collect(session, out));
     json_object_set_new(record, "base", json_string(cfs_hex(&out->base).text));
+    json_object_set_new(record, "changed", json_boolean(out->changed));
     json_object_set_new(record, "files", json_integer((json_int_t)out->files));
     json_object_set_new(record, "bytes", json_integer((json_int_t)out->bytes));
     return cfs_audit_operator(session->store, "warm", cfs_steal(record));
@@ -173,6 +209,11 @@ void cfs_session_free(struct cfs_session *session)
     cfs_strings_clear(&session->search_path);
     cfs_strings_clear(&session->secrets);
     cfs_strings_clear(&session->scripted);
+    cfs_strings_clear(&session->filled);
+    cfs_upstreams_autop(&session->upstreams);
+    cfs_routes_autop(&session->routes);
+    json_decref(session->kept);
+    free(session->record);
     cfs_closep(&session->lock);
     free(session);
     cfs_error_set("%s", message);

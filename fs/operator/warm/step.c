@@ -91,13 +91,20 @@ static int point_tools(struct cfs_session *session, const struct cfs_step *step,
     cfs_autostrings struct cfs_strings withheld = {0};
     cfs_profiles_inherit(session->profiles, &settings);
     cfs_sandbox_inherit(&settings, &kit->variables, &kit->read_only, &withheld);
-    cfs_profiles_show_installed(session->profiles, geteuid(), getegid(), &kit->variables, &kit->read_only);
-    struct cfs_pointing pointing = {.cache_at = CFS_SANDBOX_CACHE, .files_at = CFS_SANDBOX_FILES, .host_system = true, .linked = session->options->linked && !step->copy_at};
+    cfs_profiles_show_installed(session->profiles, geteuid(), getegid(), &kit->variables,
+                                &kit->read_only);
+    struct cfs_pointing pointing = {.cache_at = CFS_SANDBOX_CACHE,
+                                    .files_at = CFS_SANDBOX_FILES,
+                                    .host_system = true,
+                                    .linked = session->options->linked && !step->copy_at};
     cfs_gateway_pointing(gateway, &pointing);
     cfs_autoclose int dirfd = cfs_open_dir(AT_FDCWD, files);
     CFS_TRY(dirfd);
     CFS_TRY(
         cfs_tools_point(session->profiles, session->upstreams, &pointing, dirfd, &kit->variables));
+    /* A source on the host's loopback must reach the gateway too, to be refused by its name. */
+    cfs_strings_add(&kit->variables, "no_proxy=");
+    cfs_strings_add(&kit->variables, "NO_PROXY=");
     cfs_kit_fill_public(kit, session->store, step->profile);
 
     const struct cfs_warm_options *options = session->options;

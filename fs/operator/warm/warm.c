@@ -1,8 +1,9 @@
 /* Warming from projects, and from the operator's command. */
-#include "operator/warm/internal.h"
+#include "operator/warm/rehearsal.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define NOT_FOUND 127
 
@@ -19,7 +20,7 @@ static int stage_all(struct cfs_session *session, struct cfs_projects *projects)
     for (size_t i = 0; rc == 0 && i < session->profiles->count; i++) {
         struct cfs_sources sources = {session, &session->profiles->items[i]};
         for (size_t j = 0; rc == 0 && j < projects->count; j++)
-            if (projects->items[j].profile == sources.profile)
+            if (projects->items[j].profile == sources.profile && sources.profile->recipe->run)
                 rc = cfs_project_stage(&projects->items[j], &sources);
         cfs_strings_clear(&sources.registries);
     }
@@ -65,15 +66,23 @@ static int warm_projects(const struct cfs_store *store, const struct cfs_config 
     cfs_search_path(&projects, &session->search_path);
     CFS_TRY(stage_all(session, &projects));
     json_auto_t *lockfiles = json_array();
+    json_auto_t *sources = json_array();
     for (size_t i = 0; i < projects.count; i++) {
         const struct cfs_project *project = &projects.items[i];
         cfs_autofree char *path = cfs_format("%s/%s", project->dir, project->lockfile);
+        cfs_autofree char *real = cfs_format("%s/%s", project->real_dir, project->lockfile);
         cfs_session_note(session, "fetching %s with %s (%zu of %zu)", path, project->profile->name,
                          i + 1, projects.count);
-        CFS_TRY(fetch_project(session, project));
+        json_t *source = json_pack("{s:o, s:s, s:s}", "lockfile", cfs_json_bytes(real), "sha256",
+                                   cfs_hex(&project->digest).text, "tool", project->profile->name);
+        json_array_append_new(sources, source);
         json_array_append_new(lockfiles, cfs_json_bytes(path));
+        CFS_TRY(project->profile->recipe->script
+                    ? cfs_rehearse(session, project, source, &out->missing)
+                    : fetch_project(session, project));
     }
-    return cfs_session_commit(session, json_pack("{s:O}", "lockfiles", lockfiles), out);
+    json_t *details = json_pack("{s:O, s:O}", "lockfiles", lockfiles, "sources", sources);
+    return cfs_session_commit(session, details, out);
 }
 
 int cfs_warm_projects(const struct cfs_store *store, const struct cfs_config *config,
