@@ -29,6 +29,7 @@ subdir('operator/doctor')
 subdir('operator/gateway')
 subdir('operator/mount')
 subdir('operator/packages')
+subdir('operator/prefetch')
 subdir('operator/profile')
 subdir('operator/promote')
 subdir('operator/remote')
@@ -43,6 +44,8 @@ subdir('operator/views')
 subdir('operator/warm')
 
 subdir('gateway')
+
+subdir('lockfiles')
 
 drill_sources = []
 subdir('drill')
@@ -82,8 +85,12 @@ fetcher_needs = [gateway, curl, dependency('libssl')]
 fetcher = declare_dependency(dependencies: fetcher_needs,
   link_with: static_library('fetcher', fetcher_sources, dependencies: fetcher_needs))
 
+lockfiles = declare_dependency(dependencies: [common, dependency('libzip')],
+  link_with: static_library('lockfiles', lockfile_sources,
+    dependencies: [common, dependency('libzip')]))
+
 # What the unit tests and the fuzz targets link: every library.
-core = declare_dependency(dependencies: [front, fetcher, server, keeper, operator])
+core = declare_dependency(dependencies: [front, fetcher, server, keeper, operator, lockfiles])
 
 # ---- Programs ----
 # Each is declared in this file, so that all are built side by side. One that only carrelfs starts
@@ -95,6 +102,9 @@ executable('carrelfs-keeper', 'keeper/main.c', dependencies: keeper,
 executable('carrelfs-server', 'server/main.c', dependencies: server,
   install: true, install_dir: libexec_dir)
 executable('carrelfs-runtime', runtime_sources, dependencies: operator, install: true)
+
+executable('carrelfs-lockfiles', 'lockfiles/main.c', dependencies: lockfiles,
+  install: true, install_dir: libexec_dir)
 
 # It must start in any image, so it is static. That rules out the sanitizers, and so it has its own
 # build of the little that it needs of common/. Each container gets a copy, so it is kept small.

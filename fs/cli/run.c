@@ -1,10 +1,12 @@
 /* carrelfs run */
 #include "carrelfs/gateway.h"
 #include "carrelfs/package-log.h"
+#include "carrelfs/prefetch.h"
 #include "carrelfs/profile.h"
 #include "carrelfs/sandbox.h"
 #include "cli/cli.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -58,7 +60,6 @@ static bool has_gateway(enum cfs_network policy)
 
 static int open_network(const struct cli *cli, const char *principal, struct network *network)
 {
-    CFS_TRY(cfs_upstreams_load(&cli->config, cli->store->base_name, &network->upstreams));
     if (!has_gateway(network->policy))
         return 0;
     for (size_t i = 0; i < network->upstreams->notes.count; i++)
@@ -72,6 +73,32 @@ static int open_network(const struct cli *cli, const char *principal, struct net
                                                 .allow_sources = cli_values(cli, "allow-source"),
                                                 .log = network->log};
     return cfs_gateway_new(&options, &network->gateway);
+}
+
+static void note(const char *line)
+{
+    cli_progress_end();
+    cli_note("%s", line);
+}
+
+static struct cfs_prefetch *gather(const struct cli *cli, const struct cfs_mount_options *mount,
+                                   const struct network *network)
+{
+    cfs_autoclose int root = open("/", O_PATH | O_CLOEXEC);
+    /* A harness may show the agent a log of standard error, so the count of downloads is only for a
+     * terminal, where it is erased. */
+    struct cfs_prefetch *prefetch = cfs_prefetch_gather(
+        cli->store,
+        &(struct cfs_prefetch_options){.config = &cli->config,
+                                       .upstreams = network->upstreams,
+                                       .mount = mount,
+                                       .dir_fd = AT_FDCWD,
+                                       .root_fd = root,
+                                       .offline = network->policy == CFS_NETWORK_NONE,
+                                       .progress = isatty(STDERR_FILENO) ? cli_progress() : NULL,
+                                       .note = note});
+    cli_progress_end();
+    return prefetch;
 }
 
 /* Programs that read standard error rely on its being quiet, so this is only for a person. */
@@ -144,12 +171,14 @@ static int default_owner(const char *directory, struct cfs_view_options *view)
 }
 
 static int run_in_view(struct cli *cli, const struct cfs_mount_options *mount,
-                       const struct cfs_sandbox_command *command)
+                       const struct cfs_sandbox_command *command, struct cfs_prefetch *prefetch)
 {
     cfs_auto(cfs_sandbox) sandbox = NULL;
     if (cfs_sandbox_check(cli->store, mount->name, command) < 0 ||
         cfs_sandbox_open(cli->store, mount, &sandbox) < 0)
         return cli_failed();
+    if (prefetch)
+        cfs_sandbox_prefetch(sandbox, prefetch);
     int status = cfs_sandbox_exec(sandbox, command);
     if (status < 0)
         return cli_failed();
@@ -187,6 +216,8 @@ static int run(struct cli *cli)
         return cli_usage(cli, "--allow-host needs --network packages");
     if (cli_value(cli, "allow-source") && !has_gateway(network.policy))
         return cli_usage(cli, "--allow-source needs --network packages");
+    if (cli_flag(cli, "prefetch") && !has_gateway(network.policy))
+        return cli_usage(cli, "--prefetch needs --network packages or none");
 
     cfs_autofree char *directory = getcwd(NULL, 0);
     if (!directory) {
@@ -200,7 +231,11 @@ static int run(struct cli *cli)
     add_paths(cli_values(cli, "ro"), directory, &read_only);
     add_paths(cli_values(cli, "rw"), directory, &writable);
     if ((!cli_value(cli, "owner") && default_owner(directory, &mount.view) < 0) ||
-        open_network(cli, mount.name, &network) < 0 || cfs_tmpdir_new(cli->store, &files) < 0 ||
+        cfs_upstreams_load(&cli->config, cli->store->base_name, &network.upstreams) < 0)
+        return cli_failed();
+    cfs_auto(cfs_prefetch) prefetch =
+        cli_flag(cli, "prefetch") ? gather(cli, &mount, &network) : NULL;
+    if (open_network(cli, mount.name, &network) < 0 || cfs_tmpdir_new(cli->store, &files) < 0 ||
         add_variables(cli, &network, &mount.view, files->fd, &variables, &read_only) < 0)
         return cli_failed();
     warn_of_defaults(network.policy, mount.view.uid);
@@ -213,7 +248,7 @@ static int run(struct cli *cli)
                                                 .files = files->path,
                                                 .network = !network.gateway,
                                                 .gateway = network.gateway};
-    return run_in_view(cli, &mount, &command);
+    return run_in_view(cli, &mount, &command, prefetch);
 }
 
 static const struct cli_option OPTIONS[] = {
@@ -225,6 +260,7 @@ static const struct cli_option OPTIONS[] = {
     {"no-network", 0, NULL, "the same as --network none"},
     {"allow-host", 0, "HOST[:PORT]", "also open a tunnel to HOST; may be repeated"},
     {"allow-source", 0, "URL", "also serve plain files under URL; may be repeated"},
+    {"prefetch", 0, NULL, "first give the view the archives that the lockfiles here name"},
     {"linked", 0, NULL, "put symlinks into the view in the project, not copies"},
     {"rm", 0, NULL, "remove the view afterwards"},
     {0},

@@ -1,0 +1,149 @@
+/* Getting files from the pool and from the registries. */
+#include "operator/prefetch/internal.h"
+
+#include "carrelfs/gateway.h"
+
+/* Whoever downloads a file locks one byte of this, chosen by the file's key. */
+#define DOWNLOADS_LOCK "locks/pool"
+#define ANSWERS "answers"
+
+/* The fetcher's answers land in a folder of their own, which is emptied for each call. */
+static int fetch(const struct cfs_prefetch *prefetch, struct cfs_fetch *fetches, size_t count,
+                 const struct cfs_progress *progress)
+{
+    CFS_TRY(cfs_remove_tree(prefetch->tmpdir->fd, ANSWERS));
+    cfs_autoclose int answers = cfs_make_dir(prefetch->tmpdir->fd, ANSWERS);
+    CFS_TRY(answers);
+    cfs_autofree char *folder = cfs_format("%s/" ANSWERS, prefetch->tmpdir->path);
+    const struct cfs_gateway_options options = {
+        .config = prefetch->options.config,
+        .upstreams = prefetch->options.upstreams,
+        .record_dir = folder,
+        .record_limit = prefetch->bytes_max - CFS_MIN(prefetch->bytes, prefetch->bytes_max) + 1};
+    CFS_TRY(cfs_gateway_fetch(&options, fetches, count, progress));
+    return cfs_steal_fd(&answers);
+}
+
+static void count_ready(struct cfs_prefetch *prefetch, struct wanted *item)
+{
+    item->ready = true;
+    prefetch->bytes += item->header.size;
+    prefetch->too_large = prefetch->too_large || prefetch->bytes > prefetch->bytes_max;
+}
+
+/* The pool keeps what the registry gave, whatever the lockfile says that it should be. So a wrong
+ * digest in one lockfile neither adds anything to the pool nor keeps anything out. */
+static int keep_answer(struct cfs_prefetch *prefetch, int answers_fd, struct wanted *item)
+{
+    struct cfs_hex name = cfs_hex(&item->key);
+    cfs_autoclose int fd = openat(answers_fd, item->match.copy, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return cfs_fail_errno("the fetcher left no file");
+    CFS_TRY(pool_file_make(fd, &item->match, prefetch->tmpdir->fd, name.text, &item->header));
+    count_ready(prefetch, item);
+    /* What may change is never shared: its age would tell when another launch had asked. */
+    if (item->match.class != CFS_ROUTE_METADATA) {
+        pool_add(prefetch->store, &item->key, prefetch->tmpdir->fd, name.text);
+        prefetch->pool_grew = true;
+    }
+    return 0;
+}
+
+int prefetch_download(struct cfs_prefetch *prefetch, struct wanted **items, size_t count)
+{
+    if (!count)
+        return 0;
+    cfs_autofree struct cfs_fetch *fetches = cfs_alloc(count * sizeof *fetches);
+    for (size_t i = 0; i < count; i++)
+        fetches[i].url = items[i]->match.url;
+    cfs_autoclose int answers = fetch(prefetch, fetches, count, prefetch->options.progress);
+    CFS_TRY(answers);
+    for (size_t i = 0; i < count; i++) {
+        if (cfs_outcome_served(fetches[i].outcome))
+            CFS_TRY(keep_answer(prefetch, answers, items[i]));
+        else
+            items[i]->why = cfs_outcome_text(fetches[i].outcome);
+        prefetch->too_large = prefetch->too_large || fetches[i].outcome == CFS_REFUSED_RECORD;
+    }
+    return 0;
+}
+
+static bool lock_download(int lock_fd, const struct wanted *item, int command)
+{
+    uint64_t byte = 0;
+    memcpy(&byte, item->key.bytes, sizeof byte);
+    struct flock lock = {.l_type = F_WRLCK, .l_start = (off_t)(byte >> 2), .l_len = 1};
+    return TEMP_FAILURE_RETRY(fcntl(lock_fd, command, &lock)) == 0;
+}
+
+static bool borrow(struct cfs_prefetch *prefetch, struct wanted *item)
+{
+    if (pool_borrow(prefetch->store, &item->key, prefetch->tmpdir->fd, cfs_hex(&item->key).text,
+                    &item->header) == 0)
+        count_ready(prefetch, item);
+    return item->ready;
+}
+
+/* Downloads the items that no other launch is downloading, and gives how many others are left.
+ * With `wait` it waits for the first of those. It holds no lock then, so two cannot wait for each
+ * other. */
+static int obtain_once(struct cfs_prefetch *prefetch, struct wanted *items, size_t count, bool wait)
+{
+    cfs_autoclose int lock =
+        openat(prefetch->store->fd, DOWNLOADS_LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (lock < 0)
+        return cfs_fail_errno("cannot open " DOWNLOADS_LOCK);
+    cfs_autofree struct wanted **mine = cfs_resize(NULL, count, sizeof(struct wanted *));
+    size_t mine_count = 0;
+    int left = 0;
+    for (struct wanted *item = items; item < items + count; item++) {
+        bool pooled = item->match.class != CFS_ROUTE_METADATA;
+        if (item->ready || item->why || (pooled && borrow(prefetch, item)))
+            continue;
+        bool locked = !pooled || lock_download(lock, item, wait ? F_OFD_SETLKW : F_OFD_SETLK);
+        if (!locked && (wait || (errno != EAGAIN && errno != EACCES)))
+            return cfs_fail_errno("cannot lock " DOWNLOADS_LOCK);
+        wait = false;
+        if (!locked)
+            left++;
+        else if (!pooled || !borrow(prefetch, item))
+            mine[mine_count++] = item;
+    }
+    if (!prefetch->too_large)
+        CFS_TRY(prefetch_download(prefetch, mine, mine_count));
+    return left;
+}
+
+int prefetch_obtain(struct cfs_prefetch *prefetch, struct wanted *items, size_t count)
+{
+    int left = obtain_once(prefetch, items, count, false);
+    while (left > 0 && !prefetch->too_large)
+        left = obtain_once(prefetch, items, count, true);
+    return CFS_MIN(left, 0);
+}
+
+/* While a registry is down, an empty pool gives nothing of it. So a full one must give nothing
+ * either, or the view would show what other launches had fetched. */
+int prefetch_probe(struct cfs_prefetch *prefetch)
+{
+    const struct cfs_upstreams *upstreams = prefetch->options.upstreams;
+    cfs_autofree struct cfs_fetch *probes = cfs_alloc((upstreams->count + 1) * sizeof *probes);
+    cfs_autofree struct cfs_fetch **probe_of =
+        cfs_alloc((upstreams->count + 1) * sizeof(struct cfs_fetch *));
+    size_t count = 0;
+    for (size_t i = 0; i < prefetch->count; i++) {
+        const struct cfs_upstream *upstream = prefetch->items[i].match.upstream;
+        if (probe_of[upstream - upstreams->items])
+            continue;
+        probes[count] = (struct cfs_fetch){.url = upstream->url, .probe = true};
+        probe_of[upstream - upstreams->items] = &probes[count++];
+    }
+    cfs_autoclose int answers = fetch(prefetch, probes, count, NULL);
+    CFS_TRY(answers);
+    for (struct wanted *item = prefetch->items; item < prefetch->items + prefetch->count; item++) {
+        enum cfs_outcome outcome = probe_of[item->match.upstream - upstreams->items]->outcome;
+        if (!item->ready && !cfs_outcome_served(outcome))
+            item->why = cfs_outcome_text(outcome);
+    }
+    return 0;
+}
