@@ -1,6 +1,8 @@
 """The harness's own logic. test/e2e/bench.bats runs each class."""
 
 import itertools
+import contextlib
+import io
 import json
 import math
 import os
@@ -127,25 +129,53 @@ class Registry(InFolder):
 
 
 class Projects(InFolder):
+    def find(self, root):
+        program = Path(os.environ["BUILD"]) / "fs" / "carrelfs"
+        with contextlib.redirect_stderr(io.StringIO()) as notes:
+            return find_projects(root, lambda: program, self.folder / "cache"), notes.getvalue()
+
+    def write(self, path, text):
+        (self.folder / path).parent.mkdir(exist_ok=True)
+        (self.folder / path).write_text(text)
+
     def test_no_workload_names_a_registry(self):
-        projects = [project for root in WORKLOADS for project in find_projects(root)]
+        projects = [project for root in WORKLOADS for project in self.find(root)[0]]
         self.assertGreaterEqual(len(projects), 12)
         for project in projects:
             self.assertNotIn('"resolved"', json.dumps(project.lock), project.name)
 
-    def test_what_cannot_be_measured_is_refused_by_name(self):
-        with self.assertRaisesRegex(BenchError, "there is no package-lock.json"):
-            find_projects(self.folder)
-        (self.folder / "package.json").write_text("{}")
-        for lock, message in (
-            ("{", "cannot read"),
-            ('{"lockfileVersion": 1}', "version 2"),
-            ('{"packages": {"": {}}}', "names no package"),
-            ('{"packages": {"node_modules/a": {"link": true}}}', "node_modules/a does not come"),
-        ):
-            (self.folder / "package-lock.json").write_text(lock)
-            with self.assertRaisesRegex(BenchError, message):
-                find_projects(self.folder)
+    def test_workspaces_and_other_lockfiles_are_taken_and_the_unusable_are_skipped(self):
+        with self.assertRaisesRegex(BenchError, "there is no usable package-lock.json"):
+            self.find(self.folder)
+        digest = "sha512-" + "A" * 86 + "=="
+        entries = {
+            "node_modules/own": {"link": True, "resolved": "packages/own"},
+            "node_modules/git": {"version": "1.0.0", "resolved": "git+ssh://git@example.com/x"},
+            "packages/own/node_modules/@s/a": {"version": "1.0.0", "integrity": digest},
+        }
+        self.write("npm/package-lock.json", json.dumps({"packages": entries}))
+        self.write(
+            "pnpm/pnpm-lock.yaml",
+            "lockfileVersion: '9.0'\npackages:\n"
+            f"  '@s/a@1.0.0': {{resolution: {{integrity: {digest}}}}}",
+        )
+        self.write(
+            "yarn/yarn.lock",
+            f'"@s/a@^1":\n  resolved "https://example.com/@s/a/-/a-1.0.0.tgz"\n  integrity {digest}',
+        )
+        self.write(
+            "bun/bun.lock",
+            f'{{"lockfileVersion": 1, "packages": {{"@s/a": ["@s/a@1.0.0", "", {{}}, "{digest}"],}}}}',
+        )
+        self.write("broken/package-lock.json", "{")
+        self.write("empty/package-lock.json", '{"packages": {"": {}}}')
+        projects, notes = self.find(self.folder)
+        self.assertEqual([project.name for project in projects], ["bun", "npm", "pnpm", "yarn"])
+        for project in projects:
+            self.assertEqual(project.packages[Package("@s/a", "1.0.0")]["integrity"], digest)
+            self.assertEqual(len(project.packages), 1)
+        for note in ("skipped broken: cannot read", "skipped empty: ", "left out 1 that"):
+            self.assertIn(note, notes)
 
     def test_a_hard_link_into_the_cache_costs_a_project_no_disk(self):
         project = self.folder / "project"
@@ -196,7 +226,7 @@ class Reports(InFolder):
 
     def test_only_selects_by_section_tool_or_set_up(self):
         self.assertEqual(select(["speed:create,read"]), ["speed:read", "speed:create"])
-        self.assertEqual(len(select(["hit-rate:pnpm"])), 7)
+        self.assertEqual(len(select(["hit-rate:pnpm"])), 9)
         self.assertEqual(
             select(["hit-rate:shared"]), [f"hit-rate:{t}npm/shared" for t in ("", "p")]
         )

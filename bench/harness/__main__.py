@@ -10,6 +10,7 @@ from pathlib import Path
 
 from . import channels, hitrate, report, results, speed, tables
 from .context import Context, Part
+from .hitrate import launches
 from .hitrate.agents import workload
 from .hitrate.simulation import simulate
 from .system import BENCH, BenchError, remove, say, scratch
@@ -17,6 +18,7 @@ from .system import BENCH, BenchError, remove, say, scratch
 SECTIONS: dict[str, dict[str, Part]] = {
     "speed": speed.PARTS,
     "hit-rate": hitrate.PARTS,
+    "launches": launches.PARTS,
     "simulation": {"fleet": simulate},
     "channels": channels.PARTS,
 }
@@ -26,9 +28,10 @@ PARTS = {
 # With pnpm, the other hit-rate set-ups run no code that they do not run with npm.
 # Of the fast installers, Bun alone runs on Debian's Node.js and is tried.
 QUICK = [
-    *sorted(SECTIONS.keys() - {"hit-rate", "speed"}),
+    *sorted(SECTIONS.keys() - {"hit-rate", "launches", "speed"}),
     *(f"speed:{name}" for name in speed.PARTS if "/pnpm" not in name),
     "hit-rate:npm,shared,carrelfs-refreshed",
+    "launches:distant,full-pool",
 ]
 WORK_MARK = "carrelfs-bench"
 
@@ -123,7 +126,7 @@ def _measure(options: argparse.Namespace, names: Sequence[str], file: Path) -> l
         latency_ms=options.latency,
         given_rounds=options.rounds,
     )
-    same = workload(context)  # Also refuses bad projects before anything is built.
+    same = workload(context)
     if options.resume:
         done = results.load(file)
         names = [n for n in names if n not in done or done[n].get("workload", same) != same]

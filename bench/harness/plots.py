@@ -45,7 +45,7 @@ def _stacked(axes: Any, names: Sequence[str], layers: dict[str, list[float]]) ->
 
 
 def _costs(by_tool: Runs) -> Any:
-    sheet, grid = _sheet(len(by_tool), 3, 0.6 + 2.3 * len(by_tool), sharey="row")
+    sheet, grid = _sheet(len(by_tool), 3, 0.6 + 2.8 * len(by_tool), sharey="row")
     for row, (tool, setups) in zip(grid, by_tool.items(), strict=True):
         each = setups.values()
         panels = {
@@ -58,8 +58,8 @@ def _costs(by_tool: Runs) -> Any:
                 "projects": [run.total("project_disk") for run in each],
             },
             "memory": {
-                "page cache": [run.part["memory"]["page_cache"] for run in each],
-                "processes": [run.part["memory"]["processes"] for run in each],
+                "page cache": [run.part["memory"].get("page_cache", 0) for run in each],
+                "processes": [run.part["memory"].get("processes", 0) for run in each],
             },
         }
         for axes, (title, layers) in zip(row, panels.items(), strict=True):

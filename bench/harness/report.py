@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from . import channels, results, speed, tables
+from .hitrate import launches
 from .hitrate import tables as hit_tables
 from .hitrate.setups import REFRESHED, SHARED, TITLES, WARMED
 from .hitrate.summary import runs
@@ -21,7 +22,8 @@ BLOCK = re.compile(r"(<!-- bench: ([\w.-]+) -->\n).*?(<!-- /bench -->)", re.DOTA
 # The report's sections and their blocks.
 OUTLINE = {
     "Hit rate": ("hit-rates", "hit-rate.svg", "hit-targets", "projects", "refreshes"),
-    "Time, disk and memory": ("costs", "costs.svg"),
+    "Launch and install": ("launches", "launch-targets"),
+    "Disk and memory": ("costs", "costs.svg"),
     "Channels": ("channels",),
     "Simulation": ("simulation", "model-check", "simulation.svg", "signalling.svg"),
     "Speed": ("speed-targets", "speed.svg", "speed-samples"),
@@ -110,6 +112,8 @@ def _blocks(parts: Parts, plot_folder: Path, link: str) -> dict[str, str]:
         "hit-targets": hit_tables.hit_targets(parts),
         "projects": hit_tables.projects(parts),
         "refreshes": hit_tables.refreshes(parts),
+        "launches": launches.times(parts),
+        "launch-targets": launches.target_table(parts),
         "costs": hit_tables.costs(parts),
         "channels": _channels(parts),
         "simulation": hit_tables.simulation(parts),

@@ -5,7 +5,7 @@
 load helpers
 
 harness_tests() {
-    PYTHONPATH=$REPO/bench python3 -B -m unittest "test_harness.$1"
+    BUILD=$BUILD PYTHONPATH=$REPO/bench python3 -B -m unittest "test_harness.$1"
 }
 
 @test "rounds are interleaved, and targets are held against ratios of medians" {

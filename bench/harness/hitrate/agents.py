@@ -10,7 +10,7 @@ from ..npm.registry import Traffic
 from ..system import Json, run
 from ..usage import unshared_disk_bytes
 from .model import Policy, replay
-from .setups import REFRESHED, SHARED, WITH_BASE, Carrelfs, make_setup
+from .setups import PREFETCH, REFRESHED, SHARED, WITH_BASE, Carrelfs, make_setup
 from .stream import SEED, Stream, make_stream
 
 Needs = Mapping[str, Mapping[Package, int]]
@@ -29,7 +29,7 @@ def _policy(context: Context, name: str, stream: Stream, needs: Needs) -> Policy
     interval, threshold = context.choose((5, 3), (2, 1))
     warmed = stream.warmed if name in WITH_BASE else []
     return Policy(
-        shared=name == SHARED,
+        shared=name in (SHARED, PREFETCH),
         base=frozenset(package for project in warmed for package in needs[project]),
         interval=interval if name == REFRESHED else None,
         threshold=threshold,
@@ -84,7 +84,7 @@ def measure(tool: Tool, name: str, context: Context, folder: Path) -> Json:
                 counts = {"after_agents": index, "listed": len(suggested["packages"])}
                 refreshes.append(counts | {k: suggested[k] for k in ("candidates", "bound_bits")})
             checkout, cache = installer.check_out(projects[key]), setup.start_agent()
-            agent = _agent(key, needs[key], *installer.install(checkout, cache))
+            agent = _agent(key, needs[key], *setup.run(checkout, cache, *tool.install))
             agents.append(agent | {"project_disk": unshared_disk_bytes(checkout)})
             run("rm", "-rf", checkout)
             if index < len(stream.agents) - RUNNING:

@@ -4,15 +4,17 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..npm.installer import Installer
+from ..npm.downloads import pnpm_prefix
+from ..npm.installer import PNPM, Installer
 from ..npm.projects import Project
 from ..npm.registry import Traffic
-from ..system import Json, mount_overlay, new_folder, run
+from ..system import Json, mount_overlay, new_folder, run, timed
 from ..usage import disk_bytes, page_cache_bytes, private_bytes, process_with_argument
 
 SHARED, PRIVATE = "shared", "private"
 OVERLAYS = ("overlayfs", "fuse-overlayfs")
 NO_BASE, WARMED, REFRESHED = "carrelfs-no-base", "carrelfs-warmed", "carrelfs-refreshed"
+GATEWAY, PREFETCH = "carrelfs-gateway", "carrelfs-prefetch"
 TITLES = {
     SHARED: "one shared directory",
     PRIVATE: "private directories",
@@ -21,6 +23,8 @@ TITLES = {
     NO_BASE: "carrelfs, no base",
     WARMED: "carrelfs, warmed",
     REFRESHED: "carrelfs, refreshed",
+    GATEWAY: "carrelfs, gateway alone",
+    PREFETCH: "carrelfs, prefetch",
 }
 WITH_BASE = (*OVERLAYS, WARMED, REFRESHED)
 
@@ -36,6 +40,10 @@ class Setup(ABC):
     @abstractmethod
     def start_agent(self) -> Path:
         """Gives a new agent's cache."""
+
+    def run(self, checkout: Path, cache: Path, *words: str) -> tuple[float, Traffic]:
+        """Runs the tool as an agent."""
+        return self.installer.run(checkout, cache, *words)
 
     def end_agent(self, cache: Path) -> None:
         return
@@ -121,7 +129,44 @@ class Carrelfs(Setup):
         return super().disk()
 
 
-def make_setup(name: str, installer: Installer) -> Setup:
+class Launched(Setup):
+    """Each agent is a `carrelfs run` with no network but its gateway, on a store with no base."""
+
+    def __init__(self, installer: Installer, prefetch: bool, keep_views: bool) -> None:
+        super().__init__(installer)
+        self.store = installer.context.store(self.folder)
+        self.options = ["--network", "packages"]
+        self.options += ["--prefetch"] * prefetch + ["--rm"] * (not keep_views)
+        if installer.tool is PNPM:
+            self.options += ["--ro", str(pnpm_prefix(installer.context))]
+
+    def start_agent(self) -> Path:
+        return self.store.new_point()
+
+    def launch(self, checkout: Path, agent: Path, *command: str) -> tuple[float, Traffic]:
+        """The time is that of the whole command, with mounting, prefetch and unmounting."""
+        env = self.installer.environment()
+        settings = [f"--env={name}" for name in env if name.startswith(("npm_config_", "CI"))]
+        words = ("run", agent.name, *self.options, *settings, "--", *command)
+        self.installer.registry.take_traffic()
+        seconds = timed(self.store.program, *words, cwd=checkout, env=self.store.environment(env))
+        return seconds, self.installer.registry.take_traffic()
+
+    def run(self, checkout: Path, cache: Path, *words: str) -> tuple[float, Traffic]:
+        return self.launch(checkout, cache, self.installer.tool.name, *words)
+
+    def memory(self, caches: Sequence[Path]) -> Json:
+        """No process or mount outlasts its agent's command, so there is nothing to measure."""
+        return {}
+
+    def disk(self) -> int:
+        self.store.run("gc")
+        return super().disk()
+
+
+def make_setup(name: str, installer: Installer, keep_views: bool = True) -> Setup:
+    if name in (GATEWAY, PREFETCH):
+        return Launched(installer, name == PREFETCH, keep_views)
     if name in OVERLAYS:
         return Overlay(installer, name)
     return {SHARED: Shared, PRIVATE: Private}.get(name, Carrelfs)(installer)

@@ -1,6 +1,5 @@
 """The hit-rate section's figures, from what each agent did."""
 
-import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,7 +7,7 @@ from ..npm.installer import TOOLS
 from ..results import Parts, section
 from ..stats import Figure
 from ..system import BenchError, Json
-from .setups import REFRESHED, SHARED, TITLES, WARMED
+from .setups import PREFETCH, REFRESHED, SHARED, TITLES, WARMED
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,9 @@ class Run:
         return 100 - 100 * missed / self.needed(agents, unit)
 
     @property
-    def mean_seconds(self) -> float:
-        return statistics.fmean(agent["seconds"] for agent in self.agents)
+    def downloaded(self) -> int:
+        """By agents, prefetch and warming together."""
+        return self.total("bytes") + int(self.part["warming"]["bytes"])
 
     @property
     def simulation_error(self) -> int:
@@ -74,6 +74,9 @@ def targets(setups: dict[str, Run]) -> Iterator[Figure]:
         gap = shared.hit_rate(shared.last_third) - refreshed.hit_rate(refreshed.last_third)
         label = "refreshed, behind the shared directory over the last third"
         yield Figure(label, gap, "points", at_most=5)
+    if shared and PREFETCH in setups:
+        ratio = setups[PREFETCH].downloaded / shared.downloaded
+        yield Figure("downloads with prefetch, against the shared directory's", ratio, "x", at_most=1.02)
     for name, run in setups.items():
         if shared and name.startswith("carrelfs"):
             ratio = run.part["cache_disk"] / shared.part["cache_disk"]

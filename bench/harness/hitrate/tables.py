@@ -56,18 +56,15 @@ def open_channels(parts: Parts, setup: str) -> str:
 def costs(parts: Parts) -> str:
     def cells(name: str, run: Run) -> list[str]:
         memory = run.part["memory"]
-        sizes = (run.part["cache_disk"], run.total("project_disk"), memory["page_cache"])
         return [
-            f"{run.mean_seconds:.2f}",
-            str(run.part["conditions"]["load_average"]),
-            *(_mib(size) for size in (*sizes, memory["processes"])),
+            *(_mib(size) for size in (run.part["cache_disk"], run.total("project_disk"))),
+            *(_mib(memory[key]) if key in memory else "-" for key in ("page_cache", "processes")),
             open_channels(parts, name),
         ]
 
     disk = ["cache disk, MiB", "projects' disk, MiB"]
     memory = ["page cache, MiB", "processes, MiB"]
-    header = ["mean install, s", "load average", *disk, *memory, "channels open"]
-    return _by_setup(parts, header, cells)
+    return _by_setup(parts, [*disk, *memory, "cache channels open"], cells)
 
 
 def hit_targets(parts: Parts) -> str:

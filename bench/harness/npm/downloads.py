@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..context import Context
 from ..system import run, scratch
-from .projects import Package, Project
+from .projects import Package, Project, npm_cache
 
 # The last major version that runs on Debian 12's Node.js.
 PNPM = "pnpm@10.34.10"
@@ -15,15 +15,11 @@ NODE = "nodejs=24"
 QUIETLY = ("--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier")
 
 
-def _cache(context: Context) -> Path:
-    return context.work / "kept" / "npm-cache"
-
-
 def pnpm_prefix(context: Context) -> Path:
     """A folder with bin/pnpm in it."""
 
     def install(folder: Path) -> None:
-        run("npm", "install", "-g", "--prefix", folder, "--cache", _cache(context), *QUIETLY, PNPM)
+        run("npm", "install", "-g", "--prefix", folder, "--cache", npm_cache(context), *QUIETLY, PNPM)
 
     return context.fixture(PNPM.replace("@", "-"), install)
 
@@ -32,7 +28,7 @@ def modules(context: Context, package: str) -> Path:
     """A node_modules folder that has the package."""
 
     def install(folder: Path) -> None:
-        run("npm", "install", "--prefix", folder, "--cache", _cache(context), *QUIETLY, package)
+        run("npm", "install", "--prefix", folder, "--cache", npm_cache(context), *QUIETLY, package)
 
     return context.fixture(package.replace("/", "-").lstrip("@"), install) / "node_modules"
 
@@ -62,7 +58,7 @@ def _download(context: Context, project: Project) -> None:
             project.check_out(folder, registry=None)
             if (project.folder / ".npmrc").exists():
                 shutil.copy(project.folder / ".npmrc", folder)
-            run("npm", "ci", "--include=dev", "--cache", _cache(context), *QUIETLY, cwd=folder)
+            run("npm", "ci", "--include=dev", "--cache", npm_cache(context), *QUIETLY, cwd=folder)
 
     context.fixture(f"download-{project.key}", install)
 
@@ -73,6 +69,6 @@ def tarballs(context: Context, projects: Iterable[Project]) -> dict[Package, Pat
     for project in projects:
         _download(context, project)
         for package, entry in project.packages.items():
-            if path := _cached_file(_cache(context), entry["integrity"]):
+            if path := _cached_file(npm_cache(context), entry["integrity"]):
                 found[package] = path
     return found

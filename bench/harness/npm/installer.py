@@ -88,9 +88,12 @@ class Installer:
         return folder
 
     def install(self, checkout: Path, cache: Path, *options: str) -> tuple[float, Traffic]:
+        return self.run(checkout, cache, *self.tool.install, *options)
+
+    def run(self, checkout: Path, cache: Path, *words: str) -> tuple[float, Traffic]:
         env = self.environment() | {self.tool.variable: str(cache / self.tool.folder)}
         self.registry.take_traffic()
-        seconds = timed(self.tool.name, *self.tool.install, *options, cwd=checkout, env=env)
+        seconds = timed(self.tool.name, *words, cwd=checkout, env=env)
         return seconds, self.registry.take_traffic()
 
     def install_once(self, project: Project, cache: Path) -> Traffic:

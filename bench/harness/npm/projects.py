@@ -1,14 +1,15 @@
-"""Projects, as their npm lockfiles describe them."""
+"""Projects, as their lockfiles describe them."""
 
 import copy
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..context import Context, fingerprint
-from ..system import BENCH, REPO, BenchError, Json
+from ..system import BENCH, REPO, BenchError, Json, say
+from .flatten import LOCKFILES, add_integrity, flatten
 
 MANIFEST, LOCKFILE = "package.json", "package-lock.json"
 WORKLOADS = (REPO / "test" / "workloads", BENCH / "workloads")
@@ -57,48 +58,70 @@ class Project:
         (folder / LOCKFILE).write_text(json.dumps(lock, indent=2))
 
 
-def read_project(folder: Path, name: str) -> Project:
+def _is_plain(lock: Json) -> bool:
+    """Whether npm can install it from its two files alone, and all from a registry."""
+    packages = lock.get("packages")
+    return isinstance(packages, dict) and all(
+        not path
+        or entry.get("inBundle")
+        or ({"integrity", "version"} <= entry.keys() and entry.get("resolved", "http").startswith("http"))
+        for path, entry in packages.items()
+    )
+
+
+def _read_plain(folder: Path, name: str) -> Project | None:
     try:
-        manifest, lock = (
-            (folder / MANIFEST).read_text(),
-            json.loads((folder / LOCKFILE).read_text()),
-        )
-    except (OSError, ValueError) as error:
-        raise BenchError(f"cannot read the project in {folder}: {error}") from error
-    if not isinstance(lock, dict) or not isinstance(lock.get("packages"), dict):
-        raise BenchError(
-            f"{folder / LOCKFILE} is not of version 2 or later: "
-            "`npm install --package-lock-only` converts it"
-        )
-    for path, entry in lock["packages"].items():
-        source = entry.get("resolved", "https:")
-        from_registry = "integrity" in entry and "version" in entry and source.startswith("http")
-        if path and not from_registry and not entry.get("inBundle"):
-            raise BenchError(
-                f"{folder / LOCKFILE}: {path} does not come from a registry; "
-                "workspaces, git and file dependencies cannot be measured"
-            )
-    project = Project(name, folder, manifest, lock)
+        manifest = (folder / MANIFEST).read_text(encoding="utf-8-sig")
+        lock = json.loads((folder / LOCKFILE).read_bytes())
+    except (OSError, ValueError):
+        return None
+    plain = isinstance(lock, dict) and _is_plain(lock)
+    return Project(name, folder, manifest, lock) if plain else None
+
+
+def read_project(lockfile: Path, name: str, program: Callable[[], Path], downloads: Path) -> Project:
+    project = _read_plain(lockfile.parent, name) if lockfile.name == LOCKFILE else None
+    if not project:
+        manifest, lock, left_out = flatten(program(), lockfile)
+        add_integrity(lock, downloads)
+        if left_out:
+            say(f"{lockfile}: left out {left_out} that come from git or the like")
+        project = Project(name, lockfile.parent, json.dumps(manifest), lock)
     if not project.packages:
-        raise BenchError(f"{folder / LOCKFILE} names no package")
+        raise BenchError(f"{lockfile} names no package from a registry")
     return project
 
 
-def find_projects(root: Path) -> list[Project]:
-    """Every folder at or under `root` that has a lockfile."""
+def find_projects(root: Path, program: Callable[[], Path], downloads: Path) -> list[Project]:
+    """Every folder at or under `root` that has a lockfile. One that cannot be used gets a note."""
     projects = []
     for folder, children, files in os.walk(root):
         children[:] = sorted(name for name in children if name not in ("node_modules", ".git"))
-        if LOCKFILE in files:
-            name = str(Path(folder).relative_to(root))
-            projects.append(read_project(Path(folder), root.name if name == "." else name))
+        name = root.name if Path(folder) == root else str(Path(folder).relative_to(root))
+        lockfile = next((Path(folder, file) for file in LOCKFILES if file in files), None)
+        try:
+            if lockfile:
+                projects.append(read_project(lockfile, name, program, downloads))
+        except BenchError as error:
+            say(f"skipped {name}: {error}")
     if not projects:
-        raise BenchError(f"there is no {LOCKFILE} in or under {root}")
+        raise BenchError(f"there is no usable {', '.join(LOCKFILES)} in or under {root}")
     return projects
 
 
+_chosen: dict[Path, list[Project]] = {}
+
+
 def chosen_projects(context: Context) -> list[Project]:
-    if context.projects or context.quick:
-        return find_projects(context.projects or QUICK_WORKLOADS)
+    if root := context.projects or (QUICK_WORKLOADS if context.quick else None):
+        if root not in _chosen:
+            _chosen[root] = find_projects(root, lambda: context.program, npm_cache(context))
+        return _chosen[root]
     folders = (path.parent for root in WORKLOADS for path in root.glob(f"*/{LOCKFILE}"))
-    return sorted((read_project(f, f.name) for f in folders), key=lambda project: project.name)
+    projects = (_read_plain(folder, folder.name) for folder in folders)
+    return sorted(filter(None, projects), key=lambda project: project.name)
+
+
+def npm_cache(context: Context) -> Path:
+    """Where all that comes from the real registry is kept."""
+    return context.work / "kept" / "npm-cache"

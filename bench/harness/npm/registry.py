@@ -1,4 +1,4 @@
-"""An npm registry on loopback that counts what it serves, and can add latency."""
+"""An npm registry on loopback that counts what it serves, and can add latency and limit bandwidth."""
 
 import json
 import threading
@@ -42,6 +42,8 @@ class Registry(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.latency_ms = latency_ms
+        self.megabits = 0.0  # A second, for all connections together; 0 is no limit.
+        self._link_free_at = 0.0
         self._tarballs = {package.tarball: (package, path) for package, path in tarballs.items()}
         self._listings: dict[str, Json] = {}
         for package, entry in sorted(entries.items()):
@@ -75,6 +77,14 @@ class Registry(ThreadingHTTPServer):
                 self._traffic.packages.add(package)
         return reply
 
+    def delay(self, size: int) -> float:
+        """The seconds until a reply would have arrived. Replies take turns on one link."""
+        now = time.monotonic()
+        with self._lock:
+            start = max(now + self.latency_ms / 1000, self._link_free_at)
+            self._link_free_at = start + (8 * size / (1e6 * self.megabits) if self.megabits else 0)
+            return self._link_free_at - now
+
     def take_traffic(self) -> Traffic:
         """What was served since the last call."""
         with self._lock:
@@ -92,13 +102,21 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         status, content_type, body = self.server.answer(unquote(urlsplit(self.path).path))
-        time.sleep(self.server.latency_ms / 1000)
+        time.sleep(self.server.delay(len(body)))
         self.send_response(status)
         self.send_header("Content-Type", content_type)
         self.send_header("Content-Length", str(len(body)))
         self.send_header("Cache-Control", "public, max-age=300")
         self.end_headers()
         self.wfile.write(body)
+
+    def do_HEAD(self) -> None:
+        """Prefetch asks whether the registry is up."""
+        status, _, _ = self.server.answer("")
+        time.sleep(self.server.delay(0))
+        self.send_response(status)
+        self.send_header("Content-Length", "0")
+        self.end_headers()
 
     def log_message(self, *_: Any) -> None:
         """Requests are counted, not logged."""
