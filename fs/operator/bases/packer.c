@@ -1,6 +1,8 @@
 /* Writing packs. They wait in a scratch folder until the base is committed. */
 #include "operator/bases/packer.h"
 
+#include "carrelfs/direct-reads.h"
+
 #include "carrelfs/compact.h"
 
 #include <fcntl.h>
@@ -130,7 +132,8 @@ static int write_failed(struct cfs_packer *packer)
 static int flush(struct cfs_packer *packer)
 {
     struct cfs_buf *pending = &packer->pending;
-    if (cfs_write_sparse(packer->fd, pending->data, pending->size, packer->written) < 0)
+    if ((packer->written == 0 && cfs_direct_reads_prepare(packer->fd) < 0) ||
+        cfs_write_sparse(packer->fd, pending->data, pending->size, packer->written) < 0)
         return write_failed(packer);
     /* Dropping the staged object must be able to go back to the hash as it was before it. */
     size_t before = 0;
