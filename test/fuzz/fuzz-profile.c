@@ -125,9 +125,15 @@ FUZZ_RUN(npm_index)
 FUZZ_TARGET(npm_index, 10000)
 
 /* An input is a file's name, a newline, and its text. */
+static struct cfs_profile with_rules;
+
 static void lockfile_start(void)
 {
-    FUZZ_OK(cfs_profiles_load(NULL, &shipped));
+    static const char PROFILE[] =
+        "{\"folder\": \"a\", \"env\": {}, \"warm\": {\"refuse\": "
+        "[{\"in\": \".*\", \"match\": \"resolved\\\\W+(?<source>[^\\\\s\\\"]*)\"}]}}";
+    FUZZ_OK(
+        cfs_profile_read(fuzz_file((const uint8_t *)PROFILE, strlen(PROFILE)), "a", &with_rules));
     fuzz_seed_text(
         "package-lock.json\n{\"packages\": {\"node_modules/a\": {\"version\": \"1.0.0\", "
         "\"resolved\": \"" REGISTRY "/a/-/a-1.0.0.tgz\"}}}");
@@ -146,16 +152,11 @@ FUZZ_RUN(lockfile)
     cfs_buf_add(&body, text + name_size, size - name_size);
     json_auto_t *json = json_loads((const char *)body.data, 0, NULL);
     struct cfs_session session = {.options = &(struct cfs_warm_options){0}};
-    bool allowed = false;
-    for (size_t i = 0; i < shipped->count; i++) {
-        /* `asked`, so that no tool is run to name its registries. */
-        struct cfs_sources sources = {&session, &shipped->items[i], .asked = true};
-        const struct cfs_recipe *recipe = sources.profile->recipe;
-        cfs_strings_add(&sources.registries, REGISTRY);
-        if (recipe && cfs_sources_check(&sources, name, &body, json) == 0)
-            allowed |= cfs_patterns_match(&recipe->lockfiles, name) != NULL;
-        cfs_strings_clear(&sources.registries);
-    }
+    /* `asked`, so that no tool is run to name its registries. */
+    struct cfs_sources sources = {&session, &with_rules, .asked = true};
+    cfs_strings_add(&sources.registries, REGISTRY);
+    bool allowed = cfs_sources_check(&sources, name, &body, json) == 0;
+    cfs_strings_clear(&sources.registries);
     return allowed;
 }
 FUZZ_TARGET(lockfile, 3000)

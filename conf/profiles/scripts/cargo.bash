@@ -1,7 +1,13 @@
 # shellcheck shell=bash
 
 rehearse() {
-    cargo fetch --locked
+    cargo fetch --locked && return
+    [ -n "$KEEP_GOING" ] || return 1
+    # cargo downloads nothing until it has every source, so ask for each locked crate alone.
+    awk -F '"' '/^name/ { name = $2 } /^version/ { version = $2 } /^source = "(registry|sparse)/ { print name, version }' \
+        "$LOCKFILE" >/tmp/archives
+    (cd /tmp && fill) || true
+    return 1
 }
 
 fetch() {

@@ -266,6 +266,7 @@ static int collect(struct collector *c)
     CFS_TRY(cfs_snapshot_open(store, c->session->view.text, &c->view));
     CFS_TRY(cfs_builder_new(store, &c->builder));
     CFS_TRY(cfs_check_not_overtaken(c->session, c->view, cfs_builder_parent(c->builder)));
+    cfs_builder_name_packages(c->builder, c->session->profiles, &c->result->left_out);
     CFS_TRY(cfs_reader_new(store, -1, &c->reader));
     c->parent = cfs_tree_new(cfs_builder_parent(c->builder), c->reader);
     CFS_TRY(cfs_base_current(store, &c->result->base));
