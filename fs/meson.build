@@ -119,3 +119,7 @@ executable('carrelfs-front', 'gateway/front/main.c', dependencies: front,
   install: true, install_dir: libexec_dir)
 executable('carrelfs-fetcher', 'gateway/fetcher/main.c', dependencies: fetcher,
   install: true, install_dir: libexec_dir)
+
+# It runs inside a sandbox, where a sanitizer's runtime could not report.
+executable('carrelfs-gate', 'gate/main.c', include_directories: includes,
+  override_options: ['b_sanitize=none'], install: true, install_dir: libexec_dir)

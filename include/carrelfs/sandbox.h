@@ -77,8 +77,8 @@ int cfs_sandbox_run(const struct cfs_store *store, const struct cfs_mount_option
 void cfs_sandbox_inherit(const struct cfs_strings *settings, struct cfs_strings *variables,
                          struct cfs_strings *read_only, struct cfs_strings *withheld);
 
-/* 0 if bubblewrap is installed and can make a sandbox for this user; else a message that says
- * what to change. */
-int cfs_sandbox_possible(void);
+/* Whether bubblewrap works for this user, whom root becomes for the test; any other caller tests
+ * itself. -EUSERS if root cannot become that user, as in a user namespace that maps only root. */
+int cfs_sandbox_possible(uid_t uid, gid_t gid);
 
 #endif

@@ -39,6 +39,26 @@ found() {
     [[ $output == *"install the package bubblewrap"* ]]
 }
 
+@test "as root, it fails if bubblewrap works for root alone" {
+    needs_root
+    mkdir -m 755 bin
+    printf '#!/bin/sh\n[ -O / ]\n' >bin/bwrap
+    chmod 755 bin/bwrap
+    cd project
+    run -1 env PATH="$T/bin:$BUILD/fs" carrelfs doctor --json
+    found bubblewrap failed "as user $NOBODY"
+    found bubblewrap failed AppArmor
+}
+
+@test "a sandbox needs neither GNU env nor bash, and keeps nothing of its gate" {
+    needs_root
+    cd project
+    # shellcheck disable=SC2016
+    run -0 unshare --mount sh -c 'for tool in env bash; do mount --bind /bin/false "/usr/bin/$tool"; done
+        exec carrelfs run alice -- ls -A /'
+    [[ $output == *usr* && $output != *gate* ]]
+}
+
 @test "it warns when quotas exceed the disk" {
     echo '{"quota": "1M"}' >"$CARRELFS_CONFIG"
     mount_view small

@@ -1,5 +1,6 @@
 /* Checks of the host and the store. */
 #include "carrelfs/confine.h"
+#include "carrelfs/direct-reads.h"
 #include "carrelfs/doctor.h"
 #include "carrelfs/profile.h"
 #include "carrelfs/sandbox.h"
@@ -7,6 +8,7 @@
 #include <unistd.h>
 
 #define LOW_SPACE CFS_GIB
+#define NOBODY 65534
 
 static void add_result(struct cfs_findings *findings, const char *check, int rc, const char *fine)
 {
@@ -117,11 +119,39 @@ static void check_keepers(const struct cfs_store *store, struct cfs_findings *fi
         add_result(findings, "keepers", rc, "no mount has lost its keeper");
 }
 
+/* Root runs a command as the owner of its working directory, and a host may allow that user less
+ * than it allows root. */
+static void check_sandbox(struct cfs_findings *findings)
+{
+    bool root = geteuid() == 0;
+    int rc = cfs_sandbox_possible(geteuid(), getegid());
+    if (rc == 0 && root)
+        rc = cfs_sandbox_possible(NOBODY, NOBODY);
+    if (rc == -EUSERS)
+        cfs_findings_add(findings, "bubblewrap", CFS_HEALTH_WARNING, "%s", cfs_error());
+    else
+        add_result(findings, "bubblewrap", rc,
+                   root ? "root and other users can make a sandbox"
+                        : "this user can make a sandbox");
+}
+
+static void check_reads(const struct cfs_store *store, struct cfs_findings *findings)
+{
+    int rc = cfs_direct_reads_check(store, false);
+    if (rc == CFS_READS_LEAK)
+        cfs_findings_add(findings, "reads", CFS_HEALTH_FAILED,
+                         "the store is not private: %s. " CFS_READS_LEAK_ADVICE, cfs_error());
+    else if (rc < 0)
+        cfs_findings_add(findings, "reads", CFS_HEALTH_WARNING, "not tested: %s", cfs_error());
+    else
+        cfs_findings_add(findings, "reads", CFS_HEALTH_OK, "they bypass the host's page cache");
+}
+
 void cfs_doctor_host(const struct cfs_config *config, struct cfs_findings *findings)
 {
     add_result(findings, "fuse", cfs_mount_possible(), "this user can mount");
     check_landlock(findings);
-    add_result(findings, "bubblewrap", cfs_sandbox_possible(), "this user can make a sandbox");
+    check_sandbox(findings);
     cfs_auto(cfs_profiles) profiles = NULL;
     add_result(findings, "profiles", cfs_profiles_load(config, &profiles), "all are valid");
 
@@ -133,6 +163,8 @@ void cfs_doctor_host(const struct cfs_config *config, struct cfs_findings *findi
         check_space(store, config, findings);
         check_keepers(store, findings);
     }
+    if (rc == 0 && !config->leaky_cached_reads)
+        check_reads(store, findings);
     if (config->leaky_cached_reads)
         cfs_findings_add(findings, "leaky_cached_reads", CFS_HEALTH_WARNING,
                          "it is on, so a view can time whether another has read a file");

@@ -2,6 +2,7 @@
 #ifndef CARRELFS_SANDBOX_INTERNAL_H
 #define CARRELFS_SANDBOX_INTERNAL_H
 
+#include "carrelfs/gate.h"
 #include "carrelfs/sandbox.h"
 
 #include <signal.h>
@@ -28,9 +29,6 @@ struct cfs_launch {
 int cfs_launch_run(struct cfs_launch *launch);
 
 /* ---- What bubblewrap is told ---- */
-
-/* A variable that makes a program load code has this before its name until the gate has opened. */
-#define CFS_HELD_PREFIX "CARRELFS_HELD_"
 
 #define CFS_PLAN_FDS_MAX 64
 struct cfs_plan {
@@ -68,8 +66,8 @@ struct cfs_relay {
 };
 int cfs_relay_begin(struct cfs_relay *relay, bool use_terminal);
 /* In the child: makes the group, and shields bubblewrap, which would kill the command if it died.
- * Gives the env(1) option that lifts the shield again. */
-char *cfs_relay_enter(const struct cfs_relay *relay);
+ * Gives a bit for each signal that the gate must stop ignoring, to lift the shield again. */
+unsigned long cfs_relay_enter(const struct cfs_relay *relay);
 /* Takes over `command_fd`. */
 void cfs_relay_attach(struct cfs_relay *relay, int command_fd);
 /* Waits for one signal and acts on it. */

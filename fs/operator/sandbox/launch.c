@@ -14,19 +14,10 @@
 #include <unistd.h>
 
 #define NAMESPACE_ADVICE                                                                           \
-    "it needs user namespaces (see the sysctls user.max_user_namespaces, "                         \
-    "kernel.unprivileged_userns_clone and kernel.apparmor_restrict_unprivileged_userns)"
-
-/* Its first write tells that the sandbox is built, and the kernel adds the writer's pid. It is
- * bash because dash drops variables such as npm_config_@scope:registry. */
-#define GATE_SCRIPT                                                                                \
-    "echo >&%1$d && read -r -u %1$d && exec %1$d>&- || exit; "                                     \
-    "type -P -- \"$1\" >/dev/null || [[ $1 == */* && -e $1 ]] || { "                               \
-    "printf 'carrelfs: %%q is not in the sandbox: install it, or show its folder with --ro\\n' "   \
-    "\"$1\" >&2; exit 127; }; "                                                                    \
-    "for held in \"${!" CFS_HELD_PREFIX "@}\"; do "                                                \
-    "export \"${held#" CFS_HELD_PREFIX "}=${!held}\"; unset \"$held\"; done; "                     \
-    "exec -- \"$@\""
+    "it needs user namespaces. Ubuntu denies them to users until bwrap has an AppArmor profile "   \
+    "(see docs/install.md); elsewhere, see the sysctls user.max_user_namespaces and "              \
+    "kernel.unprivileged_userns_clone"
+#define CANNOT_BECOME 125 /* the exit status of a probe that could not change its user */
 
 static bool redirect(const int *stdio)
 {
@@ -64,13 +55,9 @@ static _Noreturn void exec_bwrap(const struct cfs_launch *launch, const struct c
     const char *const words[] = {"bwrap",
                                  "--args",
                                  cfs_format("%d", plan->options_fd),
-                                 "/usr/bin/env",
-                                 cfs_relay_enter(relay),
-                                 "/bin/bash",
-                                 "--norc",
-                                 "-pc",
-                                 cfs_format(GATE_SCRIPT, gate),
-                                 "carrelfs"};
+                                 CFS_GATE_PATH,
+                                 cfs_format("%d", gate),
+                                 cfs_format("%lu", cfs_relay_enter(relay))};
     struct cfs_strings argv = {0};
     for (size_t i = 0; i < CFS_COUNT(words); i++)
         cfs_strings_add(&argv, words[i]);
@@ -84,7 +71,8 @@ static _Noreturn void exec_bwrap(const struct cfs_launch *launch, const struct c
     _exit(EXIT_FAILURE);
 }
 
-/* The pid of the process at the gate, or 0 if bubblewrap ended first. */
+/* The pid of the process at the gate, which the kernel adds to its first write, or 0 if bubblewrap
+ * ended first. */
 static pid_t await_gate(struct cfs_relay *relay, int gate)
 {
     struct pollfd watched[] = {{.fd = gate, .events = POLLIN}, {.fd = relay->fd, .events = POLLIN}};
@@ -222,13 +210,15 @@ int cfs_launch_run(struct cfs_launch *launch)
     return rc;
 }
 
-int cfs_sandbox_possible(void)
+int cfs_sandbox_possible(uid_t uid, gid_t gid)
 {
     cfs_autofree char *program = NULL;
     CFS_TRY(cfs_bwrap_find(&program));
     pid_t child = fork();
     if (child == 0) {
-        if (redirect((const int[]){-1, -1, -1}))
+        if (!become(uid, gid))
+            _exit(CANNOT_BECOME);
+        if (chdir("/") == 0 && redirect((const int[]){-1, -1, -1}))
             execl(program, "bwrap", "--unshare-all", "--unshare-user", "--ro-bind", "/", "/",
                   "--proc", "/proc", "--dev", "/dev", "/bin/true", NULL);
         _exit(EXIT_FAILURE);
@@ -236,7 +226,11 @@ int cfs_sandbox_possible(void)
     int status;
     if (child < 0 || waitpid(child, &status, 0) < 0)
         return cfs_fail_errno("cannot start bubblewrap");
+    if (WIFEXITED(status) && WEXITSTATUS(status) == CANNOT_BECOME)
+        return cfs_fail(-EUSERS, "root cannot become user %u here, so only root's sandboxes work",
+                        uid);
     if (status != 0)
-        return cfs_fail(-EPERM, "bubblewrap cannot make a sandbox: " NAMESPACE_ADVICE);
+        return cfs_fail(-EPERM, "bubblewrap cannot make a sandbox as user %u: " NAMESPACE_ADVICE,
+                        uid);
     return 0;
 }

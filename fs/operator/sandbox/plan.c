@@ -2,6 +2,8 @@
 #include "carrelfs/upstreams.h"
 #include "operator/sandbox/internal.h"
 
+#include "carrelfs/program.h"
+
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
@@ -62,6 +64,20 @@ static int add_filter(struct cfs_plan *plan)
         return cfs_fail_errno("cannot rewind the sandbox's system call filter");
     cfs_autofree char *number = cfs_format("%d", fd);
     ADD(plan, "--seccomp", number);
+    return 0;
+}
+
+/* It is a copy, so that the sandbox learns no path of the host's and shares no inode with another.
+ */
+static int add_gate(struct cfs_plan *plan)
+{
+    cfs_autofree char *path = cfs_libexec_path("carrelfs-gate");
+    cfs_autobuf struct cfs_buf program = {0};
+    CFS_TRY(cfs_read_file(AT_FDCWD, path, COPIED_FILE_MAX, &program));
+    int fd = add_fd(plan, program.data, program.size);
+    CFS_TRY(fd);
+    cfs_autofree char *number = cfs_format("%d", fd);
+    ADD(plan, "--perms", "0555", "--file", number, CFS_GATE_PATH);
     return 0;
 }
 
@@ -283,6 +299,7 @@ int cfs_plan_make(const struct cfs_launch *launch, struct cfs_plan *plan)
     if (command->network)
         ADD(plan, "--share-net");
     CFS_TRY(add_filter(plan));
+    CFS_TRY(add_gate(plan));
     add_system(plan);
     CFS_TRY(add_etc(launch, plan));
     CFS_TRY(add_private_folders(launch, plan));

@@ -41,19 +41,18 @@ int cfs_relay_begin(struct cfs_relay *relay, bool use_terminal)
     return 0;
 }
 
-char *cfs_relay_enter(const struct cfs_relay *relay)
+unsigned long cfs_relay_enter(const struct cfs_relay *relay)
 {
     if (relay->terminal >= 0)
         setpgid(0, 0);
     else
         setsid();
-    struct cfs_buf option = {0};
-    cfs_buf_printf(&option, "--default-signal=%d", SIGPIPE);
+    unsigned long shielded = 1UL << SIGPIPE;
     for (size_t i = 0; i < CFS_COUNT(fatal_signals); i++)
         if (signal(fatal_signals[i], SIG_IGN) != SIG_IGN)
-            cfs_buf_printf(&option, ",%d", fatal_signals[i]);
+            shielded |= 1UL << fatal_signals[i];
     sigprocmask(SIG_SETMASK, &relay->old_mask, NULL);
-    return (char *)option.data;
+    return shielded;
 }
 
 static bool in_foreground(const struct cfs_relay *relay)
