@@ -73,6 +73,9 @@ struct cfs_view_options {
     struct cfs_limits limits;
     int64_t seal_delay; /* nanoseconds */
     uint64_t audit_size;
+    /* The view is to be removed when its mount ends. Its files are hashed for the audit log as
+     * usual, but only cfs_view_flush() deduplicates them, and cfs_view_end() saves only the log. */
+    bool throwaway;
     const struct cfs_io *io; /* NULL is the system's */
     const struct cfs_dedup *dedup;
 };
@@ -175,6 +178,25 @@ int cfs_view_setxattr(struct cfs_view *view, const struct cfs_caller *caller, ui
 int cfs_view_removexattr(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,
                          const char *name);
 
+/* ---- Slow operations ----
+ * A tree operation may have to hash or copy a large file, or wait for the disk. It does that with
+ * the view unlocked, between calls of `begin` and `end`, so that other operations can go on. If
+ * `begin` gives false, the operation fails with -EWOULDBLOCK, having changed nothing that shows. */
+struct cfs_slow_hooks {
+    bool (*begin)(void);
+    void (*end)(void);
+};
+/* Call it before any other thread uses the view. */
+void cfs_view_on_slow(struct cfs_view *view, struct cfs_slow_hooks hooks);
+
+/* ---- Listing ahead ---- */
+
+/* A directory in which many names were looked up one by one is cheaper to list whole. Given how
+ * many there have been, this gives at how many more to ask again, or 0 having appended the
+ * directory's path, or -1 if it is not to be listed. */
+int64_t cfs_view_list_ahead(struct cfs_view *view, uint64_t dir, uint64_t lookups,
+                            struct cfs_buf *path);
+
 /* ---- Work off the request path ---- */
 
 /* Does a share of what is due: sealing and deduplicating files that have rested, writing a
@@ -186,6 +208,9 @@ int64_t cfs_view_background_work(struct cfs_view *view);
 void cfs_view_on_wake(struct cfs_view *view, void (*wake)(void *context), void *context);
 /* Seals, deduplicates and saves everything now. */
 int cfs_view_flush(struct cfs_view *view);
+/* The same when a mount has ended, so that nothing outside refers to any node. It reports how many
+ * files are done, from any thread. See `throwaway`. */
+int cfs_view_end(struct cfs_view *view, const struct cfs_progress *progress);
 
 /* Follows the operator: reads the revocations again, and removes files whose content was set aside
  * (see cfs_views_drop_lost()). Then calls `changed`, with the view unlocked, for each name that may

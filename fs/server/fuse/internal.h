@@ -17,9 +17,11 @@ struct server {
     /* Shared while an operator is answered, and exclusive for good once the server ends. */
     pthread_rwlock_t open;
 
-    /* The request thread's own. */
+    /* Held by whichever thread is answering a request, and guards what follows. See slow.c. */
+    pthread_mutex_t turn;
+    pthread_cond_t slow_ended;
+    bool slow_slots[CFS_SLOW_REQUESTS_MAX];
     const struct fuse_init_in *init; /* while it is being answered */
-    struct cfs_caller caller;
     struct known *known;
     struct cfs_buf reply;
 };
@@ -29,14 +31,30 @@ extern const struct fuse_lowlevel_ops server_operations;
 /* known.c: how many times the kernel was told of each node. */
 void server_told(struct server *server, uint64_t node);
 void server_forget(struct server *server, uint64_t node, uint64_t count);
+/* Counts a name that was found in `dir`, and may have the keeper list the rest. */
+void server_looked_up(struct server *server, uint64_t dir);
+
+/* slow.c */
+struct fuse_in_header;
+/* Answers a request that the kernel sent, now or on another thread. */
+void server_dispatch(struct server *server, struct fuse_in_header *request);
+/* For the request that this thread is answering: who asks, and whether it is to be started again on
+ * another thread, and not be given the error that it has met. */
+const struct cfs_caller *server_caller(void);
+bool server_puts_off(int64_t error);
+extern const struct cfs_slow_hooks server_slow_hooks;
+void server_wait_for_slow(struct server *server);
 
 /* session.c */
 int server_session_start(struct server *server);
+struct cfs_caller server_caller_of(const struct fuse_in_header *request);
 /* Answers requests until the mount ends or `stopping` is set and a signal comes. */
 int server_session_run(struct server *server);
 
 /* keeper-rpc.c */
 int server_keeper_rpc_say(int keeper_fd, enum cfs_keeper_rpc_kind kind);
+/* Progress that goes to the keeper. It borrows `keeper_fd`. */
+struct cfs_progress server_keeper_rpc_progress(const int *keeper_fd);
 
 /* notify.c: cfs_view_reload_revocations(), and the kernel's caches with it. */
 int server_reload_revocations(struct server *server);

@@ -44,6 +44,21 @@ int server_keeper_rpc_say(int keeper_fd, enum cfs_keeper_rpc_kind kind)
     return send_message(keeper_fd, message, NULL, 0);
 }
 
+static void report(void *context, const char *phase, uint64_t done, uint64_t total)
+{
+    (void)phase;
+    cfs_autofree struct cfs_keeper_rpc_message *message = cfs_alloc(sizeof *message);
+    message->kind = CFS_KEEPER_RPC_PROGRESS;
+    message->count = 1;
+    message->items[0] = (struct cfs_keeper_rpc_item){.size = total, .offset = done};
+    (void)send_message(*(const int *)context, message, NULL, 0);
+}
+
+struct cfs_progress server_keeper_rpc_progress(const int *keeper_fd)
+{
+    return (struct cfs_progress){report, (void *)keeper_fd};
+}
+
 /* Bytes that are in memory all travel in one unnamed file. */
 static int offer_some(int socket, const struct cfs_offer *offers, size_t count, int32_t *results)
 {

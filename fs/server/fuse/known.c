@@ -6,12 +6,14 @@
 #include "internal.h"
 
 #include <stdlib.h>
+#include <sys/socket.h>
 
 #define uthash_fatal(message) abort()
 #include <uthash.h>
 
 struct known {
     uint64_t node, count;
+    uint32_t lookups, ask_at; /* a directory's: see server_looked_up() */
     UT_hash_handle hh;
 };
 
@@ -22,7 +24,7 @@ static struct known *find(struct server *server, uint64_t node)
     return known;
 }
 
-void server_told(struct server *server, uint64_t node)
+static struct known *find_or_add(struct server *server, uint64_t node)
 {
     struct known *known = find(server, node);
     if (!known) {
@@ -30,7 +32,26 @@ void server_told(struct server *server, uint64_t node)
         known->node = node;
         HASH_ADD(hh, server->known, node, sizeof known->node, known);
     }
-    known->count++;
+    return known;
+}
+
+void server_told(struct server *server, uint64_t node)
+{
+    find_or_add(server, node)->count++;
+}
+
+/* Only a listing can give the kernel many names at once, and only a process that uses the mount can
+ * ask for one. If the keeper is behind with such requests, this one is dropped. */
+void server_looked_up(struct server *server, uint64_t dir)
+{
+    struct known *known = find_or_add(server, dir);
+    if (known->ask_at == UINT32_MAX || ++known->lookups < CFS_MAX(known->ask_at, 2))
+        return;
+    cfs_autobuf struct cfs_buf path = {0};
+    int64_t more = cfs_view_list_ahead(server->view, dir, known->lookups, &path);
+    known->ask_at = more > 0 ? known->lookups + (uint32_t)more : UINT32_MAX;
+    if (more == 0)
+        (void)send(server->setup->lister_fd, path.data, path.size, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 void server_forget(struct server *server, uint64_t node, uint64_t count)

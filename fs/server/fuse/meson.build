@@ -7,4 +7,5 @@ server_sources += files(
   'operations.c',
   'server.c',
   'session.c',
+  'slow.c',
 )

@@ -20,13 +20,12 @@ static struct cfs_view *view_of(fuse_req_t req)
     return server_of(req)->view;
 }
 
-static const struct cfs_caller *caller_of(fuse_req_t req)
-{
-    return &server_of(req)->caller;
-}
-
 static void reply_status(fuse_req_t req, int64_t rc)
 {
+    if (server_puts_off(rc)) {
+        fuse_reply_none(req);
+        return;
+    }
     /* ENOSYS would make the kernel stop sending the request. */
     (void)fuse_reply_err(req, rc == -ENOSYS ? EIO : (int)-rc);
 }
@@ -76,6 +75,8 @@ static void op_lookup(fuse_req_t req, fuse_ino_t dir, const char *name)
 {
     struct stat attributes;
     int rc = cfs_view_lookup(view_of(req), dir, name, &attributes);
+    if (rc == 0)
+        server_looked_up(server_of(req), dir);
     if (rc == -ENOENT)
         (void)fuse_reply_entry(req, &(struct fuse_entry_param){.entry_timeout = FOR_EVER});
     else
@@ -123,7 +124,7 @@ static void op_setattr(fuse_req_t req, fuse_ino_t node, struct stat *values, int
     if (to_set & FUSE_SET_ATTR_MTIME_NOW)
         values->st_mtim.tv_nsec = UTIME_NOW;
     struct stat attributes;
-    int rc = cfs_view_setattr(view_of(req), caller_of(req), node, which, values, &attributes);
+    int rc = cfs_view_setattr(view_of(req), server_caller(), node, which, values, &attributes);
     reply_attributes(req, rc, &attributes);
 }
 
@@ -141,7 +142,7 @@ static void make(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t mode, 
                  const struct fuse_file_info *opened)
 {
     struct stat attributes;
-    int rc = cfs_view_make(view_of(req), caller_of(req), dir, name, mode, target, &attributes);
+    int rc = cfs_view_make(view_of(req), server_caller(), dir, name, mode, target, &attributes);
     reply_entry(req, rc, &attributes, opened);
 }
 
@@ -171,25 +172,25 @@ static void op_create(fuse_req_t req, fuse_ino_t dir, const char *name, mode_t m
 static void op_link(fuse_req_t req, fuse_ino_t node, fuse_ino_t dir, const char *name)
 {
     struct stat attributes;
-    int rc = cfs_view_link(view_of(req), caller_of(req), node, dir, name, &attributes);
+    int rc = cfs_view_link(view_of(req), server_caller(), node, dir, name, &attributes);
     reply_entry(req, rc, &attributes, NULL);
 }
 
 static void op_unlink(fuse_req_t req, fuse_ino_t dir, const char *name)
 {
-    reply_status(req, cfs_view_unlink(view_of(req), caller_of(req), dir, name));
+    reply_status(req, cfs_view_unlink(view_of(req), server_caller(), dir, name));
 }
 
 static void op_rmdir(fuse_req_t req, fuse_ino_t dir, const char *name)
 {
-    reply_status(req, cfs_view_rmdir(view_of(req), caller_of(req), dir, name));
+    reply_status(req, cfs_view_rmdir(view_of(req), server_caller(), dir, name));
 }
 
 static void op_rename(fuse_req_t req, fuse_ino_t dir, const char *name, fuse_ino_t new_dir,
                       const char *new_name, unsigned flags)
 {
     reply_status(
-        req, cfs_view_rename(view_of(req), caller_of(req), dir, name, new_dir, new_name, flags));
+        req, cfs_view_rename(view_of(req), server_caller(), dir, name, new_dir, new_name, flags));
 }
 
 static void op_no_open(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *file)
@@ -217,7 +218,7 @@ static void op_write(fuse_req_t req, fuse_ino_t node, const char *data, size_t s
 {
     (void)file;
     ssize_t count =
-        cfs_view_write(view_of(req), caller_of(req), node, (uint64_t)offset, data, size);
+        cfs_view_write(view_of(req), server_caller(), node, (uint64_t)offset, data, size);
     if (count < 0)
         reply_status(req, count);
     else
@@ -234,7 +235,7 @@ static void op_fallocate(fuse_req_t req, fuse_ino_t node, int mode, off_t offset
                          struct fuse_file_info *file)
 {
     (void)file;
-    reply_status(req, cfs_view_fallocate(view_of(req), caller_of(req), node, mode, (uint64_t)offset,
+    reply_status(req, cfs_view_fallocate(view_of(req), server_caller(), node, mode, (uint64_t)offset,
                                          (uint64_t)size));
 }
 
@@ -324,12 +325,12 @@ static void op_setxattr(fuse_req_t req, fuse_ino_t node, const char *name, const
                         size_t size, int flags)
 {
     reply_status(req,
-                 cfs_view_setxattr(view_of(req), caller_of(req), node, name, value, size, flags));
+                 cfs_view_setxattr(view_of(req), server_caller(), node, name, value, size, flags));
 }
 
 static void op_removexattr(fuse_req_t req, fuse_ino_t node, const char *name)
 {
-    reply_status(req, cfs_view_removexattr(view_of(req), caller_of(req), node, name));
+    reply_status(req, cfs_view_removexattr(view_of(req), server_caller(), node, name));
 }
 
 const struct fuse_lowlevel_ops server_operations = {

@@ -73,6 +73,7 @@ static int take_signals(struct life *life)
 static int start(struct life *life)
 {
     CFS_TRY(server_session_start(&life->server));
+    cfs_view_on_slow(life->server.view, server_slow_hooks);
     cfs_view_on_wake(life->server.view, wake, life);
     if ((errno = pthread_create(&life->requests, NULL, serve, life)) ||
         (errno = pthread_create(&life->background, NULL, work_in_background, life)))
@@ -101,6 +102,7 @@ static void stop(struct life *life)
         (void)poll(&ended, 1, INTERRUPT_AGAIN_MS);
     }
     (void)pthread_join(life->requests, NULL);
+    server_wait_for_slow(&life->server);
     (void)close(life->server.setup->fuse_fd);
     wake(life);
     (void)pthread_join(life->background, NULL);
@@ -109,7 +111,7 @@ static void stop(struct life *life)
 int cfs_server_run(const struct cfs_server_setup *setup)
 {
     /* Static, because a thread that is answering an operator may outlast this call. */
-    static struct life life = {.server.open = PTHREAD_RWLOCK_INITIALIZER};
+    static struct life life = {.server = {.open = PTHREAD_RWLOCK_INITIALIZER, .turn = PTHREAD_MUTEX_INITIALIZER, .slow_ended = PTHREAD_COND_INITIALIZER}};
     life.server.setup = setup;
     /* Each further arena would keep memory of its own while the view is idle. */
     (void)mallopt(M_ARENA_MAX, 1);
@@ -129,8 +131,8 @@ int cfs_server_run(const struct cfs_server_setup *setup)
         stop(&life);
         (void)server_keeper_rpc_say(setup->keeper_fd, CFS_KEEPER_RPC_SAVING);
     }
-    cfs_view_forget_all(life.server.view);
-    int rc = cfs_view_flush(life.server.view);
+    struct cfs_progress progress = server_keeper_rpc_progress(&setup->keeper_fd);
+    int rc = cfs_view_end(life.server.view, &progress);
     cfs_view_free(cfs_steal(life.server.view));
     return rc;
 }

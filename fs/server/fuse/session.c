@@ -64,6 +64,12 @@ static bool drops_set_id(const struct fuse_in_header *request)
     return (valid & FATTR_KILL_SUIDGID) || !(valid & ~(FATTR_FH | FATTR_LOCKOWNER | FATTR_CTIME));
 }
 
+struct cfs_caller server_caller_of(const struct fuse_in_header *request)
+{
+    return (struct cfs_caller){request->unique & ~RESENT, request->uid, request->gid,
+                               drops_set_id(request)};
+}
+
 static long times_displaced(void)
 {
     struct rusage usage = {0};
@@ -83,20 +89,18 @@ static bool linger(const struct server *server, int64_t until)
     return times_displaced() == before;
 }
 
-static void process(struct server *server, void *request, size_t size)
-{
-    struct fuse_buf buffer = {.size = size, .mem = request};
-    fuse_session_process_buf(server->session, &buffer);
-}
-
 /* Asks for the requests that the last server took and never answered. */
 static void resume(struct server *server)
 {
-    uint64_t lost = atomic_exchange(&server->setup->memory->in_flight[0], 0);
-    if (tell_kernel(server, 0, NOTIFY_RESEND) != -EINVAL || !lost)
-        return;
-    cfs_log("this kernel cannot resend requests: the one that was in flight gets EIO");
-    (void)tell_kernel(server, lost, -EIO);
+    struct cfs_server_memory *memory = server->setup->memory;
+    bool resent = tell_kernel(server, 0, NOTIFY_RESEND) != -EINVAL;
+    for (size_t i = 0; i < CFS_COUNT(memory->in_flight); i++) {
+        uint64_t lost = atomic_exchange(&memory->in_flight[i], 0);
+        if (resent || !lost)
+            continue;
+        cfs_log("this kernel cannot resend requests: the one that was in flight gets EIO");
+        (void)tell_kernel(server, lost, -EIO);
+    }
 }
 
 /* Gives the request's size, or 0 if there will be no more. */
@@ -141,7 +145,8 @@ int server_session_start(struct server *server)
     }
     size_t size = CFS_MIN(memory->init_size, sizeof memory->init);
     server->init = (const void *)((const struct fuse_in_header *)request + 1);
-    process(server, memcpy(request, memory->init, size), size);
+    struct fuse_buf buffer = {.size = size, .mem = memcpy(request, memory->init, size)};
+    fuse_session_process_buf(server->session, &buffer);
     server->init = NULL;
     if (server->setup->options.mode == CFS_VIEW_RESUME)
         resume(server);
@@ -150,7 +155,6 @@ int server_session_start(struct server *server)
 
 int server_session_run(struct server *server)
 {
-    struct cfs_server_memory *memory = server->setup->memory;
     /* Populated: if a kill came while the kernel was faulting a page in, it would fail the request
      * instead of keeping it for the next server. */
     struct fuse_in_header *request = mmap(NULL, REQUEST_MAX, PROT_READ | PROT_WRITE,
@@ -161,15 +165,10 @@ int server_session_run(struct server *server)
     int64_t linger_from = 0;
     for (int64_t answered_at = 0; (size = next_request(server, request)) > 0;) {
         bool in_burst = cfs_monotonic() - answered_at < BURST_GAP;
-        /* Requests are answered one at a time, so the one that this is about is done. */
+        /* The request that this is about is done, or is slow and will be. */
         if (request->opcode == FUSE_INTERRUPT)
             continue;
-        atomic_store_explicit(&memory->in_flight[0], request->unique, memory_order_relaxed);
-        server->caller = (struct cfs_caller){request->unique & ~RESENT, request->uid, request->gid,
-                                             drops_set_id(request)};
-        process(server, request, (size_t)size);
-        atomic_store_explicit(&memory->in_flight[0], 0, memory_order_relaxed);
-        atomic_fetch_add_explicit(&memory->answered, 1, memory_order_relaxed);
+        server_dispatch(server, request);
         answered_at = cfs_monotonic();
         if (in_burst && answered_at >= linger_from && !linger(server, answered_at + LINGER))
             linger_from = answered_at + LINGER_REST;

@@ -13,12 +13,12 @@ uint32_t view_mode_after(const struct cfs_caller *caller, uint32_t mode)
     return mode & ~(S_ISUID | (mode & S_IXGRP ? S_ISGID : 0));
 }
 
-int cfs_view_setattr(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,
+static int try_setattr(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,
                      unsigned which, const struct stat *values, struct stat *out)
 {
     bool emptying = (which & CFS_SET_SIZE) && values->st_size == 0;
     int rc = view_keep_up(view);
-    if (rc < 0 && !emptying)
+    if (rc < 0 && (!emptying || rc == -EWOULDBLOCK))
         return rc;
     VIEW_GUARD(view_enter(view));
     if (view_answered(view, caller))
@@ -56,4 +56,13 @@ int cfs_view_setattr(struct cfs_view *view, const struct cfs_caller *caller, uin
         CFS_TRY(view_commit(view, caller, 0, which == CFS_SET_MODE ? CHANGE_TIDIES : CHANGE_ADDS));
     }
     return view_stat_id(view, node, out);
+}
+
+int cfs_view_setattr(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,
+                     unsigned which, const struct stat *values, struct stat *out)
+{
+    int rc = -ERESTART;
+    while (rc == -ERESTART)
+        rc = try_setattr(view, caller, node, which, values, out);
+    return rc;
 }

@@ -49,9 +49,14 @@ int view_keep_up(struct cfs_view *view)
         collect = view->deferred_work.size &&
                   view->deferred_bytes > CFS_MIN(DEFERRED_MAX, view->options.limits.quota);
     }
-    if (collect)
-        CFS_TRY(view_collect_work(view));
-    return fold ? view_checkpoint(view) : 0;
+    if (!collect && !fold)
+        return 0;
+    CFS_TRY(view_slow_begin(view));
+    int rc = collect ? view_collect_work(view) : 0;
+    if (rc == 0 && fold)
+        rc = view_checkpoint(view);
+    view_slow_end(view);
+    return rc;
 }
 
 /* When sealing should next run. It waits for a quiet moment, within reason. */
@@ -94,6 +99,7 @@ static int checkpoint_if_due(struct cfs_view *view)
 typedef int step(struct cfs_view *view);
 static step *const WHILE_BUSY[] = {collect, checkpoint_if_due, commit_audit_if_due, NULL};
 static step *const TO_SAVE[] = {collect, view_checkpoint, commit_audit, view_status_save, NULL};
+static step *const TO_THROW_AWAY[] = {commit_audit, view_status_save, NULL};
 
 /* Each step is tried whatever became of the last: on a full disk, one may make room for another. */
 static int take_steps(struct cfs_view *view, step *const *steps)
@@ -137,7 +143,8 @@ static int background_step(struct cfs_view *view)
             return 0;
         seal = seal_time(view) <= now;
     }
-    int sealed = seal ? view_seal_batch(view, now + view->options.seal_delay / 4) : 0;
+    enum seal_goal goal = view->options.throwaway ? GOAL_LOGGED : GOAL_STORED;
+    int sealed = seal ? view_seal_batch(view, now + view->options.seal_delay / 4, goal) : 0;
     if (sealed < 0)
         cfs_log("%s", cfs_error());
     bool idle = false;
@@ -191,17 +198,9 @@ static int sync_leftovers(struct cfs_view *view)
     return view_sync(view);
 }
 
-static int settle(struct cfs_view *view)
+static int save_all(struct cfs_view *view, const struct cfs_progress *progress)
 {
-    uint64_t left = 0;
-    {
-        VIEW_GUARD(view_lock(view));
-        left = view->status.backlog_files;
-    }
-    /* Files that an agent goes on writing must not keep this from ending. */
-    int sealed = 0;
-    while (left && (sealed = view_seal_batch(view, NEVER)) > 0)
-        left -= CFS_MIN(left, (uint64_t)sealed);
+    int sealed = view_seal_all(view, GOAL_STORED, progress);
     cfs_autofree char *reason = sealed < 0 ? cfs_strdup(cfs_error()) : NULL;
     int synced = sealed < 0 ? sync_leftovers(view) : 0;
     int saved = take_steps(view, TO_SAVE);
@@ -212,12 +211,31 @@ static int settle(struct cfs_view *view)
     return sealed < 0 ? cfs_fail(sealed, "%s", reason) : saved;
 }
 
-int cfs_view_flush(struct cfs_view *view)
+static int save_log(struct cfs_view *view, const struct cfs_progress *progress)
+{
+    int logged = view->audit ? view_seal_all(view, GOAL_LOGGED, progress) : 0;
+    cfs_autofree char *reason = logged < 0 ? cfs_strdup(cfs_error()) : NULL;
+    int saved = take_steps(view, TO_THROW_AWAY);
+    return logged < 0 ? cfs_fail(logged, "%s", reason) : saved;
+}
+
+static int flush(struct cfs_view *view, bool log_only, const struct cfs_progress *progress)
 {
     if (view->options.mode == CFS_VIEW_SNAPSHOT)
         return cfs_fail(-EROFS, "a snapshot cannot be changed");
     (void)pthread_mutex_lock(&view->background_lock);
-    int rc = settle(view);
+    int rc = log_only ? save_log(view, progress) : save_all(view, progress);
     (void)pthread_mutex_unlock(&view->background_lock);
     return rc;
+}
+
+int cfs_view_flush(struct cfs_view *view)
+{
+    return flush(view, false, NULL);
+}
+
+int cfs_view_end(struct cfs_view *view, const struct cfs_progress *progress)
+{
+    cfs_view_forget_all(view);
+    return flush(view, view->options.throwaway, progress);
 }

@@ -101,6 +101,7 @@ struct node {
     struct name *names;      /* those that lead here */
 
     uint64_t version; /* moves whenever the bytes do */
+    uint64_t logged;  /* one more than the version that the audit log has */
     int64_t due;      /* when to seal, if queued */
     int fd;           /* of the work file, or -1 */
     uint8_t backoff;
@@ -108,6 +109,7 @@ struct node {
     bool has_own_files; /* a directory that has files of the view's own: see CFS_HIDE_EMPTIED */
     bool seal_saved;    /* EXTRA_SEAL is in the journal or the index, and not only here */
     bool damaged, indexed;
+    bool in_batch; /* a thread is sealing it */
     struct node *dirty_prev, *dirty_next, *queue_prev, *queue_next;
     UT_hash_handle hh;
 };
@@ -166,7 +168,10 @@ struct cfs_view {
 
     /* Taken in this order. */
     pthread_mutex_t background_lock, checkpoint_lock, lock;
-    atomic_int operators_waiting;
+    /* Each is taken with `lock` free. One large copy at a time bounds the disk that is in use and
+     * not yet charged; one offer at a time is all that the keeper takes. */
+    pthread_mutex_t copy_lock, offer_lock;
+    struct cfs_slow_hooks slow;
 
     struct node *nodes;
     struct name *names;
@@ -189,7 +194,7 @@ struct cfs_view {
     struct node *open_work[OPEN_WORK_FILES];
     size_t next_open;
     uint64_t next_work;
-    bool work_dir_changed;
+    uint64_t work_dir_changes, work_dir_synced; /* how many there were, and are durable */
     /* What may go once the journal is durable. */
     struct cfs_buf deferred_work, deferred_refs;
     uint64_t deferred_bytes, collecting_bytes;
@@ -208,6 +213,9 @@ struct cfs_view *view_lock(struct cfs_view *view);
 /* Locks for a tree operation, which counts as use. */
 struct cfs_view *view_enter(struct cfs_view *view);
 void view_leave(struct cfs_view **view);
+/* Unlocked: around the slow part of a tree operation. See struct cfs_slow_hooks. */
+int view_slow_begin(const struct cfs_view *view);
+void view_slow_end(const struct cfs_view *view);
 /* Notes that the view is not idle. */
 void view_use(struct cfs_view *view);
 #define VIEW_GUARD(locked)                                                                         \
@@ -403,7 +411,8 @@ struct cfs_text view_work_name(uint64_t work);
 /* The node's work file, open; the view keeps the descriptor. */
 int view_work_fd(struct cfs_view *view, struct node *node);
 void view_work_close(struct cfs_view *view, struct node *node);
-/* Makes a work file that holds the first `keep` bytes of `file`; gives its descriptor. */
+/* Makes a work file that holds the first `keep` bytes of `file`; gives its descriptor. It may
+ * unlock, and gives -ERESTART if the file changed meanwhile. */
 int view_work_create(struct cfs_view *view, struct lookup *file, uint64_t keep, uint64_t *work);
 void view_work_adopt(struct cfs_view *view, struct node *node, int fd);
 /* Gives how much was written, or an error if that is nothing. */
@@ -439,6 +448,9 @@ int view_peek(struct cfs_view *view, const struct lookup *file, uint64_t offset,
 /* The same for a work file; it does not log damage. */
 int view_peek_work(struct cfs_view *view, struct node *node, uint64_t offset, size_t size,
                    struct cfs_buf *spare, const void **out);
+/* The same from an open work file. It needs no lock if `node` is a copy. */
+int view_peek_work_fd(const struct node *node, int fd, uint64_t offset, size_t size,
+                      struct cfs_buf *spare, const void **out);
 /* Commits `attrs` for the file, with its bytes cut or extended to attrs->size. */
 int view_resize(struct cfs_view *view, const struct cfs_caller *caller, struct lookup *file,
                 struct attrs *attrs);
@@ -456,8 +468,14 @@ void view_dequeue(struct cfs_view *view, struct node *node);
 int64_t view_next_due(const struct cfs_view *view);
 /* Unlocks while it hashes. */
 int view_seal_now(struct cfs_view *view, uint64_t id);
-/* Unlocked. Seals and deduplicates some of the files due by `deadline`; gives how many. */
-int view_seal_batch(struct cfs_view *view, int64_t deadline);
+enum seal_goal {
+    GOAL_STORED, /* signed and deduplicated */
+    GOAL_LOGGED, /* only hashed, for the audit log */
+};
+/* Unlocked. Takes some of the files that are due by `deadline` to the goal; gives how many. */
+int view_seal_batch(struct cfs_view *view, int64_t deadline, enum seal_goal goal);
+/* Unlocked. The same for all that are in the queue now. */
+int view_seal_all(struct cfs_view *view, enum seal_goal goal, const struct cfs_progress *progress);
 struct cfs_statement view_statement(const struct cfs_view *view, const struct attrs *attrs);
 
 void view_defer_free_ref(struct cfs_view *view, const struct cfs_digest *digest);

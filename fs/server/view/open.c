@@ -18,6 +18,22 @@ struct cfs_view *view_enter(struct cfs_view *view)
     return view;
 }
 
+void cfs_view_on_slow(struct cfs_view *view, struct cfs_slow_hooks hooks)
+{
+    view->slow = hooks;
+}
+
+int view_slow_begin(const struct cfs_view *view)
+{
+    return !view->slow.begin || view->slow.begin() ? 0 : -EWOULDBLOCK;
+}
+
+void view_slow_end(const struct cfs_view *view)
+{
+    if (view->slow.end)
+        view->slow.end();
+}
+
 void view_leave(struct cfs_view **view)
 {
     (void)pthread_mutex_unlock(&(*view)->lock);
@@ -150,6 +166,8 @@ int cfs_view_prepare(const struct cfs_store *store, const char *name,
                               .background_lock = PTHREAD_MUTEX_INITIALIZER,
                               .checkpoint_lock = PTHREAD_MUTEX_INITIALIZER,
                               .lock = PTHREAD_MUTEX_INITIALIZER,
+.copy_lock = PTHREAD_MUTEX_INITIALIZER,
+.offer_lock = PTHREAD_MUTEX_INITIALIZER,
                               .position.next_id = FIRST_OWN_ID,
                               .journal = {.fd = {-1, -1}, .synced_fd = -1},
                               .used_at = cfs_monotonic()};

@@ -1,14 +1,9 @@
 /* Reading a file's bytes, wherever they are. */
 #include "internal.h"
 
-int view_peek_work(struct cfs_view *view, struct node *node, uint64_t offset, size_t size,
-                   struct cfs_buf *spare, const void **out)
+int view_peek_work_fd(const struct node *node, int fd, uint64_t offset, size_t size,
+                      struct cfs_buf *spare, const void **out)
 {
-    if (node->damaged)
-        return cfs_fail(-EIO, CFS_SEAL_BROKEN);
-    int fd = view_work_fd(view, node);
-    if (fd < 0)
-        return fd;
     uint64_t start = offset, end = offset + size;
     if (node->extra[EXTRA_SEAL]) {
         start -= start % CFS_CHUNK;
@@ -23,6 +18,15 @@ int view_peek_work(struct cfs_view *view, struct node *node, uint64_t offset, si
     if ((uint64_t)count < end - start)
         return cfs_fail(-EIO, "its work file is too short");
     return node->extra[EXTRA_SEAL] ? view_work_seal_check(node, room, start, end - start) : 0;
+}
+
+int view_peek_work(struct cfs_view *view, struct node *node, uint64_t offset, size_t size,
+                   struct cfs_buf *spare, const void **out)
+{
+    if (node->damaged)
+        return cfs_fail(-EIO, CFS_SEAL_BROKEN);
+    int fd = view_work_fd(view, node);
+    return fd < 0 ? fd : view_peek_work_fd(node, fd, offset, size, spare, out);
 }
 
 int view_peek(struct cfs_view *view, const struct lookup *file, uint64_t offset, size_t size,

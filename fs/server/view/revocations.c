@@ -93,9 +93,7 @@ static int reload(struct cfs_view *view, struct cfs_buf *changes)
 {
     cfs_auto(cfs_revoked) fresh = NULL;
     CFS_TRY(cfs_revoked_load(view->store, &view->identity.base, &fresh));
-    atomic_fetch_add(&view->operators_waiting, 1);
     VIEW_GUARD(view_enter(view));
-    atomic_fetch_sub(&view->operators_waiting, 1);
 
     cfs_auto(cfs_revoked) old = view->revoked;
     view->revoked = cfs_steal(fresh);

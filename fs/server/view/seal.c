@@ -4,6 +4,7 @@
 
 #define BATCH_FILES 192
 #define BATCH_BYTES (64 * CFS_MIB)
+#define QUICK_TO_HASH CFS_MIB
 
 static bool is_private(const struct node *node)
 {
@@ -95,7 +96,7 @@ static int measure_work_file(const struct job *job, struct cfs_measure *measure)
 }
 
 /* Unlocked. */
-static void job_sign(const struct cfs_view *view, struct job *job)
+static void job_hash(struct job *job)
 {
     if (job->result < 0 || job->attrs.sealed)
         return;
@@ -110,21 +111,43 @@ static void job_sign(const struct cfs_view *view, struct job *job)
     cfs_buf_add(&job->chunk_list, measure.list.data, measure.list.size);
     cfs_measure_clear(&measure);
     job->attrs.seal = (struct seal){content.digest, content.chunks};
+}
+
+/* Unlocked. */
+static void job_sign(const struct cfs_view *view, struct job *job)
+{
+    job_hash(job);
+    if (job->result < 0 || job->attrs.sealed)
+        return;
     struct cfs_statement statement = view_statement(view, &job->attrs);
     cfs_statement_sign(&statement, view->key, &job->attrs.seal.signature);
 }
 
-static int job_seal(struct cfs_view *view, const struct job *job)
+static int job_seal(struct cfs_view *view, const struct job *job, enum seal_goal goal)
 {
     struct node *node = job_node(view, job);
     if (!node || node->attrs.sealed)
         return 0;
     CFS_TRY(job->result);
     node->attrs.seal = job->attrs.seal;
-    CFS_TRY(view_audit_produced(view, node));
-    node->attrs.sealed = true;
-    if (node->attrs.place == PLACE_WORK)
+    if (node->logged != node->version + 1)
+        CFS_TRY(view_audit_produced(view, node));
+    node->logged = node->version + 1;
+    node->attrs.sealed = goal == GOAL_STORED;
+    if (node->attrs.sealed && node->attrs.place == PLACE_WORK)
         view_work_seal_set(node, &job->chunk_list);
+    return 0;
+}
+
+/* Unlocked. */
+static int job_sign_for_request(const struct cfs_view *view, struct job *job)
+{
+    bool slow = job->attrs.size > QUICK_TO_HASH;
+    if (slow)
+        CFS_TRY(view_slow_begin(view));
+    job_sign(view, job);
+    if (slow)
+        view_slow_end(view);
     return 0;
 }
 
@@ -135,15 +158,15 @@ int view_seal_now(struct cfs_view *view, uint64_t id)
         struct job job;
         job_take(view, node, &job);
         (void)pthread_mutex_unlock(&view->lock);
-        job_sign(view, &job);
+        int rc = job_sign_for_request(view, &job);
         (void)pthread_mutex_lock(&view->lock);
-        int rc = job_seal(view, &job);
+        if (rc == 0)
+            rc = job_seal(view, &job, GOAL_STORED);
         job_clear(&job);
         CFS_TRY(rc);
     }
     /* The seal is about to be shown. A full disk must not prevent that. */
-    (void)view_work_seal_save(view, id);
-    return 0;
+    return view_work_seal_save(view, id) == -EWOULDBLOCK ? -EWOULDBLOCK : 0;
 }
 
 static size_t take_due(struct cfs_view *view, int64_t deadline, struct job *jobs)
@@ -155,6 +178,9 @@ static size_t take_due(struct cfs_view *view, int64_t deadline, struct job *jobs
         for (struct node *node = view->queue[level];
              node && node->due <= deadline && count < BATCH_FILES && bytes < BATCH_BYTES;
              node = node->queue_next) {
+            if (node->in_batch)
+                continue;
+            node->in_batch = true;
             job_take(view, node, &jobs[count++]);
             bytes += node->attrs.size;
         }
@@ -170,7 +196,7 @@ static size_t make_offers(struct cfs_view *view, struct job *jobs, size_t count,
     size_t offered = 0;
     for (size_t i = 0; i < count; i++) {
         if (jobs[i].result == 0)
-            jobs[i].result = job_seal(view, &jobs[i]);
+            jobs[i].result = job_seal(view, &jobs[i], GOAL_STORED);
         struct job job = jobs[i];
         if (job.result < 0 || !job_node(view, &job))
             continue;
@@ -183,13 +209,20 @@ static size_t make_offers(struct cfs_view *view, struct job *jobs, size_t count,
     return offered;
 }
 
-static int job_finish(struct cfs_view *view, const struct job *job)
+static int job_finish(struct cfs_view *view, const struct job *job, enum seal_goal goal)
 {
+    struct node *taken = view_node(view, job->id);
+    if (taken)
+        taken->in_batch = false;
     struct node *node = job_node(view, job);
     if (!node || !node->queue_prev)
         return 0;
     int rc = job->result;
-    if (rc == 0) {
+    if (rc == 0 && goal == GOAL_LOGGED) {
+        rc = job_seal(view, job, goal);
+        if (rc == 0)
+            view_dequeue(view, node);
+    } else if (rc == 0) {
         struct attrs attrs = node->attrs;
         attrs.place = PLACE_REF;
         record_node(view_begin(view), node->id, &attrs);
@@ -208,17 +241,24 @@ static int job_finish(struct cfs_view *view, const struct job *job)
     return cfs_fail(rc, "cannot seal and store a file: %s", strerror(-rc));
 }
 
-int view_seal_batch(struct cfs_view *view, int64_t deadline)
+int view_seal_batch(struct cfs_view *view, int64_t deadline, enum seal_goal goal)
 {
     cfs_autofree struct job *jobs = cfs_resize(NULL, BATCH_FILES, sizeof *jobs);
     cfs_autofree struct cfs_offer *offers = cfs_resize(NULL, BATCH_FILES, sizeof *offers);
     size_t count = take_due(view, deadline, jobs);
-    for (size_t i = 0; i < count; i++)
-        job_sign(view, &jobs[i]);
-    size_t offered = make_offers(view, jobs, count, offers);
-    const struct cfs_dedup *dedup = view->options.dedup;
-    if (offered)
+    for (size_t i = 0; i < count; i++) {
+        if (goal == GOAL_STORED)
+            job_sign(view, &jobs[i]);
+        else
+            job_hash(&jobs[i]);
+    }
+    size_t offered = goal == GOAL_STORED ? make_offers(view, jobs, count, offers) : 0;
+    if (offered) {
+        const struct cfs_dedup *dedup = view->options.dedup;
+        (void)pthread_mutex_lock(&view->offer_lock);
         dedup->adopt(dedup->context, view->store, view->refs_fd, offers, offered);
+        (void)pthread_mutex_unlock(&view->offer_lock);
+    }
 
     int rc = (int)count;
     for (size_t i = 0; i < count; i++) {
@@ -229,7 +269,7 @@ int view_seal_batch(struct cfs_view *view, int64_t deadline)
             /* The work file stays. If its seal cannot be saved either, the next try will. */
             if (jobs[i].result < 0)
                 (void)view_work_seal_save(view, jobs[i].id);
-            int finished = job_finish(view, &jobs[i]);
+            int finished = job_finish(view, &jobs[i], goal);
             rc = finished < 0 ? finished : rc;
             if (i < offered && !view_holds(view, &offers[i].content.digest))
                 view_defer_free_ref(view, &offers[i].content.digest);
@@ -237,4 +277,55 @@ int view_seal_batch(struct cfs_view *view, int64_t deadline)
         job_clear(&jobs[i]);
     }
     return rc;
+}
+
+/* The queue, as two threads share it out. */
+struct backlog {
+    struct cfs_view *view;
+    enum seal_goal goal;
+    const struct cfs_progress *progress;
+    uint64_t total;
+    _Atomic uint64_t done;
+    atomic_int failure;
+    char *reason; /* set by the thread that set `failure` */
+};
+
+static void *work_off(void *context)
+{
+    struct backlog *backlog = context;
+    /* Counted, since files that an agent goes on writing must not keep this from ending. */
+    while (backlog->done < backlog->total && !backlog->failure) {
+        int count = view_seal_batch(backlog->view, NEVER, backlog->goal);
+        if (count < 0 && atomic_compare_exchange_strong(&backlog->failure, &(int){0}, count))
+            backlog->reason = cfs_strdup(cfs_error());
+        if (count <= 0)
+            break;
+        uint64_t done = backlog->done += (uint64_t)count;
+        cfs_progress_report(backlog->progress, "files", CFS_MIN(done, backlog->total),
+                            backlog->total);
+    }
+    return NULL;
+}
+
+int view_seal_all(struct cfs_view *view, enum seal_goal goal, const struct cfs_progress *progress)
+{
+    struct backlog backlog = {view, goal, progress};
+    {
+        VIEW_GUARD(view_lock(view));
+        /* Files that were only logged have left the queue. */
+        if (goal == GOAL_STORED && view->options.throwaway)
+            for (struct node *node = view->nodes; node; node = node->hh.next)
+                view_enqueue(view, node);
+        backlog.total = view->status.backlog_files;
+    }
+    cfs_progress_report(progress, "files", 0, backlog.total);
+    /* One thread hashes and signs a batch while the other waits for the keeper. */
+    pthread_t second;
+    bool shared =
+        backlog.total > BATCH_FILES && pthread_create(&second, NULL, work_off, &backlog) == 0;
+    (void)work_off(&backlog);
+    if (shared)
+        (void)pthread_join(second, NULL);
+    cfs_autofree char *reason = backlog.reason;
+    return reason ? cfs_fail(backlog.failure, "%s", reason) : 0;
 }

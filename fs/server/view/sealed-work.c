@@ -49,9 +49,12 @@ int view_work_seal_save(struct cfs_view *view, uint64_t id)
     CFS_TRY(view_work_fd(view, node));
     cfs_autoclose int fd = fcntl(node->fd, F_DUPFD_CLOEXEC, 0);
     (void)pthread_mutex_unlock(&view->lock);
-    int rc = fd < 0 || view->io->fsync(fd) < 0 || view->io->fsync(view->work_fd) < 0
-                 ? cfs_fail_errno("cannot sync a work file")
-                 : 0;
+    int rc = view_slow_begin(view);
+    if (rc == 0) {
+        if (fd < 0 || view->io->fsync(fd) < 0 || view->io->fsync(view->work_fd) < 0)
+            rc = cfs_fail_errno("cannot sync a work file");
+        view_slow_end(view);
+    }
     (void)pthread_mutex_lock(&view->lock);
     node = view_node(view, id);
     if (rc < 0 || !needs_saving(node) || node->version != version)

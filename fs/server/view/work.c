@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #define COPY_STEP CFS_MIB
+#define LARGE_COPY (4 * CFS_MIB)
 
 struct cfs_text view_work_name(uint64_t work)
 {
@@ -85,39 +86,117 @@ static int write_sparsely(const struct cfs_view *view, int fd, const uint8_t *da
     return 0;
 }
 
-/* A long copy must not keep a revocation waiting. */
-static int let_operators_in(struct cfs_view *view, struct lookup *file)
+/* The first `keep` bytes of a file, as it was when the view was last locked. */
+struct original {
+    uint64_t id, version, keep;
+    struct attrs attrs;
+    struct cfs_content content;
+    struct holes holes;
+    /* The bytes of an inline file, or the EXTRA_SEAL and a descriptor of a sealed work file. */
+    const uint8_t *data;
+    struct bytes *seal;
+    int fd;
+    bool unreadable;
+};
+
+static bool is_unchanged(struct cfs_view *view, const struct original *original)
 {
-    if (!atomic_load(&view->operators_waiting) || file->attrs.place == PLACE_INLINE)
+    const struct node *node = view_node(view, original->id);
+    return node && node->version == original->version &&
+           node->attrs.place == original->attrs.place &&
+           memcmp(&node->attrs.ctime, &original->attrs.ctime, sizeof node->attrs.ctime) == 0;
+}
+
+static int peek_original(const struct original *original, struct cfs_reader *reader, uint64_t at,
+                         size_t size, struct cfs_buf *spare, const void **out)
+{
+    if (original->data) {
+        *out = original->data + at;
         return 0;
-    uint64_t version = file->node->version;
+    }
+    if (original->attrs.place != PLACE_WORK)
+        return cfs_reader_peek(reader, &original->content, at, size, out);
+    struct node sealed = {.attrs = original->attrs};
+    sealed.extra[EXTRA_SEAL] = original->seal;
+    return view_peek_work_fd(&sealed, original->fd, at, size, spare, out);
+}
+
+/* It needs no lock, as it has a reader of its own. */
+static int copy_bytes(const struct cfs_view *view, struct original *original, int fd)
+{
+    cfs_auto(cfs_reader) reader = NULL;
+    CFS_TRY(cfs_reader_new(view->store, view->refs_fd, &reader));
+    cfs_autobuf struct cfs_buf spare = {0};
+    for (uint64_t at = 0; (at = view_holes_seek(&original->holes, at, false)) < original->keep;) {
+        size_t size = CFS_MIN(COPY_STEP, original->keep - at);
+        const void *data = NULL;
+        original->unreadable = peek_original(original, reader, at, size, &spare, &data) < 0;
+        CFS_TRY(original->unreadable ? -EIO : write_sparsely(view, fd, data, size, at));
+        at += size;
+    }
+    return view->io->ftruncate(fd, (off_t)original->keep) < 0 ? cfs_errno() : 0;
+}
+
+/* Unlocked. The journal is about to say that this is the only copy, so it is synced. */
+static int copy_durably(struct cfs_view *view, struct original *original, int fd)
+{
+    {
+        /* The copy that this one waited for may have been of the same file. */
+        VIEW_GUARD(view_lock(view));
+        if (!is_unchanged(view, original))
+            return -ERESTART;
+    }
+    CFS_TRY(copy_bytes(view, original, fd));
+    return view->io->fsync(fd) < 0 || view->io->fsync(view->work_fd) < 0 ? cfs_errno() : 0;
+}
+
+static int copy_unlocked(struct cfs_view *view, struct original *original, int fd)
+{
+    bool large = original->keep > LARGE_COPY;
     (void)pthread_mutex_unlock(&view->lock);
-    (void)usleep(1000);
+    int rc = view_slow_begin(view);
+    bool began = rc == 0;
+    if (began && large)
+        (void)pthread_mutex_lock(&view->copy_lock);
+    if (began) {
+        rc = copy_durably(view, original, fd);
+        view_slow_end(view);
+    }
     (void)pthread_mutex_lock(&view->lock);
-    CFS_TRY(view_get(view, file->id, file));
-    return file->node && file->node->version == version ? 0 : -EIO;
+    if (began && large)
+        (void)pthread_mutex_unlock(&view->copy_lock);
+    return rc;
 }
 
 static int copy_into(struct cfs_view *view, struct lookup *file, uint64_t keep, int fd)
 {
-    struct holes holes;
-    view_holes_load(file->node, &holes);
-    cfs_autobuf struct cfs_buf spare = {0};
-    for (uint64_t at = 0; (at = view_holes_seek(&holes, at, false)) < keep;) {
-        size_t size = CFS_MIN(COPY_STEP, keep - at);
-        const void *data = NULL;
-        CFS_TRY(view_peek(view, file, at, size, &spare, &data));
-        CFS_TRY(write_sparsely(view, fd, data, size, at));
-        CFS_TRY(let_operators_in(view, file));
-        at += size;
-    }
-    if (keep && view->io->ftruncate(fd, (off_t)keep) < 0)
+    struct node *node = file->node;
+    struct original original = {file->id, node->version, keep, node->attrs, .data = node->data};
+    view_content(file, &original.content);
+    view_holes_load(node, &original.holes);
+    if (node->data && !node->durable)
+        return copy_bytes(view, &original, fd);
+
+    CFS_TRY(view_audit(view, CFS_AUDIT_DELIVERED, file));
+    cfs_autofree uint8_t *data = node->data ? cfs_memdup(node->data, keep) : NULL;
+    const struct bytes *seal = node->extra[EXTRA_SEAL];
+    cfs_autofree struct bytes *kept_seal = seal ? cfs_memdup(seal, sizeof *seal + seal->size) : NULL;
+    cfs_autoclose int source = -1;
+    if (node->attrs.place == PLACE_WORK && view_work_fd(view, node) < 0)
+        return view_damage(view, node);
+    if (node->attrs.place == PLACE_WORK && (source = fcntl(node->fd, F_DUPFD_CLOEXEC, 0)) < 0)
         return cfs_errno();
-    /* The journal is about to say that this is the only copy. */
-    bool was_safe = file->node->durable || file->attrs.place != PLACE_INLINE;
-    if (keep && was_safe && (view->io->fsync(fd) < 0 || view->io->fsync(view->work_fd) < 0))
-        return cfs_errno();
-    return 0;
+    original.data = data;
+    original.seal = kept_seal;
+    original.fd = source;
+    int rc = copy_unlocked(view, &original, fd);
+    if (!is_unchanged(view, &original))
+        return -ERESTART;
+    if (original.unreadable)
+        return view_damage(view, node);
+    CFS_TRY(rc);
+    /* It may have been revoked meanwhile. */
+    return view_get(view, file->id, file);
 }
 
 int view_work_create(struct cfs_view *view, struct lookup *file, uint64_t keep, uint64_t *work)
@@ -128,8 +207,8 @@ int view_work_create(struct cfs_view *view, struct lookup *file, uint64_t keep, 
         view->io->openat(view->work_fd, name.text, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0)
         return cfs_errno();
-    view->work_dir_changed = true;
-    int rc = copy_into(view, file, keep, fd);
+    view->work_dir_changes++;
+    int rc = keep ? copy_into(view, file, keep, fd) : 0;
     if (rc < 0) {
         (void)view->io->unlinkat(view->work_fd, name.text, 0);
         return rc;
@@ -201,6 +280,6 @@ int view_work_reconcile(struct cfs_view *view)
         view->next_work = CFS_MAX(view->next_work, work);
         view_defer_free_work(view, work, 0);
     }
-    view->work_dir_changed = true;
+    view->work_dir_changes++;
     return 0;
 }

@@ -92,7 +92,11 @@ static int edit_in_copy(struct cfs_view *view, struct edit *edit, uint64_t keep)
     cfs_autoclose int fd = view_work_create(view, edit->file, keep, &edit->attrs->work);
     if (fd < 0)
         return fd;
-    int rc = edit_work_file(view, edit, fd, keep);
+    /* Other changes may have used up the quota during the copy. */
+    const struct node *node = edit->file->node;
+    int rc = view_admit(view, node, edit->attrs, view_metadata(node));
+    if (rc == 0)
+        rc = edit_work_file(view, edit, fd, keep);
     if (rc < 0)
         (void)view->io->unlinkat(view->work_fd, view_work_name(edit->attrs->work).text, 0);
     else
@@ -110,9 +114,9 @@ static bool fits_inline(const struct cfs_view *view, const struct attrs *before,
 }
 
 /* A file that is written again after each seal, as a log is, waits longer each time. */
-static void back_off(struct cfs_view *view, struct node *node, uint64_t keep)
+static void back_off(struct cfs_view *view, struct node *node, enum place was, uint64_t keep)
 {
-    if (keep && node->attrs.place != PLACE_REF)
+    if (keep && was != PLACE_REF)
         return;
     view_dequeue(view, node);
     node->backoff = keep ? CFS_MIN(node->backoff + 1, BACKOFF_LEVELS - 1) : 0;
@@ -146,7 +150,6 @@ static int edit_apply(struct cfs_view *view, struct edit *edit)
     uint64_t keep = CFS_MIN(before.size, attrs->size);
     if (keep && edit->file->node->damaged)
         return -EIO;
-    back_off(view, edit->file->node, keep);
     if (fits_inline(view, &before, attrs->size))
         CFS_TRY(edit_inline(view, edit, keep));
     else if (before.place == PLACE_WORK && !before.sealed)
@@ -155,6 +158,7 @@ static int edit_apply(struct cfs_view *view, struct edit *edit)
         CFS_TRY(edit_in_copy(view, edit, keep));
 
     struct node *node = edit->file->node;
+    back_off(view, node, before.place, keep);
     node->durable = keep && (node->durable || before.place >= PLACE_REF);
     if (node->damaged && !keep) {
         node->damaged = false;
@@ -172,7 +176,7 @@ int view_resize(struct cfs_view *view, const struct cfs_caller *caller, struct l
     return edit_apply(view, &edit);
 }
 
-ssize_t cfs_view_write(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,
+static ssize_t try_write(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,
                        uint64_t offset, const void *data, size_t size)
 {
     CFS_TRY(view_keep_up(view));
@@ -196,6 +200,15 @@ ssize_t cfs_view_write(struct cfs_view *view, const struct cfs_caller *caller, u
     return (ssize_t)edit.size;
 }
 
+ssize_t cfs_view_write(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,
+                       uint64_t offset, const void *data, size_t size)
+{
+    ssize_t count = -ERESTART;
+    while (count == -ERESTART)
+        count = try_write(view, caller, node, offset, data, size);
+    return count;
+}
+
 /* Nothing is reserved on the disk: the size is charged, and the quota is the promise of room. */
 static int fill_holes(struct cfs_view *view, const struct cfs_caller *caller, struct lookup *file,
                       uint64_t offset, uint64_t end)
@@ -212,7 +225,7 @@ static int fill_holes(struct cfs_view *view, const struct cfs_caller *caller, st
     return view_commit(view, caller, 0, CHANGE_ADDS);
 }
 
-int cfs_view_fallocate(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,
+static int try_fallocate(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,
                        int mode, uint64_t offset, uint64_t size)
 {
     CFS_TRY(view_keep_up(view));
@@ -250,10 +263,20 @@ int cfs_view_fallocate(struct cfs_view *view, const struct cfs_caller *caller, u
     return edit_apply(view, &edit);
 }
 
+int cfs_view_fallocate(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,
+                       int mode, uint64_t offset, uint64_t size)
+{
+    int rc = -ERESTART;
+    while (rc == -ERESTART)
+        rc = try_fallocate(view, caller, node, mode, offset, size);
+    return rc;
+}
+
 static int sync_work_file(struct cfs_view *view, uint64_t id)
 {
     cfs_autoclose int fd = -1;
     bool dir_changed = false;
+    uint64_t changes = 0;
     {
         VIEW_GUARD(view_enter(view));
         struct node *node = view_node(view, id);
@@ -264,20 +287,22 @@ static int sync_work_file(struct cfs_view *view, uint64_t id)
             return 0;
         CFS_TRY(view_work_fd(view, node));
         fd = fcntl(node->fd, F_DUPFD_CLOEXEC, 0);
-        dir_changed = view->work_dir_changed;
-        view->work_dir_changed = false;
+        changes = view->work_dir_changes;
+        dir_changed = changes > view->work_dir_synced;
     }
-    if (fd >= 0 && view->io->fsync(fd) == 0 &&
-        (!dir_changed || view->io->fsync(view->work_fd) == 0))
-        return 0;
-    int rc = cfs_fail_errno("cannot sync a work file");
+    if (fd < 0 || view->io->fsync(fd) < 0 || (dir_changed && view->io->fsync(view->work_fd) < 0))
+        return cfs_fail_errno("cannot sync a work file");
     VIEW_GUARD(view_lock(view));
-    view->work_dir_changed = true;
-    return rc;
+    view->work_dir_synced = CFS_MAX(view->work_dir_synced, changes);
+    return 0;
 }
 
 int cfs_view_fsync(struct cfs_view *view, uint64_t node)
 {
-    CFS_TRY(sync_work_file(view, node));
-    return view_sync(view);
+    CFS_TRY(view_slow_begin(view));
+    int rc = sync_work_file(view, node);
+    if (rc == 0)
+        rc = view_sync(view);
+    view_slow_end(view);
+    return rc;
 }
