@@ -96,6 +96,8 @@ void cli_print_json(json_t *value);
 /* Progress on standard error: one line redrawn on a terminal, else a line every few seconds. Call
  * cli_progress_end() before printing anything else. */
 const struct cfs_progress *cli_progress(void);
+/* The same for work that reports only once it is slow: the first report is shown. */
+const struct cfs_progress *cli_progress_at_once(void);
 void cli_progress_end(void);
 
 /* A table whose columns fit their contents. In `align`, 'l' or 'r' stands for each column. */

@@ -49,7 +49,9 @@ static int run_mount(struct cli *cli)
 
 static int run_umount(struct cli *cli)
 {
-    return cfs_unmount(cli->args[0]) < 0 ? cli_failed() : CLI_DONE;
+    int rc = cfs_unmount_with_progress(cli->args[0], cli_progress_at_once());
+    cli_progress_end();
+    return rc < 0 ? cli_failed() : CLI_DONE;
 }
 
 static const struct cli_option OPTIONS[] = {

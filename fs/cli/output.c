@@ -97,6 +97,13 @@ const struct cfs_progress *cli_progress(void)
     return &PROGRESS;
 }
 
+const struct cfs_progress *cli_progress_at_once(void)
+{
+    const struct cfs_progress *progress = cli_progress();
+    meter.last -= LOG_EVERY;
+    return progress;
+}
+
 void cli_progress_end(void)
 {
     if (meter.drawn)

@@ -219,6 +219,8 @@ static int run(struct cli *cli)
     if (cli_flag(cli, "prefetch") && !has_gateway(network.policy))
         return cli_usage(cli, "--prefetch needs --network packages or none");
 
+    mount.view.throwaway = cli_flag(cli, "rm");
+
     cfs_autofree char *directory = getcwd(NULL, 0);
     if (!directory) {
         cfs_error_set_errno("cannot find the working directory");

@@ -27,6 +27,8 @@ int cfs_mount(const struct cfs_store *store, const struct cfs_mount_options *opt
 int cfs_mount_wait(pid_t keeper, bool stop);
 /* Unmounts, and returns when all is sealed and saved. It needs no store. */
 int cfs_unmount(const char *dir);
+/* The same. It starts to report once saving has taken a second. */
+int cfs_unmount_with_progress(const char *dir, const struct cfs_progress *progress);
 
 /* 0 if this user can mount; else a message that says what to change. */
 int cfs_mount_possible(void);

@@ -198,32 +198,31 @@ has_thread_in() {
 
 # bats test_tags=slow
 @test "a server that is killed while a revocation waits on a read is replaced" {
+    needs_strace
     echo '{"seal_delay_ms": 60000}' >config.json
     import_sample_base
     mount_view a
     exec 5<a/large
     stat a/large a/tree >/dev/null
-    local server busy reader revoker
+    local server tracer reader revoker
     server=$(view_field a server_pid)
-    # Sealing this keeps the server from the read, whose pages stay locked meanwhile.
-    truncate -s 2G a/sparse
-    getfattr -n user.carrelfs.sha256 a/sparse >/dev/null 3>&- &
-    busy=$!
-    eventually has_thread_in "$busy" request_wait_answer
+    # This keeps the server from answering the read, whose pages stay locked meanwhile.
+    strace -f -qq -o trace -p "$server" -P /dev/fuse -e trace=read -e inject=read:delay_exit=600s 3>&- &
+    tracer=$!
+    eventually all_are_traced "$server"
     head -c 1 <&5 >/dev/null 3>&- &
     reader=$!
     eventually has_thread_in "$reader" wait
     carrelfs revoke "$(sha256sum <seed/large | cut -c-64)" 3>&- &
     revoker=$!
     eventually has_thread_in "$server" '\(folio\|page\)_\(wait_\)\?bit'
-    kill -9 "$server"
+    kill -9 "$server" "$tracer"
 
-    wait "$revoker" "$busy"
+    wait "$revoker"
     wait "$reader" || status=$?
     [ "${status:-0}" = 1 ]
     exec 5<&-
     [ ! -e a/large ]
-    rm a/sparse
 }
 
 @test "a view that was unmounted with umount(8) can be mounted again at once" {
@@ -235,19 +234,15 @@ has_thread_in() {
     cmp a/large expected
 }
 
-is_traced() {
-    ! grep -q '^TracerPid:\s*0$' "/proc/$1/status"
-}
-
 # Fails one call of the keeper while it deduplicates.
 strike_keeper() {
     local call=$1 action=$2 step=$3 keeper tracer
     mount_view a
     cp large small a/
     keeper=$(view_field a keeper_pid)
-    strace -qq -o trace -p "$keeper" -e "trace=$call" -e "inject=$call:$action:when=$step" 3>&- &
+    strace -f -qq -o trace -p "$keeper" -e "trace=$call" -e "inject=$call:$action:when=$step" 3>&- &
     tracer=$!
-    eventually is_traced "$keeper"
+    eventually all_are_traced "$keeper"
     carrelfs umount a || true
     wait "$tracer" || true
 }

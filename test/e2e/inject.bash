@@ -13,6 +13,10 @@ traced() {
     ASAN_OPTIONS="${ASAN_OPTIONS:+$ASAN_OPTIONS:}detect_leaks=0" strace -qq -o "$T/inject.trace" "$@"
 }
 
+all_are_traced() {
+    ! grep -qs '^TracerPid:\s*0$' "/proc/$1/task/"*/status
+}
+
 restore_store() {
     rm -rf "$CARRELFS_STORE"
     cp -a "$T/inject.store" "$CARRELFS_STORE"

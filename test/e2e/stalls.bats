@@ -18,10 +18,6 @@ teardown() {
     common_teardown
 }
 
-all_are_traced() {
-    ! grep -qs '^TracerPid:\s*0$' "/proc/$1/task/"*/status
-}
-
 # hold PID CALL: every thread of the process stops at that system call, until let_go.
 hold() {
     strace -f -qq -y -o held -p "$1" -e "trace=$2" -e "inject=$2:delay_enter=600s" 3>&- &

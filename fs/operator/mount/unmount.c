@@ -8,6 +8,8 @@
 #define BUSY_TRIES 25
 #define BUSY_WAIT_US 20000
 #define KILLED_WITHIN_MS 1000
+#define PROGRESS_AFTER_MS 1000
+#define PROGRESS_EVERY_MS 200
 
 static int detach_patiently(const char *path)
 {
@@ -27,7 +29,24 @@ static bool end_process(int pidfd, int signal, int timeout_ms)
            TEMP_FAILURE_RETRY(poll(&process, 1, timeout_ms)) > 0;
 }
 
+/* A keeper limits how long its server takes. */
+static void end_keeper(const struct mount_processes *behind, const struct cfs_progress *progress)
+{
+    bool ended = end_process(behind->keeper_fd, SIGTERM, PROGRESS_AFTER_MS);
+    for (; !ended; ended = end_process(behind->keeper_fd, 0, PROGRESS_EVERY_MS)) {
+        struct mount_record record;
+        keeper_record_load(behind->folder_fd, &record);
+        cfs_progress_report(progress, "files sealed and saved", record.files_saved,
+                            record.files_to_save);
+    }
+}
+
 int cfs_unmount(const char *dir)
+{
+    return cfs_unmount_with_progress(dir, NULL);
+}
+
+int cfs_unmount_with_progress(const char *dir, const struct cfs_progress *progress)
 {
     struct mount_point point;
     int rc = keeper_point_find(dir, &point);
@@ -40,8 +59,7 @@ int cfs_unmount(const char *dir)
         return keeper_point_detach(point.path, true);
 
     CFS_TRY(detach_patiently(point.path));
-    /* A keeper limits how long its server takes. */
-    (void)end_process(behind.keeper_fd, SIGTERM, -1);
+    end_keeper(&behind, progress);
     if (!end_process(behind.server_fd, SIGTERM, SAVING_SILENCE_MAX_MS))
         (void)end_process(behind.server_fd, SIGKILL, KILLED_WITHIN_MS);
     struct mount_record record = {0};

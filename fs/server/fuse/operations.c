@@ -235,8 +235,8 @@ static void op_fallocate(fuse_req_t req, fuse_ino_t node, int mode, off_t offset
                          struct fuse_file_info *file)
 {
     (void)file;
-    reply_status(req, cfs_view_fallocate(view_of(req), server_caller(), node, mode, (uint64_t)offset,
-                                         (uint64_t)size));
+    reply_status(req, cfs_view_fallocate(view_of(req), server_caller(), node, mode,
+                                         (uint64_t)offset, (uint64_t)size));
 }
 
 static void op_lseek(fuse_req_t req, fuse_ino_t node, off_t offset, int whence,

@@ -111,7 +111,9 @@ static void stop(struct life *life)
 int cfs_server_run(const struct cfs_server_setup *setup)
 {
     /* Static, because a thread that is answering an operator may outlast this call. */
-    static struct life life = {.server = {.open = PTHREAD_RWLOCK_INITIALIZER, .turn = PTHREAD_MUTEX_INITIALIZER, .slow_ended = PTHREAD_COND_INITIALIZER}};
+    static struct life life = {.server = {.open = PTHREAD_RWLOCK_INITIALIZER,
+                                          .turn = PTHREAD_MUTEX_INITIALIZER,
+                                          .slow_ended = PTHREAD_COND_INITIALIZER}};
     life.server.setup = setup;
     /* Each further arena would keep memory of its own while the view is idle. */
     (void)mallopt(M_ARENA_MAX, 1);

@@ -14,7 +14,7 @@ uint32_t view_mode_after(const struct cfs_caller *caller, uint32_t mode)
 }
 
 static int try_setattr(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,
-                     unsigned which, const struct stat *values, struct stat *out)
+                       unsigned which, const struct stat *values, struct stat *out)
 {
     bool emptying = (which & CFS_SET_SIZE) && values->st_size == 0;
     int rc = view_keep_up(view);

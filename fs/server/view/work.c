@@ -180,7 +180,8 @@ static int copy_into(struct cfs_view *view, struct lookup *file, uint64_t keep, 
     CFS_TRY(view_audit(view, CFS_AUDIT_DELIVERED, file));
     cfs_autofree uint8_t *data = node->data ? cfs_memdup(node->data, keep) : NULL;
     const struct bytes *seal = node->extra[EXTRA_SEAL];
-    cfs_autofree struct bytes *kept_seal = seal ? cfs_memdup(seal, sizeof *seal + seal->size) : NULL;
+    cfs_autofree struct bytes *kept_seal =
+        seal ? cfs_memdup(seal, sizeof *seal + seal->size) : NULL;
     cfs_autoclose int source = -1;
     if (node->attrs.place == PLACE_WORK && view_work_fd(view, node) < 0)
         return view_damage(view, node);

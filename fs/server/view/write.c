@@ -177,7 +177,7 @@ int view_resize(struct cfs_view *view, const struct cfs_caller *caller, struct l
 }
 
 static ssize_t try_write(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,
-                       uint64_t offset, const void *data, size_t size)
+                         uint64_t offset, const void *data, size_t size)
 {
     CFS_TRY(view_keep_up(view));
     VIEW_GUARD(view_enter(view));
@@ -226,7 +226,7 @@ static int fill_holes(struct cfs_view *view, const struct cfs_caller *caller, st
 }
 
 static int try_fallocate(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,
-                       int mode, uint64_t offset, uint64_t size)
+                         int mode, uint64_t offset, uint64_t size)
 {
     CFS_TRY(view_keep_up(view));
     VIEW_GUARD(view_enter(view));
