@@ -65,14 +65,14 @@ static int run(struct cli *cli)
     if (suggestions->count > 0)
         print_list(suggestions);
     else
-        printf("nothing to suggest: %" PRIu64 " views read, %" PRIu64 " principals needed\n",
+        printf("nothing to suggest: %" PRIu64 " principals counted, %" PRIu64 " needed\n",
                suggestions->views, suggestions->min_principals);
     if (suggestions->not_allowed > 0)
         printf("left out: %" PRIu64 " not on the allow-list\n", suggestions->not_allowed);
     return CLI_DONE;
 }
 
-static const struct cli_option OPTIONS[] = {CLI_SUGGEST_OPTIONS, {0}};
+static const struct cli_option OPTIONS[] = {CLI_SUGGEST_OPTIONS, CLI_BASE_NAME_OPTION, {0}};
 
 CLI_COMMAND(base_suggest, .name = "base suggest", .usage = "",
             .summary = "list the packages that several principals had to download",

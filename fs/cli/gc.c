@@ -17,6 +17,7 @@ static void print_text(const struct cfs_gc_report *report, bool dry_run)
         printf("%s view %s\n", removed, report->views.items[i]);
     for (size_t i = 0; i < report->bases.count; i++)
         printf("%s base %s\n", removed, report->bases.items[i]);
+    print_count(removed, "old principals' logs", report->logs);
     print_count(removed, "unused packs", report->packs);
     print_count(removed, "unused blobs", report->blobs);
     print_count(removed, "leftovers of unfinished commands", report->leftovers);
@@ -38,9 +39,12 @@ static int parse_age(const struct cli *cli, const char *option, int64_t *out)
 static int run(struct cli *cli)
 {
     struct cfs_gc_options options = {.dry_run = cli_flag(cli, "dry-run"),
-                                     .progress = cli_progress()};
+                                     .progress = cli_progress(),
+                                     .expire_logs = cli_value(cli, "expire-logs") != NULL,
+                                     .config = &cli->config};
     if (parse_age(cli, "expire-views", &options.view_age) < 0 ||
-        parse_age(cli, "expire-bases", &options.base_age) < 0)
+        parse_age(cli, "expire-bases", &options.base_age) < 0 ||
+        parse_age(cli, "expire-logs", &options.log_age) < 0)
         return cli_usage(cli, "%s", cfs_error());
     __attribute__((cleanup(cfs_gc_report_clear))) struct cfs_gc_report report = {0};
     if (cli_open_store(cli) < 0 || cfs_gc(cli->store, &options, &report) < 0)
@@ -59,10 +63,12 @@ static const struct cli_option options[] = {
     {"dry-run", 'n', NULL, "say what would be done, and change nothing"},
     {"expire-views", 0, "AGE", "also remove views that have not been mounted for AGE"},
     {"expire-bases", 0, "AGE", "also remove bases older than AGE that are not in use"},
+    {"expire-logs", 0, "AGE", "also remove the logs of principals that ended AGE ago"},
     {0},
 };
 
-CLI_COMMAND(gc, .name = "gc", .usage = "[--dry-run] [--expire-views AGE] [--expire-bases AGE]",
+CLI_COMMAND(gc, .name = "gc",
+            .usage = "[--dry-run] [--expire-views AGE] [--expire-bases AGE] [--expire-logs AGE]",
             .summary = "free the disk space that nothing uses",
             .details = "Removes unused packs and blobs, and merges views' private copies of what a "
                        "base holds. It is safe while views are mounted and bases are being made. "

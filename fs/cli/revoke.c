@@ -1,34 +1,8 @@
 /* carrelfs revoke */
+#include "cli/reports.h"
 #include "cli/subject.h"
 
 #include <stdio.h>
-
-static const char *text_of(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "-";
-}
-
-static void add_cells(struct cli_table *table, const json_t *row, const char *const *keys)
-{
-    for (; *keys; keys++)
-        cfs_strings_add(&table->cells, row ? text_of(row, *keys) : *keys);
-}
-
-/* Columns are headed by their JSON keys. */
-static void print_table(const json_t *rows, const char *align, const char *const *keys)
-{
-    struct cli_table table = {.align = align};
-    add_cells(&table, NULL, keys);
-    for (size_t i = 0; i < table.cells.count; i++)
-        for (char *at = table.cells.items[i]; *at; at++)
-            *at = (char)(*at >= 'a' && *at <= 'z' ? *at - 'a' + 'A' : *at);
-    size_t i = 0;
-    const json_t *row = NULL;
-    json_array_foreach (rows, i, row)
-        add_cells(&table, row, keys);
-    cli_table_print(&table);
-}
 
 static int list(struct cli *cli)
 {
@@ -42,7 +16,7 @@ static int list(struct cli *cli)
     if (cli->json)
         cli_print_json(json_incref(revoked));
     else if (json_array_size(rules))
-        print_table(rules, "lll", (const char *const[]){"kind", "name", "time", NULL});
+        cli_print_rows(rules, "lll", (const char *const[]){"kind", "name", "time", NULL});
     else
         printf("Nothing is revoked.\n");
     if (json_is_true(json_object_get(revoked, "pending")))
@@ -66,21 +40,54 @@ static int undo_publisher(struct cli *cli, const char *key_id)
     return CLI_DONE;
 }
 
-static void print_revoked(const json_t *report)
+static void print_files(const json_t *report, bool dry_run)
 {
     const json_t *files = json_object_get(report, "files");
-    const json_t *readers = json_object_get(report, "readers");
+    const json_t *packages = json_object_get(report, "packages");
+    const char *done = dry_run ? "Would be revoked" : "Revoked";
+    bool by_principal = json_object_get(json_object_get(report, "subject"), "principal");
     if (json_array_size(files)) {
-        printf("Revoked, each with the package that holds it:\n");
-        print_table(files, "ll", (const char *const[]){"purl", "path", NULL});
-    } else if (json_object_get(json_object_get(report, "subject"), "principal")) {
-        printf("Revoked. No base holds a file that the operator's log has as promoted from it.\n");
+        printf("%s, each with the package that holds it:\n", done);
+        cli_print_rows(files, "ll", (const char *const[]){"purl", "path", NULL});
+    } else if (by_principal) {
+        printf("%s. No base holds a file that the operator's log has as promoted from it.\n", done);
     } else {
-        printf("Revoked. No base holds any of it.\n");
+        printf("No base has a file with this digest, so no package is taken out. The digest %s "
+               "barred from new bases.\n",
+               dry_run ? "would be" : "is");
     }
-    if (json_array_size(readers)) {
-        printf("\nRead or seen by:\n");
-        print_table(readers, "lll", (const char *const[]){"principal", "how", "time", NULL});
+    if (by_principal)
+        return;
+    const char *purl = json_string_value(json_object_get(json_array_get(packages, 0), "purl"));
+    printf("\nArchives were not searched: a package that has this file inside a tarball, wheel or "
+           "zip\ncan still be installed, from a base or from its registry. To stop that, revoke it "
+           "by name:\n  carrelfs revoke %s\n\n",
+           purl ? purl : "pkg:TYPE/NAME@VERSION");
+}
+
+static void print_packages(const json_t *report, bool dry_run)
+{
+    size_t i = 0;
+    const json_t *item = NULL;
+    json_array_foreach (json_object_get(json_object_get(report, "subject"), "purls"), i, item)
+        printf("%s %s\n", dry_run ? "Would revoke" : "Revoked", json_string_value(item));
+    printf(dry_run ? "The gateway would refuse it. Nothing has changed.\n\n"
+                   : "The gateway refuses it from now on.\n\n");
+    if (!cli_print_holders(json_object_get(report, "packages"),
+                           dry_run ? "It would be taken out of:" : "Taken out of:", SIZE_MAX))
+        printf("No base holds it%s.\n\n", json_array_size(json_object_get(report, "packages"))
+                                              ? ""
+                                              : ", and none has: check the spelling");
+}
+
+static void print_readers(const json_t *report, bool by_purl)
+{
+    const json_t *readers = json_object_get(report, "readers");
+    if (by_purl) {
+        cli_print_package_readers(readers);
+    } else if (json_array_size(readers)) {
+        printf("Read or seen by:\n");
+        cli_print_rows(readers, "lll", (const char *const[]){"principal", "how", "time", NULL});
     } else {
         printf("No log says that anyone read it.\n");
     }
@@ -88,45 +95,52 @@ static void print_revoked(const json_t *report)
 
 static int run(struct cli *cli)
 {
+    bool undo = cli_flag(cli, "undo"), dry_run = cli_flag(cli, "dry-run");
+    if (dry_run && (undo || cli_flag(cli, "list")))
+        return cli_usage(cli, "--dry-run does not go with --undo or --list");
     if (cli_flag(cli, "list"))
         return list(cli);
     if (cli_value(cli, "publisher"))
         return undo_publisher(cli, cli_value(cli, "publisher"));
     struct cfs_subject subject;
-    int status = cli_subject(cli, &subject);
+    cfs_autostrings struct cfs_strings purls = {0};
+    int status = cli_subject(cli, &subject, &purls);
     if (status != CLI_DONE)
         return status;
-    bool undo = cli_flag(cli, "undo");
     cfs_auto(cfs_profiles) profiles = NULL;
     json_auto_t *report = NULL;
     if (cli_open_store(cli) < 0 || cfs_profiles_load(&cli->config, &profiles) < 0 ||
-        (undo ? cfs_revoke_undo : cfs_revoke)(cli->store, profiles, &subject, &report) < 0)
+        (undo      ? cfs_revoke_undo
+         : dry_run ? cfs_revoke_dry_run
+                   : cfs_revoke)(cli->store, profiles, &subject, &report) < 0)
         return cli_failed();
 
-    if (cli->json)
+    if (cli->json) {
         cli_print_json(json_incref(report));
-    else if (undo)
+    } else if (undo) {
         printf("Undone. It is back in the bases that were made before it was revoked.\n");
-    else
-        print_revoked(report);
-    size_t i = 0;
-    const json_t *warning = NULL;
-    json_array_foreach (json_object_get(report, "warnings"), i, warning)
-        cli_note("warning: %s", json_string_value(warning));
+    } else {
+        (subject.purls ? print_packages : print_files)(report, dry_run);
+        print_readers(report, subject.purls != NULL);
+    }
+    cli_note_warnings(report);
     return CLI_DONE;
 }
 
 static const struct cli_option options[] = {
     {"principal", 0, "P", "revoke the files that were promoted from P"},
+    {"dry-run", 'n', NULL, "say what would go and who got it, and change nothing"},
     {"undo", 0, NULL, "lift that revocation"},
     {"publisher", 0, "ID", "with --undo: lift all that was pulled under this key"},
     {"list", 0, NULL, "show what is revoked"},
     {0},
 };
 
-CLI_COMMAND(revoke, .name = "revoke", .usage = "SHA256 | --principal P",
-            .summary = "Take content out of every base, and list who read it",
-            .details = "The package that holds it disappears, from mounted views too, and open "
-                       "descriptors get EIO. It cannot be promoted or imported again. Copies that "
-                       "agents made are their own, and stay.",
-            .group = CLI_GROUP_PROVENANCE, .options = options, .max_args = 1, .run = run)
+CLI_COMMAND(revoke, .name = "revoke", .usage = "PURL... | SHA256 | --principal P",
+            .summary = "Take a package or a file out of every base, and list who got it",
+            .details = "A PURL is one version, as in pkg:npm/ms@2.1.3, or all, as in pkg:npm/ms. "
+                       "The package disappears in every tool's form, from mounted views too, and "
+                       "the gateway refuses it. A SHA256 takes out each file that has it, with its "
+                       "package; it is not looked for inside archives. Neither can be promoted or "
+                       "imported again. Copies that agents made are their own, and stay.",
+            .group = CLI_GROUP_PROVENANCE, .options = options, .max_args = -1, .run = run)

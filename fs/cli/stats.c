@@ -37,16 +37,55 @@ static void print_views(const struct cfs_stats *stats)
     putchar('\n');
 }
 
+static void add_rate(struct cli_table *table, double rate)
+{
+    if (rate < 0)
+        cfs_strings_add(&table->cells, "-");
+    else
+        cfs_strings_addf(&table->cells, "%.1f%%", 100 * rate);
+}
+
+static void add_totals(struct cli_table *table, const char *name,
+                       const struct cfs_package_totals *totals)
+{
+    cfs_strings_add(&table->cells, name);
+    add_rate(table, cfs_stats_hit_rate(totals, false));
+    add_rate(table, cfs_stats_hit_rate(totals, true));
+    for (size_t from = 0; from < CFS_COUNT(totals->from); from++)
+        add_files(table, totals->from[from].packages, totals->from[from].bytes);
+    cfs_strings_addf(&table->cells, "%" PRIu64, totals->principals);
+}
+
+static void print_hit_rates(const struct cfs_stats *stats)
+{
+    static const char *const HEADINGS[] = {"BASE NAME",  "HIT RATE", "BY BYTE",   "FROM BASE",
+                                           "PREFETCHED", "UPSTREAM", "PRINCIPALS"};
+    struct cli_table table = {.align = "lrrrrrr"};
+    for (size_t i = 0; i < CFS_COUNT(HEADINGS); i++)
+        cfs_strings_add(&table.cells, HEADINGS[i]);
+    add_totals(&table, "(host)", &stats->host);
+    for (size_t i = 0; i < stats->name_count; i++)
+        add_totals(&table, stats->names[i].base_name, &stats->names[i]);
+    cli_table_print(&table);
+    putchar('\n');
+}
+
 static void print_text(const struct cfs_stats *stats)
 {
+    uint64_t used = stats->used_bytes, stored = stats->stored_bytes;
+    print_hit_rates(stats);
     if (stats->view_count)
         print_views(stats);
     printf("Views       %zu\nBases       %zu\n", stats->view_count, stats->base_count);
-    printf("Logical     %s, if each view were a plain copy\n",
-           cfs_size_text(stats->logical_bytes).text);
-    printf("Stored      %s\n", cfs_size_text(stats->stored_bytes).text);
-    printf("Disk saved  %s (%.0f%%)\n", cfs_size_text(stats->saved_bytes).text,
-           100.0 * (double)stats->saved_bytes / (double)CFS_MAX(stats->logical_bytes, 1));
+    printf("Used        %s, if each view were a private cache of what it read and wrote\n",
+           cfs_size_text(used).text);
+    printf("Stored      %s\n", cfs_size_text(stored).text);
+    if (used > stored)
+        printf("Disk saved  %s (%.0f%%)\n", cfs_size_text(used - stored).text,
+               100.0 * (double)(used - stored) / (double)used);
+    else
+        printf("Disk saved  none: the store takes %s more than those caches would\n",
+               cfs_size_text(stored - used).text);
 }
 
 static int run(struct cli *cli)
@@ -55,7 +94,9 @@ static int run(struct cli *cli)
     if (prometheus && cli->json)
         return cli_usage(cli, "give --json or --prometheus, not both");
     cfs_autostats struct cfs_stats stats = {0};
-    if (cli_open_store(cli) < 0 || cfs_stats_collect(cli->store, &stats) < 0)
+    cfs_auto(cfs_profiles) profiles = NULL;
+    if (cli_open_store(cli) < 0 || cfs_profiles_load(&cli->config, &profiles) < 0 ||
+        cfs_stats_collect(cli->store, profiles, &stats) < 0)
         return cli_failed();
     if (prometheus) {
         cfs_autobuf struct cfs_buf text = {0};
@@ -77,10 +118,12 @@ static const struct cli_option OPTIONS[] = {
     {0},
 };
 
-CLI_COMMAND(stats, .name = "stats", .usage = "[--prometheus]",
-            .summary = "Show hits, writes, quota use and the disk saved",
-            .details =
-                "BASE HITS, WRITTEN and BACKLOG count files and their bytes. OWN is the size "
-                "of the view's own files, QUOTA and MAX FILES are the share of each limit in "
-                "use, and DAMAGE counts reads that failed their integrity check.",
-            .group = CLI_GROUP_UPKEEP, .options = OPTIONS, .run = run)
+CLI_COMMAND(
+    stats, .name = "stats", .usage = "[--prometheus]",
+    .summary = "Show the hit rate, writes, quota use and the disk saved",
+    .details =
+        "The hit rate is the share of packages that came from a base, over every principal that "
+        "has a log. BASE HITS, WRITTEN and BACKLOG count files and their bytes. OWN is the size "
+        "of the view's own files, QUOTA and MAX FILES are the share of each limit in "
+        "use, and DAMAGE counts reads that failed their integrity check.",
+    .group = CLI_GROUP_UPKEEP, .options = OPTIONS, .run = run)

@@ -1,6 +1,7 @@
 #include "cli.h"
 
 #include "carrelfs/audit.h"
+#include "carrelfs/package-index.h"
 #include "carrelfs/stats.h"
 
 #include <inttypes.h>
@@ -111,6 +112,8 @@ static int change_view(struct cli *cli, int (*change)(const struct cfs_store *, 
     struct cfs_view_info info;
     bool anchored = change == cfs_views_remove &&
                     cfs_views_info(cli->store, principal, &info) == 0 && info.logged;
+    if (change != cfs_views_rebase)
+        cfs_packages_view_ending(cli->store, &cli->config, principal, false);
     if (change(cli->store, principal) < 0)
         return cli_failed();
 

@@ -81,8 +81,9 @@ int cfs_package_index_totals(struct cfs_package_index *index, struct cfs_package
 /* The size of the base files that a principal has read. */
 int cfs_package_index_bytes_read(struct cfs_package_index *index, const char *principal,
                                  uint64_t *bytes);
-/* The disk that all principals' package logs and audit logs take. */
-int cfs_package_index_log_bytes(struct cfs_package_index *index, uint64_t *bytes);
+/* How many principals it knows, and the disk that their package logs and audit logs take. */
+int cfs_package_index_size(struct cfs_package_index *index, uint64_t *principals,
+                           uint64_t *log_bytes);
 
 /* Gives an object whose keys are purls, each with the time, in nanoseconds, at which a principal
  * that has got it was last at work under the base name. A principal's second read of a file is not
@@ -98,9 +99,10 @@ int cfs_packages_of_principal(const struct cfs_store *store, const struct cfs_pr
 /* ---- Expiry ---- */
 
 /* Removes both logs of each principal that has no view and was last at work before `until`, and
- * says so in the operator's log. It adds to `count` and `bytes`, also in a dry run. */
-int cfs_package_index_expire(struct cfs_package_index *index, int64_t until, bool dry_run,
-                             uint64_t *count, uint64_t *bytes);
+ * says so in the operator's log. It adds to `count` and `bytes`. With `dry_run`, which names the
+ * views to take as gone, it removes nothing. */
+int cfs_package_index_expire(struct cfs_package_index *index, int64_t until,
+                             const struct cfs_strings *dry_run, uint64_t *count, uint64_t *bytes);
 #define CFS_ACTION_LOGS_EXPIRED "logs expire" /* {"principals": [NAME]} */
 
 #endif

@@ -3,6 +3,7 @@
 #define CARRELFS_STATS_H
 
 #include "carrelfs/keeper.h"
+#include "carrelfs/package-index.h"
 
 struct cfs_view_stats {
     char *principal;
@@ -20,11 +21,21 @@ struct cfs_stats {
     uint64_t logical_bytes; /* what a plain copy for each view would hold: its base and its own */
     uint64_t stored_bytes;  /* the disk that the store takes */
     uint64_t saved_bytes;   /* the difference, or 0 */
+    /* What private caches would hold of what the views used: the base files that each has read, and
+     * its own. */
+    uint64_t used_bytes;
+
+    /* Of all principals that have a log, whether or not they still have a view. */
+    struct cfs_package_totals host, *names;
+    size_t name_count;
 };
+/* The share of packages, or of their bytes, that came from a base. Negative if there were none. */
+double cfs_stats_hit_rate(const struct cfs_package_totals *totals, bool by_bytes);
 /* Fills only `views` and `problems`. */
 int cfs_stats_views(const struct cfs_store *store, struct cfs_stats *out);
-/* Fills all, which takes a walk over the store. */
-int cfs_stats_collect(const struct cfs_store *store, struct cfs_stats *out);
+/* Fills all, which takes a walk over the store, though not over the principals' logs. */
+int cfs_stats_collect(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                      struct cfs_stats *out);
 void cfs_stats_clear(struct cfs_stats *stats);
 #define cfs_autostats __attribute__((cleanup(cfs_stats_clear)))
 

@@ -50,6 +50,8 @@ CFS_DEFINE_AUTO(cfs_tmpdir, cfs_tmpdir_free)
 
 /* Bytes of disk that the whole store takes, each inode counted once. */
 int cfs_store_disk_usage(const struct cfs_store *store, uint64_t *bytes);
+/* The same without the principals' logs, of which there may be very many. */
+int cfs_store_disk_usage_but_logs(const struct cfs_store *store, uint64_t *bytes);
 
 /* ---- Keys ---- */
 

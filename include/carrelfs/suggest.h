@@ -1,6 +1,6 @@
-/* Which packages the next base should have, from what views downloaded themselves.
+/* Which packages the next base should have, from what principals had to download.
  *
- * Agents wrote all that is read here. What may go on to a base is a sorted set of names and
+ * Agents chose all that is read here. What may go on to a base is a sorted set of names and
  * versions, and nothing else: docs/refresh.md says how much that can tell. */
 #ifndef CARRELFS_SUGGEST_H
 #define CARRELFS_SUGGEST_H
@@ -42,23 +42,24 @@ struct cfs_suggest_options {
 struct cfs_suggestion {
     char *purl;
     uint64_t principals;
-    uint64_t bytes; /* the median of what those views hold, so that one cannot inflate it */
+    uint64_t bytes; /* the median of what those principals got, so that one cannot inflate it */
     uint64_t saved_bytes;
 };
 
 struct cfs_suggestions {
     struct cfs_suggestion *items; /* most saved first */
     size_t count;
-    uint64_t min_principals, views, saved_bytes;
+    uint64_t min_principals, saved_bytes;
+    uint64_t views; /* the principals that have worked under the base name, removed views too */
     uint64_t not_allowed; /* packages that had the principals, but are not on the allow-list */
     bool has_allow_list, pinned;
     uint64_t candidates;         /* pinned versions that the base lacks, or CFS_SUGGEST_UNIVERSE */
     uint64_t bound_bits;         /* rounded up */
     struct cfs_digest approval;  /* of the sorted purls, a line each */
-    struct cfs_strings problems; /* a line for each view that could not be read in full */
+    struct cfs_strings problems; /* a line for each view or log that could not be read in full */
 };
 
-/* Reads every view, mounted or not, and changes nothing. */
+/* Counts the principals of the store's base name, and changes no base and no view. */
 int cfs_suggest(const struct cfs_store *store, const struct cfs_profiles *profiles,
                 const struct cfs_suggest_options *options, struct cfs_suggestions **out);
 /* Appends the purls, sorted, to an empty list. -EPERM if `approval` is given and is not this

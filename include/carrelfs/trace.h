@@ -46,13 +46,28 @@ CFS_DEFINE_AUTO(cfs_promotion, cfs_promotion_free)
 
 /* ---- Tracing ---- */
 
-/* What is traced or revoked: a principal, or if that is NULL, some content. */
+/* What is traced or revoked: a principal, or packages, or if both are NULL, some content. */
 struct cfs_subject {
     const char *principal;
     struct cfs_digest digest;
+    const struct cfs_strings *purls; /* canonical selectors: see purl.h */
 };
 
-/* The propagation graph, from the audit logs as they are. */
+/* The packages that some selectors take in: the bases that hold each, what brought it there, and
+ * who got it. It reads the package index, and no log of a principal that has ended. */
+int cfs_trace_packages(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                       const struct cfs_strings *selectors, json_t **out);
+/* The one digest in the bases and the logs whose hex starts with `prefix`. */
+int cfs_trace_find_digest(const struct cfs_store *store, const char *prefix,
+                          struct cfs_digest *out);
+/* Appends the purl of each package that has this content as a file in some base. */
+int cfs_trace_find_owners(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                          const struct cfs_digest *digest, struct cfs_strings *purls);
+/* The same for a text that starts with "sha512-", as in a lockfile. -ENOENT if there is none. */
+int cfs_trace_find_integrity(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                             const char *integrity, struct cfs_strings *purls);
+
+/* The propagation graph of a principal or some content, from the audit logs as they are. */
 int cfs_trace_graph(const struct cfs_store *store, const struct cfs_subject *subject, json_t **out);
 /* The same, once each mounted view has sealed, and so logged, what it wrote. */
 int cfs_trace(const struct cfs_store *store, const struct cfs_subject *subject, json_t **out);
@@ -72,6 +87,9 @@ void cfs_trace_dot(const json_t *graph, size_t limit, struct cfs_buf *out);
  * revoked is -ENOENT. */
 int cfs_revoke(const struct cfs_store *store, const struct cfs_profiles *profiles,
                const struct cfs_subject *subject, json_t **report);
+/* Gives the report that cfs_revoke() would, and changes nothing that a view follows. */
+int cfs_revoke_dry_run(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                       const struct cfs_subject *subject, json_t **report);
 int cfs_revoke_undo(const struct cfs_store *store, const struct cfs_profiles *profiles,
                     const struct cfs_subject *subject, json_t **report);
 /* Lifts all that came from one key, until the next pull of a base that it signed. */
@@ -91,7 +109,8 @@ int cfs_revoke_widen(const struct cfs_store *store, const struct cfs_profiles *p
                      struct cfs_range **ranges, size_t *range_count);
 
 /* All that is revoked here, to travel with a base: {"digests": [{"sha256", "promoted_at"}]},
- * sorted. It has no view's name and no path, and no time that a base does not show. */
+ * sorted, and "purls" if there are any. It has no view's name and no path, and no time that a base
+ * does not show. */
 int cfs_revoke_export(const struct cfs_store *store, json_t **out);
 /* Takes what cfs_revoke_export() gave elsewhere, in place of all that `publisher` gave before: so
  * its undo travels too, and never lifts what this store or another publisher revoked. `publisher`

@@ -19,11 +19,16 @@ struct cfs_gc_options {
     int64_t view_age; /* remove views that have been unmounted for this long, or CFS_NEVER */
     int64_t base_age; /* and unused bases that came this long ago */
     const struct cfs_progress *progress;
+    bool expire_logs;
+    int64_t log_age; /* then, the logs of principals that have no view and were last at work so long
+                        ago */
+    const struct cfs_config *config; /* for the profiles, which say what a package is; or NULL */
 };
 
 /* What was done, or would be. */
 struct cfs_gc_report {
     struct cfs_strings views, bases; /* that expired */
+    uint64_t logs;                   /* the principals whose logs expired */
     uint64_t packs, blobs;           /* that nothing used */
     uint64_t leftovers;              /* of commands that did not finish */
     uint64_t merged;                 /* private copies that gave way to a shared one */

@@ -153,6 +153,7 @@ void cfs_strings_add(struct cfs_strings *list, const char *text);
 void cfs_strings_addf(struct cfs_strings *list, const char *format, ...) CFS_PRINTF(2);
 bool cfs_strings_has(const struct cfs_strings *list, const char *text);
 void cfs_strings_sort(struct cfs_strings *list);
+void cfs_strings_sort_unique(struct cfs_strings *list); /* and drops repeats */
 void cfs_strings_clear(struct cfs_strings *list);
 #define cfs_autostrings __attribute__((cleanup(cfs_strings_clear)))
 

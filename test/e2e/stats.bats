@@ -46,8 +46,9 @@ find_promtool() {
         and .logical_bytes == 12 * $mib and .stored_bytes >= 6 * $mib and .stored_bytes < 8 * $mib
         and .saved_bytes == .logical_bytes - .stored_bytes' stats.json
     run -0 carrelfs stats
-    [[ ${lines[1]} == "a "*"1 (4.0 MiB)"*"1 (2.0 MiB)"*"25%"* ]]
-    [[ $output == *"Logical     12.0 MiB"*"Disk saved  "[45].?" MiB"* ]]
+    [[ $(grep '^a ' <<<"$output") == "a "*"1 (4.0 MiB)"*"1 (2.0 MiB)"*"25%"* ]]
+    # Only one view read the base, so private caches would hold 4 + 2 + 2 MiB.
+    [[ $output == *"Used        8.0 MiB"*"Disk saved  1."?" MiB"* ]]
 }
 
 @test "stats --prometheus passes promtool, for an empty store and a used one" {

@@ -120,6 +120,21 @@ void cfs_strings_sort(struct cfs_strings *list)
         qsort(list->items, list->count, sizeof *list->items, compare_strings);
 }
 
+void cfs_strings_sort_unique(struct cfs_strings *list)
+{
+    cfs_strings_sort(list);
+    size_t kept = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        if (kept && strcmp(list->items[kept - 1], list->items[i]) == 0)
+            free(list->items[i]);
+        else
+            list->items[kept++] = list->items[i];
+    }
+    list->count = kept;
+    if (list->items)
+        list->items[kept] = NULL;
+}
+
 void cfs_strings_clear(struct cfs_strings *list)
 {
     for (size_t i = 0; i < list->count; i++)

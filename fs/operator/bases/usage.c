@@ -1,4 +1,6 @@
 /* How much disk the store takes. */
+#include "carrelfs/package-log.h"
+#include "carrelfs/paths.h"
 #include "common/store/internal.h"
 
 #include <fcntl.h>
@@ -12,6 +14,7 @@ struct linked_file {
 struct usage {
     dev_t device;
     uint64_t bytes;
+    ino_t log_folders[2];  /* which are not entered, or 0 */
     struct cfs_buf linked; /* of struct linked_file, once for each name */
 };
 
@@ -28,7 +31,8 @@ static int add_tree(struct usage *usage, int dirfd, const char *name)
         cfs_buf_add(&usage->linked, &size, sizeof size);
     else
         usage->bytes += size.bytes;
-    if (!S_ISDIR(file.st_mode))
+    if (!S_ISDIR(file.st_mode) || file.st_ino == usage->log_folders[0] ||
+        file.st_ino == usage->log_folders[1])
         return 0;
     cfs_autoclose int fd = cfs_open_dir(dirfd, name);
     cfs_autostrings struct cfs_strings names = {0};
@@ -44,13 +48,25 @@ static int compare_inodes(const void *a, const void *b)
     return (left->inode > right->inode) - (left->inode < right->inode);
 }
 
-int cfs_store_disk_usage(const struct cfs_store *store, uint64_t *bytes)
+static ino_t inode_of(const struct cfs_store *store, const char *path)
+{
+    struct stat file;
+    return fstatat(store->fd, path, &file, 0) == 0 ? file.st_ino : 0;
+}
+
+static int measure(const struct cfs_store *store, bool with_logs, uint64_t *bytes)
 {
     struct stat root;
     if (fstat(store->fd, &root) < 0)
         return cfs_fail_errno("cannot stat %s", store->path);
     struct usage usage = {.device = root.st_dev};
+    if (!with_logs) {
+        usage.log_folders[0] = inode_of(store, CFS_DIR_AUDIT);
+        usage.log_folders[1] = inode_of(store, CFS_PACKAGE_LOGS);
+    }
     int rc = add_tree(&usage, store->fd, ".");
+    if (rc == 0 && !with_logs)
+        rc = add_tree(&usage, store->fd, cfs_audit_path(CFS_OPERATOR).text);
     struct linked_file *files = (struct linked_file *)usage.linked.data;
     size_t count = usage.linked.size / sizeof *files;
     if (count)
@@ -61,4 +77,14 @@ int cfs_store_disk_usage(const struct cfs_store *store, uint64_t *bytes)
     cfs_buf_clear(&usage.linked);
     *bytes = usage.bytes;
     return rc;
+}
+
+int cfs_store_disk_usage(const struct cfs_store *store, uint64_t *bytes)
+{
+    return measure(store, true, bytes);
+}
+
+int cfs_store_disk_usage_but_logs(const struct cfs_store *store, uint64_t *bytes)
+{
+    return measure(store, false, bytes);
 }

@@ -1,5 +1,7 @@
 /* Starting a keeper. */
+#include "carrelfs/base-names.h"
 #include "carrelfs/launch.h"
+#include "carrelfs/package-log.h"
 #include "keeper/shared/shared.h"
 
 #include <sys/wait.h>
@@ -51,12 +53,24 @@ static int lock_view(const struct cfs_store *store, const char *name)
     }
 }
 
+/* The audit log does not say under which base name a file was read, so the package log does. A view
+ * must mount on a full disk too, and its reads then count under the name that it had last. */
+static void note_mount(const struct cfs_store *store, const char *name)
+{
+    struct cfs_base_name base_name;
+    cfs_auto(cfs_package_log) log = NULL;
+    if (cfs_view_base_name(store, name, &base_name) == 0 &&
+        cfs_package_log_open(store, name, base_name.text, &log) == 0)
+        (void)cfs_package_log_mounted(log);
+}
+
 static int start_keeper(const struct cfs_store *store, const struct cfs_mount_options *options,
                         const char *path, pid_t *keeper)
 {
     cfs_autoclose int lock = lock_view(store, options->name);
     if (lock < 0)
         return lock;
+    note_mount(store, options->name);
     cfs_autoclose int program = cfs_program_open(CFS_KEEPER_PROGRAM);
     CFS_TRY(program);
     cfs_autofree struct cfs_launch *launch = cfs_launch_new(store, options->name, &options->view);

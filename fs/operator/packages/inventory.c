@@ -164,22 +164,37 @@ static int read_file(struct cfs_inventory *inventory, const struct cfs_profile *
     return 0;
 }
 
-/* Claims what the path and a symlink's target tell. Gives whether the entry is in a part. */
-static bool read_path(struct cfs_inventory *inventory, const struct cfs_profile *profile,
-                      const struct cfs_inventory_entry *entry)
+/* The canonical form of the purl in a file's provenance, or NULL. */
+static char *signed_purl(const struct cfs_inventory_entry *entry)
+{
+    struct cfs_purl purl;
+    return entry->purl && cfs_purl_parse(entry->purl, &purl) == 0
+               ? cfs_purl_format(purl.type, purl.name, purl.version)
+               : NULL;
+}
+
+/* Claims what the path and a symlink's target tell. Gives the part that the entry is in, or NULL.
+ */
+static const struct node *read_path(struct cfs_inventory *inventory,
+                                    const struct cfs_profile *profile,
+                                    const struct cfs_inventory_entry *entry)
 {
     const struct cfs_profile_rules *rules = profile->rules;
     const char *inside = cfs_profile_inside(profile, entry->path);
     const struct cfs_pattern *pattern = cfs_patterns_match(&rules->packages, inside);
     if (!pattern)
-        return false;
+        return NULL;
     struct node *node =
         note_entry(inventory, entry, (size_t)(inside - entry->path) + cfs_pattern_end(pattern));
     if (node->owners.size)
-        return true;
+        return node;
     cfs_autofree char *purl = cfs_profile_matched_purl(profile, pattern);
+    /* A tarball that has lost its index file is still one that npm installs. */
+    if (!purl)
+        purl = signed_purl(entry);
     claim(inventory, purl, node,
           cfs_profiles_only_describes(inventory->profiles, node->path) ? CFS_PART_DESCRIPTION
+          : rules->cacache && strstr(node->path, "/content-v2/")       ? CFS_PART_ARCHIVE
                                                                        : CFS_PART_PLAIN);
     if (entry->target && rules->link_target &&
         cfs_pattern_matches(rules->link_target, entry->target)) {
@@ -187,7 +202,7 @@ static bool read_path(struct cfs_inventory *inventory, const struct cfs_profile 
         cfs_autofree char *path = cfs_format("%s/%s", profile->folder, part ? part : entry->target);
         inventory_claim(inventory, purl, path, CFS_PART_PLAIN);
     }
-    return true;
+    return node;
 }
 
 static void add_other(struct cfs_inventory *inventory, const struct cfs_inventory_entry *entry)
@@ -196,11 +211,10 @@ static void add_other(struct cfs_inventory *inventory, const struct cfs_inventor
     enum cfs_part_kind kind = CFS_PART_PLAIN;
     cfs_autofree char *purl =
         cfs_routes_copy_purl(inventory->profiles->routes, entry->path, &class);
-    struct cfs_purl signed_purl;
     if (purl)
         kind = class == CFS_ROUTE_ARCHIVE ? CFS_PART_ARCHIVE : CFS_PART_DESCRIPTION;
-    else if (entry->purl && cfs_purl_parse(entry->purl, &signed_purl) == 0)
-        purl = cfs_purl_format(signed_purl.type, signed_purl.name, signed_purl.version);
+    else
+        purl = signed_purl(entry);
     if (purl)
         claim(inventory, purl, note_entry(inventory, entry, strlen(entry->path)), kind);
 }
@@ -211,8 +225,9 @@ int cfs_inventory_add(struct cfs_inventory *inventory, const struct cfs_inventor
     bool is_file = S_ISREG(entry->mode);
     if (profile && is_file && entry->size)
         CFS_TRY(read_file(inventory, profile, entry));
-    if (profile && read_path(inventory, profile, entry))
-        return CFS_WALK_SKIP;
+    const struct node *part = profile ? read_path(inventory, profile, entry) : NULL;
+    if (part)
+        return part->owners.size ? CFS_WALK_SKIP : 0;
     if (is_file && profile && profile->rules->pnpm_index)
         (void)note_entry(inventory, entry, strlen(entry->path));
     else if (is_file)

@@ -5,6 +5,7 @@ operator_sources += files(
   'inventory.c',
   'pnpm.c',
   'principal.c',
+  'sbom.c',
   'survey.c',
   'update.c',
   'uses.c',

@@ -156,7 +156,8 @@ static int take_in(struct cfs_package_index *index, struct subject *subject)
         return index_result(index);
     auto_principal_uses uses = {0};
     CFS_TRY(principal_uses_load(store, subject->name, &uses));
-    principal_uses_add_reads(index, subject->name, &uses);
+    if (subject->audit.any)
+        principal_uses_add_reads(index, subject->name, &uses);
     CFS_TRY(index_result(index));
     if (subject->view.status.written_files)
         principal_uses_add_own(store, index->profiles, subject->name, &uses);
@@ -230,14 +231,10 @@ int index_update(struct cfs_package_index *index, bool ended_only)
     CFS_TRY(index_strings(
         index, index_query(index, "SELECT name FROM principals WHERE problem IS NOT NULL", ""),
         &names));
-    cfs_strings_sort(&names);
-    cfs_autostrings struct cfs_strings distinct = {0};
-    for (size_t i = 0; i < names.count; i++)
-        if (i == 0 || strcmp(names.items[i], names.items[i - 1]) != 0)
-            cfs_strings_add(&distinct, names.items[i]);
-    for (size_t at = 0; at < distinct.count; at += PRINCIPALS_A_COMMIT)
-        CFS_TRY(take_in_some(index, distinct.items + at,
-                             CFS_MIN(distinct.count - at, PRINCIPALS_A_COMMIT), ended_only));
+    cfs_strings_sort_unique(&names);
+    for (size_t at = 0; at < names.count; at += PRINCIPALS_A_COMMIT)
+        CFS_TRY(take_in_some(index, names.items + at,
+                             CFS_MIN(names.count - at, PRINCIPALS_A_COMMIT), ended_only));
     if (first)
         index_run(index, "INSERT INTO settings VALUES('has old logs', '')", "");
     return index_result(index);

@@ -88,9 +88,11 @@ int cfs_package_index_bytes_read(struct cfs_package_index *index, const char *pr
     return index_result(index);
 }
 
-int cfs_package_index_log_bytes(struct cfs_package_index *index, uint64_t *bytes)
+int cfs_package_index_size(struct cfs_package_index *index, uint64_t *principals,
+                           uint64_t *log_bytes)
 {
-    *bytes = (uint64_t)index_run(index, "SELECT sum(log_bytes) FROM principals", "");
+    *principals = (uint64_t)index_run(index, "SELECT count(*) FROM principals", "");
+    *log_bytes = (uint64_t)index_run(index, "SELECT sum(log_bytes) FROM principals", "");
     return index_result(index);
 }
 
@@ -207,14 +209,15 @@ static int expire_some(struct cfs_package_index *index, char *const *names, size
     return index_result(index);
 }
 
-int cfs_package_index_expire(struct cfs_package_index *index, int64_t until, bool dry_run,
-                             uint64_t *count, uint64_t *bytes)
+int cfs_package_index_expire(struct cfs_package_index *index, int64_t until,
+                             const struct cfs_strings *dry_run, uint64_t *count, uint64_t *bytes)
 {
     cfs_autostrings struct cfs_strings names = {0};
     sqlite3_stmt *rows = index_query(
         index, "SELECT name, log_bytes FROM principals WHERE last_active <= ?", "i", until);
     while (index_next(index, rows)) {
-        if (has_entry(index->store, "views", index_text(rows, 0)))
+        if (has_entry(index->store, "views", index_text(rows, 0)) &&
+            !(dry_run && cfs_strings_has(dry_run, index_text(rows, 0))))
             continue;
         cfs_strings_add(&names, index_text(rows, 0));
         *bytes += (uint64_t)sqlite3_column_int64(rows, 1);

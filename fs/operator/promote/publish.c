@@ -1,5 +1,5 @@
 /* Making a base of an approved promotion. Only what the manifest shows comes from the agent: every
- * other field of an entry is a constant, the time of the promotion, or follows from the path. */
+ * other field of an entry is a constant, the time of the promotion, or follows from those files. */
 #include "carrelfs/audit.h"
 #include "carrelfs/snapshot.h"
 #include "operator/promote/review.h"
@@ -13,13 +13,11 @@ static int add_file(const struct cfs_promotion *promotion, struct cfs_builder *b
     struct stat copy;
     if (fstat(fd, &copy) < 0)
         return cfs_fail_errno("cannot read its copy");
-    cfs_autofree char *purl = cfs_profiles_purl(promotion->profiles, file->path);
     struct cfs_addition addition = {
         .path = file->path,
         .mode = S_IFREG | (file->executable ? 0755 : 0644),
         .origin = CFS_ORIGIN_PROMOTED,
         .mtime = time,
-        .purl = purl,
         .source = {.fd = fd, .size = (uint64_t)copy.st_size},
         .expected = &file->digest,
     };
@@ -67,7 +65,9 @@ int cfs_promotion_publish(struct cfs_promotion *promotion, const struct cfs_dige
     json_auto_t *folders = json_object(), *files = json_array();
     CFS_TRY(cfs_promotion_compare(promotion, parent, folders));
     int64_t time = cfs_now();
+    cfs_builder_name_packages(builder, promotion->profiles, NULL);
     CFS_TRY(add_files(promotion, builder, time, files));
+    CFS_TRY(cfs_builder_end_packages(builder));
     *base = parent->id;
     if (json_array_size(files) == 0)
         return 0;

@@ -1,22 +1,29 @@
 /* What fsck asks: whether the lists that views follow say what the rules do, and whether a whole
  * log is gone. */
 #include "carrelfs/audit.h"
+#include "carrelfs/package-index.h"
+#include "carrelfs/revoked-purls.h"
 #include "carrelfs/view-admin.h"
 #include "operator/revoke/rules.h"
+#include "operator/trace/history.h"
 
+#include <string.h>
 #include <sys/stat.h>
 
 struct coverage {
     const struct cfs_digest_set *wanted;
+    const struct cfs_purl_set *purls;
     const struct cfs_revoked *strict, *widened;
     bool lacking;
 };
 
 static int note_lack(void *context, const char *path, const struct cfs_entry *entry)
 {
-    (void)path;
     struct coverage *coverage = context;
-    coverage->lacking |= cfs_digest_set_covers(coverage->wanted, entry) &&
+    /* A file in pnpm's files/ may have come to be another package's too, and then it stays. */
+    bool in_package = S_ISREG(entry->mode) && entry->purl && !strstr(path, "/files/") &&
+                      cfs_purl_set_covers(coverage->purls, entry->purl);
+    coverage->lacking |= (in_package || cfs_digest_set_covers(coverage->wanted, entry)) &&
                          !(cfs_revoked_number(coverage->strict, entry->number) &&
                            cfs_revoked_number(coverage->widened, entry->number));
     return 0;
@@ -25,7 +32,7 @@ static int note_lack(void *context, const char *path, const struct cfs_entry *en
 /* The digests alone would hide a revoked file and leave the rest of its package. A base or a list
  * that cannot be read is for other checks to report. */
 static bool lacks_ranges(const struct cfs_store *store, const struct cfs_digest *id,
-                         const struct cfs_digest_set *wanted)
+                         const struct cfs_digest_set *wanted, const struct cfs_purl_set *purls)
 {
     cfs_auto(cfs_base) base = NULL;
     cfs_auto(cfs_revoked) strict = NULL;
@@ -34,18 +41,21 @@ static bool lacks_ranges(const struct cfs_store *store, const struct cfs_digest 
         cfs_revoked_load_ranges(store, id, CFS_HIDE_REVOKED, &strict) < 0 ||
         cfs_revoked_load_ranges(store, id, CFS_HIDE_EMPTIED, &widened) < 0)
         return false;
-    struct coverage coverage = {wanted, strict, widened};
+    struct coverage coverage = {wanted, purls, strict, widened};
     (void)cfs_base_walk(store, base, note_lack, &coverage);
     return coverage.lacking;
 }
 
-static int check_ranges(const struct cfs_store *store, const struct cfs_digest_set *wanted)
+static int check_ranges(const struct cfs_store *store, const struct cfs_digest_set *wanted,
+                        const struct cfs_strings *selectors)
 {
+    cfs_autopurls struct cfs_purl_set purls = {0};
+    cfs_purl_set_add(&purls, selectors);
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0;
     CFS_TRY(cfs_base_list(store, &ids, &count));
-    for (size_t i = 0; wanted->count && i < count; i++)
-        if (lacks_ranges(store, &ids[i], wanted))
+    for (size_t i = 0; (wanted->count || selectors->count) && i < count; i++)
+        if (lacks_ranges(store, &ids[i], wanted, &purls))
             return cfs_fail(-EBADMSG,
                             "a list of the revoked entries of base %.12s is missing or out of date",
                             cfs_hex(&ids[i]).text);
@@ -62,11 +72,17 @@ static int compare(const struct cfs_store *store)
     CFS_TRY(cfs_revoked_load(store, &(struct cfs_digest){0}, &listed));
     if (cfs_rules_pending(rules))
         return cfs_fail(-EBADMSG, "the last revocation or undo has not finished");
+    cfs_autostrings struct cfs_strings selectors = {0}, barred = {0};
+    CFS_TRY(cfs_selectors_of_rules(&selectors, rules));
+    CFS_TRY(cfs_revoked_purls_load(store, &barred));
+    json_auto_t *by_rules = cfs_strings_json(&selectors), *by_list = cfs_strings_json(&barred);
+    if (!json_equal(by_rules, by_list))
+        return cfs_fail(-EBADMSG, "revoked/purls and revoked/rules.json disagree");
     bool same = listed->digest_count == wanted.count;
     for (size_t i = 0; same && i < wanted.count; i++)
         same = cfs_digest_equal(&listed->digests[i].digest, &wanted.items[i].digest) &&
                listed->digests[i].promoted_at == wanted.items[i].promoted_at;
-    return same ? check_ranges(store, &wanted)
+    return same ? check_ranges(store, &wanted, &selectors)
                 : cfs_fail(-EBADMSG, "revoked/digests and revoked/rules.json disagree");
 }
 
@@ -79,13 +95,20 @@ int cfs_revoke_check(const struct cfs_store *store)
     return lock < 0 ? lock : compare(store);
 }
 
-/* A view's anchor goes with it, so its reset or removal says in the operator's log what it did. */
+/* A view's anchor goes with it, so its reset or removal says in the operator's log what it did.
+ * So does gc when it removes a log. */
 static int note_view_change(void *begun, const struct cfs_audit_event *event)
 {
     json_auto_t *entry = json_loads(event->path, 0, NULL);
     if (cfs_has_prefix(cfs_member(entry, "action"), "view "))
         json_object_set(begun, cfs_member(json_object_get(entry, "details"), "principal"),
                         json_object_get(entry, "logged"));
+    size_t i = 0;
+    const json_t *name = NULL;
+    if (strcmp(cfs_member(entry, "action"), CFS_ACTION_LOGS_EXPIRED) == 0)
+        json_array_foreach (json_object_get(json_object_get(entry, "details"), "principals"), i,
+                            name)
+            json_object_del(begun, json_string_value(name));
     return 0;
 }
 

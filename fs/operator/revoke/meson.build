@@ -1,6 +1,8 @@
 operator_sources += files(
   'check.c',
+  'packages.c',
   'ranges.c',
+  'report.c',
   'revoke.c',
   'rules.c',
 )

@@ -11,6 +11,8 @@ struct widening {
     const struct cfs_store *store;
     const struct cfs_profiles *profiles;
     const struct cfs_base *base;
+    const struct cfs_hiding *hiding; /* or NULL */
+    json_t *purls;                   /* its keys are the packages that go in every form */
     struct cfs_reader *reader;
     struct cfs_tree *tree;
     struct cfs_packages **packages; /* for each profile, once needed */
@@ -23,6 +25,7 @@ static int widening_init(struct widening *widening)
 {
     widening->packages = cfs_alloc((widening->profiles->count + 1) * sizeof(struct cfs_packages *));
     widening->taken = json_object();
+    widening->purls = json_object();
     CFS_TRY(cfs_reader_new(widening->store, -1, &widening->reader));
     widening->tree = cfs_tree_new(widening->base, widening->reader);
     return 0;
@@ -34,6 +37,7 @@ static void widening_clear(struct widening *widening)
         cfs_packages_autop(&widening->packages[i]);
     free((void *)widening->packages);
     json_decref(widening->taken);
+    json_decref(widening->purls);
     cfs_tree_autop(&widening->tree);
     cfs_reader_autop(&widening->reader);
     free(widening->ranges);
@@ -94,7 +98,24 @@ static int add_package(struct widening *widening, const char *path, const struct
     return 0;
 }
 
-static int widen(struct widening *widening, uint64_t number, const struct cfs_hit_visitor *hits)
+/* Where the operator put the file, it is the package as published that is at fault, so each other
+ * form of it has the same bytes. A promoted file says nothing of the forms that the operator made.
+ */
+static int note_owners(struct widening *widening, const char *path, const struct cfs_entry *entry,
+                       const char *purl)
+{
+    const struct cfs_hiding *hiding = widening->hiding;
+    cfs_autostrings struct cfs_strings owners = {0};
+    CFS_TRY(cfs_package_index_owners(hiding->index, path, &owners));
+    for (size_t i = 0; i < owners.count && entry->origin == CFS_ORIGIN_BASE; i++)
+        json_object_set_new(widening->purls, owners.items[i], json_true());
+    for (size_t i = 0; hiding->hits && i < CFS_MAX(owners.count, 1); i++)
+        hiding->hits->visit(hiding->hits->context, path, entry,
+                            owners.count ? owners.items[i] : purl);
+    return 0;
+}
+
+static int widen(struct widening *widening, uint64_t number)
 {
     struct cfs_entry entry;
     int rc = cfs_tree_get(widening->tree, number, &entry);
@@ -109,9 +130,7 @@ static int widen(struct widening *widening, uint64_t number, const struct cfs_hi
     const char *purl = NULL;
     CFS_TRY(cfs_tree_path(widening->tree, number, &path));
     CFS_TRY(add_package(widening, (const char *)path.data, &entry, &purl));
-    if (hits)
-        hits->visit(hits->context, (const char *)path.data, &entry, purl);
-    return 0;
+    return widening->hiding ? note_owners(widening, (const char *)path.data, &entry, purl) : 0;
 }
 
 int cfs_revoke_widen(const struct cfs_store *store, const struct cfs_profiles *profiles,
@@ -121,7 +140,7 @@ int cfs_revoke_widen(const struct cfs_store *store, const struct cfs_profiles *p
     auto_widening widening = {store, profiles, base};
     CFS_TRY(widening_init(&widening));
     for (size_t i = 0; i < count; i++)
-        CFS_TRY(widen(&widening, numbers[i], NULL));
+        CFS_TRY(widen(&widening, numbers[i]));
     join_ranges(&widening);
     *ranges = cfs_steal(widening.ranges);
     *range_count = widening.count;
@@ -170,17 +189,30 @@ static int add_emptied_folders(struct widening *widening)
     return 0;
 }
 
-int cfs_ranges_derive(const struct cfs_store *store, const struct cfs_profiles *profiles,
-                      const struct cfs_base *base, const struct cfs_digest_set *set,
-                      const struct cfs_hit_visitor *hits)
+static int add_whole_packages(struct widening *widening)
 {
-    auto_widening widening = {store, profiles, base};
-    if (set->count) {
-        CFS_TRY(widening_init(&widening));
-        CFS_TRY(search(&widening, 0, base->root.children, set));
-        for (size_t i = 0, files = widening.count; i < files; i++)
-            CFS_TRY(widen(&widening, widening.ranges[i].first, hits));
-    }
+    const struct cfs_hiding *hiding = widening->hiding;
+    cfs_autobuf struct cfs_buf found = {0};
+    CFS_TRY(cfs_ranges_select_packages(hiding->index, hiding->selectors, widening->purls));
+    CFS_TRY(cfs_ranges_of_packages(hiding->index, widening->tree, widening->purls, &found));
+    const struct cfs_range *ranges = (const struct cfs_range *)found.data;
+    for (size_t i = 0; i < found.size / sizeof *ranges; i++)
+        add_range(widening, ranges[i].first, ranges[i].count);
+    return 0;
+}
+
+int cfs_ranges_derive(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                      const struct cfs_base *base, const struct cfs_hiding *hiding)
+{
+    auto_widening widening = {store, profiles, base, hiding};
+    CFS_TRY(widening_init(&widening));
+    if (hiding->digests->count)
+        CFS_TRY(search(&widening, 0, base->root.children, hiding->digests));
+    for (size_t i = 0, files = widening.count; i < files; i++)
+        CFS_TRY(widen(&widening, widening.ranges[i].first));
+    if (hiding->dry_run)
+        return 0;
+    CFS_TRY(add_whole_packages(&widening));
     CFS_TRY(cfs_revoked_save_ranges(store, &base->id, CFS_HIDE_REVOKED, widening.ranges,
                                     widening.count));
     CFS_TRY(add_emptied_folders(&widening));

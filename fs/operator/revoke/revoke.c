@@ -2,7 +2,9 @@
  */
 #include "carrelfs/audit.h"
 #include "carrelfs/keeper.h"
+#include "carrelfs/revoked-purls.h"
 #include "operator/revoke/ranges.h"
+#include "operator/revoke/report.h"
 #include "operator/trace/history.h"
 
 #include <stdlib.h>
@@ -12,9 +14,12 @@
 struct change {
     const struct cfs_store *store;
     const struct cfs_profiles *profiles;
-    struct cfs_digest_set all;   /* what the rules revoke */
-    struct cfs_digest_set added; /* what this change revokes */
-    json_t *files;               /* the files that have it, by digest and path; or NULL */
+    struct cfs_digest_set all;       /* what the rules revoke */
+    struct cfs_digest_set added;     /* what this change revokes */
+    struct cfs_strings selectors;    /* the packages that the rules revoke */
+    json_t *files;                   /* the files that have it, by digest, path and purl; or NULL */
+    struct cfs_package_index *index; /* once it is needed */
+    bool dry_run;
     /* A base or a view that fails does not keep the others from following. */
     int rc;
     char *error;
@@ -24,6 +29,8 @@ static void change_clear(struct change *change)
 {
     cfs_digest_set_clear(&change->all);
     cfs_digest_set_clear(&change->added);
+    cfs_strings_clear(&change->selectors);
+    cfs_package_index_free(change->index);
     json_decref(change->files);
     free(change->error);
 }
@@ -44,21 +51,32 @@ static void note_file(void *context, const char *path, const struct cfs_entry *e
     if (!cfs_digest_set_covers(&change->added, entry))
         return;
     struct cfs_hex sha256 = cfs_hex(&entry->content.digest);
-    cfs_autofree char *key = cfs_format("%s %s", sha256.text, path);
+    cfs_autofree char *key = cfs_format("%s %s %s", sha256.text, purl ? purl : "", path);
     json_object_set_new_nocheck(change->files, key,
-                                json_pack("{so ss so}", "path", cfs_json_bytes(path), "sha256",
+                                json_pack("{so ss so sb}", "path", cfs_json_bytes(path), "sha256",
                                           sha256.text, "purl",
-                                          purl ? cfs_json_bytes(purl) : json_null()));
+                                          purl ? cfs_json_bytes(purl) : json_null(), "every_form",
+                                          purl && entry->origin == CFS_ORIGIN_BASE));
+}
+
+static int derive_base(struct change *change, const struct cfs_base *base)
+{
+    if (!change->index && (change->all.count || change->selectors.count))
+        CFS_TRY(cfs_package_index_open(change->store, change->profiles, &change->index));
+    if (change->index)
+        CFS_TRY(cfs_package_index_add_base(change->index, base));
+    struct cfs_hit_visitor hits = {note_file, change};
+    return cfs_ranges_derive(change->store, change->profiles, base,
+                             &(struct cfs_hiding){&change->all, &change->selectors, change->index,
+                                                  change->files ? &hits : NULL, change->dry_run});
 }
 
 static int derive(struct change *change, const struct cfs_digest *id)
 {
     cfs_auto(cfs_base) base = NULL;
-    struct cfs_hit_visitor hits = {note_file, change};
     int rc = cfs_base_open_to_hide(change->store, id, &base);
     if (rc == 0)
-        rc = cfs_ranges_derive(change->store, change->profiles, base, &change->all,
-                               change->files ? &hits : NULL);
+        rc = derive_base(change, base);
     return rc < 0 ? cfs_context(rc, "base %.12s", cfs_hex(id).text) : 0;
 }
 
@@ -106,13 +124,14 @@ static void hide_files(const struct change *change, const struct cfs_digest *ids
     (void)cfs_mount_reload_all_revocations(store);
 }
 
-/* Each step takes longer than the last. The digests stop new reads; the files' own ranges drop what
- * the kernel has cached; the index files that name them need a search; whole packages need every
- * index file parsed; and bases that nobody has mounted can wait. */
+/* Each step takes longer than the last. The two lists stop new reads and downloads; the files' own
+ * ranges drop what the kernel has cached; the index files that name them need a search; whole
+ * packages need every index file parsed; and bases that nobody has mounted can wait. */
 static int derive_all(struct change *change)
 {
     const struct cfs_store *store = change->store;
     CFS_TRY(cfs_revoked_save_digests(store, change->all.items, change->all.count));
+    CFS_TRY(cfs_revoked_purls_save(store, &change->selectors));
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0;
     CFS_TRY(cfs_base_list(store, &ids, &count));
@@ -127,11 +146,17 @@ static int derive_all(struct change *change)
     return cfs_mount_reload_all_revocations(store);
 }
 
+static int read_rules(struct change *change, const json_t *rules)
+{
+    CFS_TRY(cfs_digest_set_of_rules(&change->all, rules));
+    return cfs_selectors_of_rules(&change->selectors, rules);
+}
+
 /* Takes over the reference to `details`. With no `action`, it only finishes an earlier change. */
 static int apply(struct change *change, json_t *rules, const char *action, json_t *details)
 {
     json_auto_t *owned = details;
-    CFS_TRY(cfs_digest_set_of_rules(&change->all, rules));
+    CFS_TRY(read_rules(change, rules));
     CFS_TRY(cfs_rules_save(change->store, rules, true));
     note(change, derive_all(change));
     if (action)
@@ -168,6 +193,14 @@ static int add_promoted_from(const struct cfs_store *store, const char *principa
 
 static int add_rule(struct change *change, json_t *rules, const struct cfs_subject *subject)
 {
+    if (subject->purls) {
+        for (size_t i = 0; i < subject->purls->count; i++) {
+            const char *selector = subject->purls->items[i];
+            json_object_set_new(cfs_rules_put(rules, CFS_RULE_PACKAGE, selector, json_array()),
+                                "purls", json_pack("[s]", selector));
+        }
+        return 0;
+    }
     struct cfs_hex sha256 = cfs_hex(&subject->digest);
     const char *kind = subject->principal ? CFS_RULE_PRINCIPAL : CFS_RULE_CONTENT;
     const char *name = subject->principal ? subject->principal : sha256.text;
@@ -182,46 +215,67 @@ static int add_rule(struct change *change, json_t *rules, const struct cfs_subje
     return 0;
 }
 
-/* Those who met the subject itself, and not only what came of it. */
-static json_t *direct_readers(const json_t *graph, const struct cfs_subject *subject)
-{
-    json_t *readers = json_copy(json_object_get(graph, "base_readers"));
-    size_t i = 0, j = 0;
-    const json_t *promotion = NULL, *file = NULL;
-    json_array_foreach (json_object_get(graph, "promotions"), i, promotion) {
-        bool direct = subject->principal &&
-                      strcmp(cfs_member(promotion, "principal"), subject->principal) == 0;
-        json_array_foreach (json_object_get(promotion, "files"), j, file)
-            direct |= strcmp(cfs_member(file, "sha256"), cfs_hex(&subject->digest).text) == 0;
-        if (direct)
-            json_array_extend(readers, json_object_get(promotion, "readers"));
-    }
-    return readers;
-}
-
 int cfs_revoke(const struct cfs_store *store, const struct cfs_profiles *profiles,
                const struct cfs_subject *subject, json_t **report)
 {
     auto_change change = {store, profiles, .files = json_object()};
     cfs_autoclose int lock = cfs_store_lock(store, CFS_LOCK_BUILD, true);
     CFS_TRY(lock);
-    json_auto_t *rules = NULL, *graph = NULL;
+    json_auto_t *rules = NULL;
     CFS_TRY(cfs_rules_load(store, &rules));
     CFS_TRY(add_rule(&change, rules, subject));
     CFS_TRY(apply(&change, rules, "revoke", cfs_subject_json(subject)));
+    cfs_package_index_free(cfs_steal(change.index));
     cfs_closep(&lock);
 
-    int rc = cfs_trace_graph(store, subject, &graph);
+    int rc = cfs_revoke_report(store, profiles, subject, change.files, report);
     if (rc < 0)
         return cfs_context(rc, "it is revoked, but its readers cannot be listed");
-    json_t *files = json_array(), *file = NULL;
-    const char *key = NULL;
-    json_object_foreach (change.files, key, file)
-        json_array_append(files, file);
-    *report = json_pack("{so sb so so sO}", "subject", cfs_subject_json(subject), "revoked", true,
-                        "files", files, "readers", direct_readers(graph, subject), "warnings",
-                        json_object_get(graph, "warnings"));
+    json_object_set_new(*report, "revoked", json_true());
     return 0;
+}
+
+int cfs_revoke_dry_run(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                       const struct cfs_subject *subject, json_t **report)
+{
+    auto_change change = {store, profiles, .files = json_object(), .dry_run = true};
+    json_auto_t *rules = json_pack("{s[]}", "rules");
+    CFS_TRY(add_rule(&change, rules, subject));
+    CFS_TRY(cfs_digest_set_of_rules(&change.all, rules));
+    cfs_autofree struct cfs_digest *ids = NULL;
+    size_t count = 0;
+    CFS_TRY(cfs_base_list(store, &ids, &count));
+    for (size_t i = 0; i < count && change.all.count; i++)
+        CFS_TRY(derive(&change, &ids[i]));
+    cfs_package_index_free(cfs_steal(change.index));
+    CFS_TRY(cfs_revoke_report(store, profiles, subject, change.files, report));
+    json_object_update_new(*report, json_pack("{sb sb}", "revoked", false, "dry_run", true));
+    return 0;
+}
+
+/* Takes a selector out of every rule that has it, a publisher's too. */
+static bool remove_package(json_t *rules, const char *selector, json_t *still)
+{
+    cfs_autofree char *key = cfs_purl_key(selector);
+    json_t *list = json_object_get(rules, "rules");
+    bool removed = false;
+    for (size_t i = json_array_size(list); i-- > 0;) {
+        json_t *rule = json_array_get(list, i), *purls = json_object_get(rule, "purls");
+        for (size_t j = json_array_size(purls); j-- > 0;) {
+            const char *other = json_string_value(json_array_get(purls, j));
+            cfs_autofree char *other_key = other ? cfs_purl_key(other) : NULL;
+            if (other_key && strcmp(key, other_key) == 0)
+                removed |= json_array_remove(purls, j) == 0;
+            else if (other_key &&
+                     (cfs_has_prefix(key, other_key) || cfs_has_prefix(other_key, key)))
+                json_array_append_new(
+                    still,
+                    json_sprintf("%s stays revoked: `revoke --undo %s` lifts that", other, other));
+        }
+        if (strcmp(cfs_member(rule, "kind"), CFS_RULE_PACKAGE) == 0 && json_array_size(purls) == 0)
+            json_array_remove(list, i);
+    }
+    return removed;
 }
 
 /* The operator here has the last word over a publisher, until the next pull. */
@@ -247,6 +301,35 @@ static bool remove_content(json_t *rules, const char *sha256, json_t *still)
     return removed;
 }
 
+static int not_revoked(const char *name, const json_t *still)
+{
+    if (json_array_size(still))
+        return cfs_fail(-ENOENT, "%s", json_string_value(json_array_get(still, 0)));
+    return cfs_fail(-ENOENT, "%s is not revoked: see `revoke --list`", name);
+}
+
+/* What is not there may have gone in a change that has not finished. */
+static int remove_rules(json_t *rules, const struct cfs_subject *subject, json_t *warnings)
+{
+    if (subject->purls) {
+        for (size_t i = 0; i < subject->purls->count; i++) {
+            json_auto_t *still = json_array();
+            if (!remove_package(rules, subject->purls->items[i], still) &&
+                !cfs_rules_pending(rules))
+                return not_revoked(subject->purls->items[i], still);
+            json_array_extend(warnings, still);
+        }
+        return 0;
+    }
+    struct cfs_hex sha256 = cfs_hex(&subject->digest);
+    bool removed = subject->principal
+                       ? cfs_rules_remove(rules, CFS_RULE_PRINCIPAL, subject->principal)
+                       : remove_content(rules, sha256.text, warnings);
+    if (removed || cfs_rules_pending(rules))
+        return 0;
+    return not_revoked(subject->principal ? subject->principal : sha256.text, warnings);
+}
+
 int cfs_revoke_undo(const struct cfs_store *store, const struct cfs_profiles *profiles,
                     const struct cfs_subject *subject, json_t **report)
 {
@@ -255,16 +338,7 @@ int cfs_revoke_undo(const struct cfs_store *store, const struct cfs_profiles *pr
     CFS_TRY(lock);
     json_auto_t *rules = NULL, *warnings = json_array();
     CFS_TRY(cfs_rules_load(store, &rules));
-    struct cfs_hex sha256 = cfs_hex(&subject->digest);
-    bool removed = subject->principal
-                       ? cfs_rules_remove(rules, CFS_RULE_PRINCIPAL, subject->principal)
-                       : remove_content(rules, sha256.text, warnings);
-    if (!removed && !cfs_rules_pending(rules)) {
-        if (json_array_size(warnings))
-            return cfs_fail(-ENOENT, "%s", json_string_value(json_array_get(warnings, 0)));
-        return cfs_fail(-ENOENT, "%s is not revoked: see `revoke --list`",
-                        subject->principal ? subject->principal : sha256.text);
-    }
+    CFS_TRY(remove_rules(rules, subject, warnings));
     CFS_TRY(apply(&change, rules, "revoke undo", cfs_subject_json(subject)));
     *report = json_pack("{so sb sO}", "subject", cfs_subject_json(subject), "revoked", false,
                         "warnings", warnings);
@@ -315,7 +389,10 @@ int cfs_revoke_export(const struct cfs_store *store, json_t **out)
     cfs_autodigests struct cfs_digest_set all = {0};
     CFS_TRY(cfs_rules_load(store, &rules));
     CFS_TRY(cfs_digest_set_of_rules(&all, rules));
-    *out = json_pack("{so}", "digests", cfs_digest_set_json(&all));
+    cfs_autostrings struct cfs_strings selectors = {0};
+    CFS_TRY(cfs_selectors_of_rules(&selectors, rules));
+    *out = json_pack("{so so*}", "digests", cfs_digest_set_json(&all), "purls",
+                     selectors.count ? cfs_strings_json(&selectors) : NULL);
     return 0;
 }
 
@@ -326,20 +403,27 @@ int cfs_revoke_merge(const struct cfs_store *store, const struct cfs_profiles *p
     auto_change change = {store, profiles};
     cfs_autofree char *name = cfs_escape(publisher);
     CFS_TRY(cfs_digest_set_add(&change.added, json_object_get(revocations, "digests")));
+    cfs_autostrings struct cfs_strings selectors = {0};
+    CFS_TRY(cfs_selectors_add(&selectors, json_object_get(revocations, "purls")));
     json_auto_t *rules = NULL, *digests = cfs_digest_set_json(&change.added);
+    json_auto_t *purls = cfs_strings_json(&selectors), *none = json_array();
     CFS_TRY(cfs_rules_load(store, &rules));
 
-    const json_t *before =
-        json_object_get(cfs_rules_find(rules, CFS_RULE_PUBLISHER, name), "digests");
-    bool changed = before ? !json_equal(before, digests) : change.added.count > 0;
-    if (change.added.count)
-        cfs_rules_put(rules, CFS_RULE_PUBLISHER, name, json_incref(digests));
+    const json_t *before = cfs_rules_find(rules, CFS_RULE_PUBLISHER, name);
+    const json_t *old_digests = json_object_get(before, "digests");
+    const json_t *old_purls = json_object_get(before, "purls");
+    bool changed = !json_equal(old_digests ? old_digests : none, digests) ||
+                   !json_equal(old_purls ? old_purls : none, purls);
+    if (change.added.count || selectors.count)
+        json_object_set(cfs_rules_put(rules, CFS_RULE_PUBLISHER, name, json_incref(digests)),
+                        "purls", purls);
     else
         cfs_rules_remove(rules, CFS_RULE_PUBLISHER, name);
     if (changed || cfs_rules_pending(rules))
-        CFS_TRY(apply(&change, rules, changed ? "revoke merge" : NULL,
-                      json_pack("{ss sO}", "publisher", name, "digests", digests)));
+        CFS_TRY(
+            apply(&change, rules, changed ? "revoke merge" : NULL,
+                  json_pack("{ss sO sO}", "publisher", name, "digests", digests, "purls", purls)));
     else
-        CFS_TRY(cfs_digest_set_of_rules(&change.all, rules));
-    return arriving ? cfs_ranges_derive(store, profiles, arriving, &change.all, NULL) : 0;
+        CFS_TRY(read_rules(&change, rules));
+    return arriving ? derive_base(&change, arriving) : 0;
 }

@@ -50,7 +50,7 @@ json_t *cfs_rules_find(const json_t *rules, const char *kind, const char *name)
     return json_array_get(list, position(list, kind, name));
 }
 
-void cfs_rules_put(json_t *rules, const char *kind, const char *name, json_t *digests)
+json_t *cfs_rules_put(json_t *rules, const char *kind, const char *name, json_t *digests)
 {
     json_t *rule = cfs_rules_find(rules, kind, name);
     if (!rule) {
@@ -59,12 +59,46 @@ void cfs_rules_put(json_t *rules, const char *kind, const char *name, json_t *di
         json_array_append_new(json_object_get(rules, "rules"), rule);
     }
     json_object_set_new(rule, "digests", digests);
+    return rule;
 }
 
 bool cfs_rules_remove(json_t *rules, const char *kind, const char *name)
 {
     json_t *list = json_object_get(rules, "rules");
     return json_array_remove(list, position(list, kind, name)) == 0;
+}
+
+static int append_selectors(struct cfs_strings *selectors, const json_t *purls)
+{
+    if (purls && !json_is_array(purls))
+        return cfs_fail(-EBADMSG, "the \"purls\" of a list of revocations are malformed");
+    size_t i = 0;
+    const json_t *item = NULL;
+    json_array_foreach (purls, i, item) {
+        cfs_autofree char *selector = NULL;
+        if (!json_is_string(item) || cfs_purl_selector(json_string_value(item), &selector) < 0)
+            return cfs_fail(-EBADMSG, "purl %zu of a list of revocations is malformed", i + 1);
+        cfs_strings_add(selectors, selector);
+    }
+    return 0;
+}
+
+int cfs_selectors_add(struct cfs_strings *selectors, const json_t *purls)
+{
+    CFS_TRY(append_selectors(selectors, purls));
+    cfs_strings_sort_unique(selectors);
+    return 0;
+}
+
+int cfs_selectors_of_rules(struct cfs_strings *selectors, const json_t *rules)
+{
+    size_t i = 0;
+    const json_t *rule = NULL;
+    json_array_foreach (json_object_get(rules, "rules"), i, rule)
+        if (append_selectors(selectors, json_object_get(rule, "purls")) < 0)
+            return cfs_context(-EBADMSG, RULES_FILE " is damaged");
+    cfs_strings_sort_unique(selectors);
+    return 0;
 }
 
 static int append_digests(struct cfs_digest_set *set, const json_t *digests)

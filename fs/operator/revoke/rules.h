@@ -1,6 +1,7 @@
 /* revoked/rules.json: what was revoked, and on whose word.
  *
  * {"pending": BOOL, "rules": [{"kind", "name", "time", "digests": [{"sha256", "promoted_at"}]}]}
+ * A rule may also have "purls", a list of selectors.
  * `pending` says that the lists that views follow may not have been derived from it yet. */
 #ifndef CARRELFS_TRACE_RULES_H
 #define CARRELFS_TRACE_RULES_H
@@ -8,6 +9,7 @@
 #include "carrelfs/trace.h"
 
 #define CFS_RULE_CONTENT "content"     /* its name is the digest */
+#define CFS_RULE_PACKAGE "package"     /* its name is the selector */
 #define CFS_RULE_PRINCIPAL "principal" /* the files promoted from it */
 #define CFS_RULE_PUBLISHER "publisher" /* what came with a pulled base */
 
@@ -16,9 +18,14 @@ int cfs_rules_save(const struct cfs_store *store, json_t *rules, bool pending);
 bool cfs_rules_pending(const json_t *rules);
 /* Borrowed, or NULL. */
 json_t *cfs_rules_find(const json_t *rules, const char *kind, const char *name);
-/* Adds a rule, or changes its digests. Takes over the reference to `digests`. */
-void cfs_rules_put(json_t *rules, const char *kind, const char *name, json_t *digests);
+/* Adds a rule, or changes its digests, and lends it. Takes over the reference to `digests`. */
+json_t *cfs_rules_put(json_t *rules, const char *kind, const char *name, json_t *digests);
 bool cfs_rules_remove(json_t *rules, const char *kind, const char *name);
+
+/* Adds a JSON array of selectors to a list, which stays sorted and has each once. NULL is an empty
+ * array, and anything else is -EBADMSG. */
+int cfs_selectors_add(struct cfs_strings *selectors, const json_t *purls);
+int cfs_selectors_of_rules(struct cfs_strings *selectors, const json_t *rules);
 
 /* Digests, each once. Valid when zeroed. */
 struct cfs_digest_set {

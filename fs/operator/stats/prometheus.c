@@ -48,8 +48,52 @@ static void view_sample(struct cfs_buf *out, const char *name, const struct cfs_
                    value);
 }
 
+/* The host's figure has a name of its own, so that a sum over the base names counts nothing twice.
+ * A base name has no character that a label would need to escape. */
+static void rate_metric(struct cfs_buf *out, const struct cfs_stats *stats, const char *name,
+                        bool by_bytes, const char *help)
+{
+    cfs_autofree char *host_name = cfs_format("host_%s", name);
+    describe(out, host_name, help);
+    if (cfs_stats_hit_rate(&stats->host, by_bytes) >= 0)
+        cfs_buf_printf(out, "carrelfs_%s %.6f\n", host_name,
+                       cfs_stats_hit_rate(&stats->host, by_bytes));
+    describe(out, name, help);
+    for (size_t i = 0; i < stats->name_count; i++) {
+        double rate = cfs_stats_hit_rate(&stats->names[i], by_bytes);
+        if (rate >= 0)
+            cfs_buf_printf(out, "carrelfs_%s{base_name=\"%s\"} %.6f\n", name,
+                           stats->names[i].base_name, rate);
+    }
+}
+
+static void source_metric(struct cfs_buf *out, const struct cfs_stats *stats, const char *name,
+                          bool by_bytes, const char *help)
+{
+    describe(out, name, help);
+    for (size_t i = 0; i < stats->name_count; i++) {
+        const struct cfs_package_totals *totals = &stats->names[i];
+        for (enum cfs_package_source from = 0; from < CFS_COUNT(totals->from); from++)
+            cfs_buf_printf(out, "carrelfs_%s{base_name=\"%s\",source=\"%s\"} %" PRIu64 "\n", name,
+                           totals->base_name, cfs_package_source_name(from),
+                           by_bytes ? totals->from[from].bytes : totals->from[from].packages);
+    }
+}
+
 void cfs_stats_prometheus(const struct cfs_stats *stats, struct cfs_buf *out)
 {
+    rate_metric(out, stats, "package_hit_ratio", false,
+                "The share of the packages that principals got which came from a base.");
+    rate_metric(out, stats, "package_byte_hit_ratio", true,
+                "The share of those packages' bytes which came from a base.");
+    source_metric(out, stats, "packages", false,
+                  "Packages that principals got, as far back as their logs are kept.");
+    source_metric(out, stats, "package_bytes", true, "The size of those packages.");
+    store_metric(out, "principals", stats->host.principals,
+                 "Principals that have a view or a log.");
+    store_metric(
+        out, "used_bytes", stats->used_bytes,
+        "What private caches would hold: the base files that each view read, and its own.");
     store_metric(out, "logical_bytes", stats->logical_bytes,
                  "What a plain copy for each view would hold: its base and its own files.");
     store_metric(out, "stored_bytes", stats->stored_bytes, "Disk that the store takes.");

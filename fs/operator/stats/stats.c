@@ -36,7 +36,38 @@ static void add_base(const struct cfs_store *store, const struct cfs_digest *id,
         stats->logical_bytes += views * base->bytes;
 }
 
-int cfs_stats_collect(const struct cfs_store *store, struct cfs_stats *out)
+/* Gives the disk that the principals' logs take. */
+static int add_packages(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                        struct cfs_stats *stats, uint64_t *log_bytes)
+{
+    cfs_auto(cfs_package_index) index = NULL;
+    CFS_TRY(cfs_package_index_open_updated(store, profiles, &index));
+    CFS_TRY(cfs_package_index_totals(index, &stats->names, &stats->name_count));
+    for (size_t i = 0; i < stats->name_count; i++) {
+        for (size_t from = 0; from < CFS_COUNT(stats->host.from); from++) {
+            stats->host.from[from].packages += stats->names[i].from[from].packages;
+            stats->host.from[from].bytes += stats->names[i].from[from].bytes;
+        }
+    }
+    for (size_t i = 0; i < stats->view_count; i++) {
+        uint64_t read = 0;
+        CFS_TRY(cfs_package_index_bytes_read(index, stats->views[i].principal, &read));
+        stats->used_bytes += read + stats->views[i].mount.info.status.logical_bytes;
+    }
+    return cfs_package_index_size(index, &stats->host.principals, log_bytes);
+}
+
+double cfs_stats_hit_rate(const struct cfs_package_totals *totals, bool by_bytes)
+{
+    uint64_t all = 0;
+    for (size_t from = 0; from < CFS_COUNT(totals->from); from++)
+        all += by_bytes ? totals->from[from].bytes : totals->from[from].packages;
+    const struct cfs_package_count *hits = &totals->from[CFS_FROM_BASE];
+    return all ? (double)(by_bytes ? hits->bytes : hits->packages) / (double)all : -1;
+}
+
+int cfs_stats_collect(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                      struct cfs_stats *out)
 {
     CFS_TRY(cfs_stats_views(store, out));
     for (size_t i = 0; i < out->view_count; i++)
@@ -45,7 +76,14 @@ int cfs_stats_collect(const struct cfs_store *store, struct cfs_stats *out)
     CFS_TRY(cfs_base_list(store, &bases, &out->base_count));
     for (size_t i = 0; i < out->base_count; i++)
         add_base(store, &bases[i], out);
-    CFS_TRY(cfs_store_disk_usage(store, &out->stored_bytes));
+    /* The other figures are most wanted when the disk is too full for the index. */
+    uint64_t log_bytes = 0;
+    bool indexed = add_packages(store, profiles, out, &log_bytes) == 0;
+    if (!indexed)
+        cfs_strings_addf(&out->problems, "the packages: %s", cfs_error());
+    CFS_TRY((indexed ? cfs_store_disk_usage_but_logs : cfs_store_disk_usage)(store,
+                                                                             &out->stored_bytes));
+    out->stored_bytes += log_bytes;
     out->saved_bytes = out->logical_bytes - CFS_MIN(out->logical_bytes, out->stored_bytes);
     return 0;
 }
@@ -55,6 +93,7 @@ void cfs_stats_clear(struct cfs_stats *stats)
     for (size_t i = 0; i < stats->view_count; i++)
         free(stats->views[i].principal);
     free(stats->views);
+    free(stats->names);
     cfs_strings_clear(&stats->problems);
     *stats = (struct cfs_stats){0};
 }
@@ -88,11 +127,34 @@ json_t *cfs_stats_views_json(const struct cfs_stats *stats)
     return views;
 }
 
+static json_t *rate_json(const struct cfs_package_totals *totals, bool by_bytes)
+{
+    double rate = cfs_stats_hit_rate(totals, by_bytes);
+    return rate < 0 ? json_null() : json_real(rate);
+}
+
+static json_t *totals_json(const struct cfs_package_totals *totals)
+{
+    json_t *json =
+        json_pack("{s:o, s:o, s:I}", "hit_rate", rate_json(totals, false), "byte_hit_rate",
+                  rate_json(totals, true), "principals", (json_int_t)totals->principals);
+    for (enum cfs_package_source from = 0; from < CFS_COUNT(totals->from); from++)
+        json_object_set_new(json, cfs_package_source_name(from),
+                            json_pack("{s:I, s:I}", "packages",
+                                      (json_int_t)totals->from[from].packages, "bytes",
+                                      (json_int_t)totals->from[from].bytes));
+    return json;
+}
+
 json_t *cfs_stats_json(const struct cfs_stats *stats)
 {
-    return json_pack("{s:I, s:I, s:I, s:I, s:I, s:o}", "logical_bytes",
-                     (json_int_t)stats->logical_bytes, "stored_bytes",
-                     (json_int_t)stats->stored_bytes, "saved_bytes", (json_int_t)stats->saved_bytes,
-                     "bases", (json_int_t)stats->base_count, "unreadable",
-                     (json_int_t)stats->problems.count, "views", cfs_stats_views_json(stats));
+    json_t *names = json_object();
+    for (size_t i = 0; i < stats->name_count; i++)
+        json_object_set_new(names, stats->names[i].base_name, totals_json(&stats->names[i]));
+    return json_pack(
+        "{s:o, s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "host", totals_json(&stats->host),
+        "base_names", names, "used_bytes", (json_int_t)stats->used_bytes, "logical_bytes",
+        (json_int_t)stats->logical_bytes, "stored_bytes", (json_int_t)stats->stored_bytes,
+        "saved_bytes", (json_int_t)stats->saved_bytes, "bases", (json_int_t)stats->base_count,
+        "unreadable", (json_int_t)stats->problems.count, "views", cfs_stats_views_json(stats));
 }

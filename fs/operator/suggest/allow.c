@@ -34,16 +34,6 @@ static int add_line(struct cfs_allow_list *list, const char *line)
     return 0;
 }
 
-static void sort_unique(struct cfs_strings *list)
-{
-    cfs_autostrings struct cfs_strings all = *list;
-    *list = (struct cfs_strings){0};
-    cfs_strings_sort(&all);
-    for (size_t i = 0; i < all.count; i++)
-        if (i == 0 || strcmp(all.items[i], all.items[i - 1]) != 0)
-            cfs_strings_add(list, all.items[i]);
-}
-
 int cfs_allow_list_parse(const char *text, size_t size, struct cfs_allow_list **out)
 {
     static const char BOM[] = "\xef\xbb\xbf";
@@ -70,9 +60,9 @@ int cfs_allow_list_parse(const char *text, size_t size, struct cfs_allow_list **
                             number, shown);
         }
     }
-    sort_unique(&list->versions);
-    sort_unique(&list->names);
-    sort_unique(&list->namespaces);
+    cfs_strings_sort_unique(&list->versions);
+    cfs_strings_sort_unique(&list->names);
+    cfs_strings_sort_unique(&list->namespaces);
     *out = cfs_steal(list);
     return 0;
 }

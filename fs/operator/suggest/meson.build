@@ -1,6 +1,5 @@
 operator_sources += files(
   'allow.c',
   'bound.c',
-  'census.c',
   'suggest.c',
 )

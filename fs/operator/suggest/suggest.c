@@ -1,6 +1,8 @@
-/* From the census to a list that the operator can approve. */
-#include "carrelfs/view-admin.h"
-#include "operator/suggest/census.h"
+/* From the package logs to a list that the operator can approve. */
+#include "carrelfs/suggest.h"
+
+#include "carrelfs/package-index.h"
+#include "carrelfs/revoked-purls.h"
 
 #include <fcntl.h>
 #include <math.h>
@@ -8,7 +10,6 @@
 #include <string.h>
 
 #define ALLOW_LIST_MAX (256 * CFS_MIB)
-#define SIZE_COUNTED_MAX (16 * CFS_GIB) /* sparse files must not overflow a total */
 
 static int load_allow_list(const char *path, struct cfs_allow_list **out)
 {
@@ -16,22 +17,6 @@ static int load_allow_list(const char *path, struct cfs_allow_list **out)
     CFS_TRY(cfs_read_file(AT_FDCWD, path, ALLOW_LIST_MAX, &text));
     int rc = cfs_allow_list_parse((const char *)text.data, text.size, out);
     return rc < 0 ? cfs_context(rc, "the allow-list %s", path) : 0;
-}
-
-static int take_census(struct cfs_census *census, const struct cfs_progress *progress,
-                       struct cfs_strings *problems)
-{
-    cfs_autostrings struct cfs_strings names = {0};
-    CFS_TRY(cfs_census_add_base(census));
-    CFS_TRY(cfs_views_list(census->store, false, &names));
-    for (size_t i = 0; i < names.count; i++) {
-        cfs_progress_report(progress, "reading views", i, names.count);
-        /* One view must not be able to stop the refresh for all. */
-        if (cfs_census_add_view(census, names.items[i]) < 0)
-            cfs_strings_addf(problems, "the view %s was not read in full: %s", names.items[i],
-                             cfs_error());
-    }
-    return 0;
 }
 
 static int by_size(const void *a, const void *b)
@@ -49,36 +34,101 @@ static int by_saving(const void *a, const void *b)
     return order ? order : strcmp(first->purl, second->purl);
 }
 
-static void choose(const struct cfs_census *census, const struct cfs_allow_list *allowed,
-                   struct cfs_suggestions *out)
+/* The misses come one package at a time. */
+struct tally {
+    const struct cfs_allow_list *allowed; /* or NULL */
+    const struct cfs_purl_set *unwanted;  /* what the base has, and what is revoked */
+    struct cfs_suggestions *out;
+    char *purl, *principal;
+    struct cfs_buf sizes; /* a uint64_t for each principal */
+};
+
+static void end_package(struct tally *tally)
 {
-    out->items = cfs_alloc((HASH_COUNT(census->tallies) + 1) * sizeof *out->items);
-    for (struct cfs_tally *tally = census->tallies; tally; tally = tally->hh.next) {
-        if (tally->views < out->min_principals)
-            continue;
-        if (allowed && !cfs_allow_list_admits(allowed, tally->purl)) {
-            out->not_allowed++;
-            continue;
-        }
-        qsort(tally->sizes, tally->views, sizeof *tally->sizes, by_size);
-        uint64_t bytes = CFS_MIN(tally->sizes[(tally->views - 1) / 2], SIZE_COUNTED_MAX);
-        out->items[out->count++] = (struct cfs_suggestion){cfs_strdup(tally->purl), tally->views,
-                                                           bytes, bytes * tally->views};
-        out->saved_bytes += bytes * tally->views;
+    struct cfs_suggestions *out = tally->out;
+    uint64_t *sizes = (uint64_t *)tally->sizes.data;
+    size_t principals = tally->sizes.size / sizeof *sizes;
+    cfs_autofree char *purl = cfs_steal(tally->purl);
+    free(cfs_steal(tally->principal));
+    tally->sizes.size = 0;
+    if (!purl || principals < out->min_principals || !cfs_suggest_is_release(purl) ||
+        cfs_purl_set_covers(tally->unwanted, purl))
+        return;
+    if (tally->allowed && !cfs_allow_list_admits(tally->allowed, purl)) {
+        out->not_allowed++;
+        return;
     }
-    qsort(out->items, out->count, sizeof *out->items, by_saving);
+    qsort(sizes, principals, sizeof *sizes, by_size);
+    uint64_t bytes = sizes[(principals - 1) / 2];
+    out->items = cfs_resize(out->items, out->count + 1, sizeof *out->items);
+    out->items[out->count++] =
+        (struct cfs_suggestion){cfs_steal(purl), principals, bytes, bytes * principals};
+    out->saved_bytes += bytes * principals;
 }
 
-static void bound(const struct cfs_census *census, const struct cfs_allow_list *allowed,
+static int take_miss(void *context, const char *principal, const struct cfs_package_record *use)
+{
+    struct tally *tally = context;
+    if (!tally->purl || strcmp(tally->purl, use->purl) != 0) {
+        end_package(tally);
+        tally->purl = cfs_strdup(use->purl);
+    }
+    if (tally->principal && strcmp(tally->principal, principal) == 0)
+        return 0;
+    free(tally->principal);
+    tally->principal = cfs_strdup(principal);
+    cfs_buf_add(&tally->sizes, &use->size, sizeof use->size);
+    return 0;
+}
+
+static int list_unwanted(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                         struct cfs_purl_set *out)
+{
+    struct cfs_digest id;
+    cfs_auto(cfs_base) base = NULL;
+    cfs_auto(cfs_inventory) inventory = NULL;
+    cfs_autostrings struct cfs_strings purls = {0};
+    CFS_TRY(cfs_base_current(store, &id));
+    CFS_TRY(cfs_base_open(store, &id, &base));
+    CFS_TRY(cfs_inventory_of_base(profiles, store, base, &inventory));
+    CFS_TRY(cfs_revoked_purls_load(store, &purls));
+    size_t count = 0;
+    const struct cfs_inventory_package *packages = cfs_inventory_list(inventory, &count);
+    for (size_t i = 0; i < count; i++)
+        cfs_strings_add(&purls, packages[i].purl);
+    cfs_purl_set_add(out, &purls);
+    return 0;
+}
+
+static int choose(const struct cfs_store *store, const struct cfs_profiles *profiles,
+                  struct tally *tally)
+{
+    struct cfs_suggestions *out = tally->out;
+    cfs_auto(cfs_package_index) index = NULL;
+    cfs_autofree struct cfs_package_totals *totals = NULL;
+    size_t names = 0;
+    CFS_TRY(cfs_package_index_open_updated(store, profiles, &index));
+    CFS_TRY(cfs_package_index_problems(index, &out->problems));
+    CFS_TRY(cfs_package_index_totals(index, &totals, &names));
+    for (size_t i = 0; i < names; i++)
+        if (strcmp(totals[i].base_name, store->base_name) == 0)
+            out->views = totals[i].principals;
+    int rc = cfs_package_index_misses(index, store->base_name, take_miss, tally);
+    end_package(tally);
+    cfs_buf_clear(&tally->sizes);
+    if (out->count)
+        qsort(out->items, out->count, sizeof *out->items, by_saving);
+    return rc;
+}
+
+static void bound(const struct cfs_purl_set *unwanted, const struct cfs_allow_list *allowed,
                   struct cfs_suggestions *out)
 {
     const struct cfs_strings *pinned = allowed ? cfs_allow_list_pinned(allowed) : NULL;
     out->pinned = pinned != NULL;
     out->candidates = pinned ? 0 : CFS_SUGGEST_UNIVERSE;
-    for (size_t i = 0; pinned && i < pinned->count; i++) {
-        const struct cfs_tally *tally = cfs_census_find(census, pinned->items[i]);
-        out->candidates += !tally || !tally->in_base;
-    }
+    for (size_t i = 0; pinned && i < pinned->count; i++)
+        out->candidates += !cfs_purl_set_covers(unwanted, pinned->items[i]);
     out->bound_bits = (uint64_t)ceil(cfs_suggest_bound(out->candidates, out->count));
 }
 
@@ -109,14 +159,14 @@ int cfs_suggest(const struct cfs_store *store, const struct cfs_profiles *profil
     if (options->allow_path)
         CFS_TRY(load_allow_list(options->allow_path, &allowed));
     cfs_auto(cfs_suggestions) result = cfs_alloc(sizeof *result);
-    __attribute__((cleanup(cfs_census_clear))) struct cfs_census census = {store, profiles};
-    CFS_TRY(take_census(&census, options->progress, &result->problems));
     result->min_principals =
         options->min_principals ? options->min_principals : CFS_SUGGEST_PRINCIPALS;
-    result->views = census.views;
     result->has_allow_list = allowed != NULL;
-    choose(&census, allowed, result);
-    bound(&census, allowed, result);
+    cfs_autopurls struct cfs_purl_set unwanted = {0};
+    cfs_progress_report(options->progress, "reading the base and the logs", 0, 0);
+    CFS_TRY(list_unwanted(store, profiles, &unwanted));
+    CFS_TRY(choose(store, profiles, &(struct tally){allowed, &unwanted, result}));
+    bound(&unwanted, allowed, result);
     result->approval = approval_of(result);
     *out = cfs_steal(result);
     return 0;

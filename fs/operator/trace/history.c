@@ -78,6 +78,8 @@ int cfs_history_knows(const struct cfs_store *store, const char *principal)
 
 json_t *cfs_subject_json(const struct cfs_subject *subject)
 {
+    if (subject->purls)
+        return json_pack("{so}", "purls", cfs_strings_json(subject->purls));
     return subject->principal ? json_pack("{ss}", "principal", subject->principal)
                               : json_pack("{ss}", "sha256", cfs_hex(&subject->digest).text);
 }

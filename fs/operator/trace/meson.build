@@ -1,8 +1,10 @@
 operator_sources += files(
   'dot.c',
   'facts.c',
+  'find.c',
   'graph.c',
   'history.c',
+  'packages.c',
   'report.c',
   'text.c',
   'trace.c',

@@ -1,8 +1,9 @@
-/* Removing views and bases. */
+/* Removing views, bases and logs. */
 #include "operator/upkeep/internal.h"
 
 #include "carrelfs/audit.h"
 #include "carrelfs/keeper.h"
+#include "carrelfs/package-index.h"
 
 /* A scratch view is unlocked for moments between its owner's steps. */
 #define SCRATCH_GRACE (INT64_C(600) * CFS_SECOND)
@@ -140,4 +141,30 @@ int gc_expire_bases(struct gc *gc)
         cfs_strings_add(&gc->report->bases, cfs_hex(&ids[i]).text);
     }
     return 0;
+}
+
+/* The index learns what a view downloaded from the view, and what was read from the base, so it
+ * must see both before they go. If it cannot, as when the disk is full, they go all the same. */
+void gc_update_package_index(struct gc *gc)
+{
+    const struct cfs_gc_options *options = gc->options;
+    cfs_auto(cfs_profiles) profiles = NULL;
+    cfs_auto(cfs_package_index) index = NULL;
+    if (!options->dry_run && (options->view_age != CFS_NEVER || options->base_age != CFS_NEVER) &&
+        cfs_profiles_load(options->config, &profiles) == 0)
+        (void)cfs_package_index_open_updated(gc->store, profiles, &index);
+}
+
+int gc_expire_logs(struct gc *gc)
+{
+    const struct cfs_gc_options *options = gc->options;
+    if (!options->expire_logs)
+        return 0;
+    cfs_auto(cfs_profiles) profiles = NULL;
+    cfs_auto(cfs_package_index) index = NULL;
+    CFS_TRY(cfs_profiles_load(options->config, &profiles));
+    CFS_TRY(cfs_package_index_open_updated(gc->store, profiles, &index));
+    return cfs_package_index_expire(index, gc->now - options->log_age,
+                                    options->dry_run ? &gc->report->views : NULL, &gc->report->logs,
+                                    &gc->report->freed_bytes);
 }

@@ -195,7 +195,9 @@ int cfs_gc(const struct cfs_store *store, const struct cfs_gc_options *options,
                     .now = cfs_now(),
                     .inodes = UPKEEP_TABLE(uint64_t, struct gc_inode)};
     gc_warn(&gc, clear_scratch(&gc));
+    gc_update_package_index(&gc);
     gc_warn(&gc, gc_expire_views(&gc));
+    gc_warn(&gc, gc_expire_logs(&gc));
     int rc = collect_bases(&gc);
     /* Repacking needs room, so it comes after what can be freed without any. */
     if (rc == 0)

@@ -56,7 +56,9 @@ void gc_count_ref(struct gc *gc, const struct stat *file, const struct cfs_diges
 /* Makes cfs_error() a warning, if `rc` is a failure. */
 void gc_warn(struct gc *gc, int rc);
 int gc_tidy_refs(struct gc *gc, const char *view);
+void gc_update_package_index(struct gc *gc);
 int gc_expire_views(struct gc *gc);
+int gc_expire_logs(struct gc *gc);
 /* Adds the id of each base that a name points to or a view is on. */
 int gc_list_bases_in_use(const struct gc *gc, struct upkeep_table *used);
 /* Gives each name whose packs are mostly unused a base of the same tree in new ones. */
