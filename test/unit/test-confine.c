@@ -3,6 +3,7 @@
 #include "scene.h"
 
 #include "carrelfs/server.h"
+#include "common/process/syscalls.h"
 
 #include <fcntl.h>
 #include <linux/landlock.h>
@@ -10,6 +11,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -153,7 +155,33 @@ START_TEST(without_landlock_the_server_says_so_and_goes_on)
 }
 END_TEST
 
-TEST_MAIN("confine", the_server_keeps_what_its_view_needs,
+START_TEST(the_filter_for_a_32_bit_architecture_has_the_calls_that_it_uses_instead)
+{
+    static const uint32_t ARCHITECTURES[] = {SCMP_ARCH_X86, SCMP_ARCH_ARM};
+    static const char *const NEEDED[] = {
+        "mmap2",           "_llseek",      "fcntl64",   "fstatat64", "ftruncate64", "futex_time64",
+        "clock_gettime64", "ppoll_time64", "geteuid32", "sigreturn", "accept4"};
+    for (size_t i = 0; i < CFS_COUNT(ARCHITECTURES); i++) {
+        scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
+        ck_ok(seccomp_arch_remove(filter, SCMP_ARCH_NATIVE));
+        ck_ok(seccomp_arch_add(filter, ARCHITECTURES[i]));
+        ck_ok(confine_add_rules(filter, &(struct cfs_confinement){0}));
+        cfs_autoclose int fd = memfd_create("filter", 0);
+        ck_ok(seccomp_export_pfc(filter, fd));
+        seccomp_release(filter);
+        cfs_autofree char *text = cfs_alloc(CFS_MIB + 1);
+        ck_ok(cfs_pread_all(fd, text, CFS_MIB, 0));
+        for (size_t j = 0; j < CFS_COUNT(NEEDED); j++) {
+            cfs_autofree char *quoted = cfs_format("\"%s\"", NEEDED[j]);
+            ck_assert_msg(strstr(text, quoted), "%s is not allowed", quoted);
+        }
+        ck_assert_ptr_null(strstr(text, "\"truncate64\""));
+    }
+}
+END_TEST
+
+TEST_MAIN("confine", the_filter_for_a_32_bit_architecture_has_the_calls_that_it_uses_instead,
+          the_server_keeps_what_its_view_needs,
           the_server_cannot_reach_other_views_keys_or_shared_bytes,
           the_server_has_no_network_no_exec_and_no_way_to_alter_a_blob,
           without_landlock_the_server_says_so_and_goes_on)

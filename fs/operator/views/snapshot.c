@@ -17,11 +17,6 @@
 /* The listings of all the directories that a walk is in. */
 #define WALK_MEMORY_MAX (2 * CFS_GIB)
 
-struct cfs_snapshot {
-    struct worker *worker;
-    char *name;
-};
-
 int cfs_snapshot_open(const struct cfs_store *store, const char *name, struct cfs_snapshot **out)
 {
     cfs_autoclose int folder = cfs_views_folder(store, name);

@@ -41,4 +41,9 @@ int worker_ask(struct worker *worker, const struct cfs_buf *request, worker_item
 /* The rest of an item as a line for a person, with no control character. The caller frees it. */
 char *worker_take_line(struct cfs_cursor *item);
 
+struct cfs_snapshot {
+    struct worker *worker;
+    char *name;
+};
+
 #endif
