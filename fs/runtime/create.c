@@ -11,7 +11,7 @@ struct creation {
     struct cfs_runtime_settings *settings;
     struct cfs_store *store;
     json_t *spec, *added;
-    const char *name;
+    const char *name, *bundle;
 };
 
 static json_t *member(json_t *object, const char *key, json_t *(*make)(void))
@@ -68,12 +68,16 @@ static int join(struct creation *creation, const char *holder)
     json_auto_t *answer = NULL;
     CFS_TRY(channel_ask(
         folder,
-        json_pack("{s:b, s:I, s:I, s:s, s:s*, s:o}", "in_pod", holder != creation->name, "uid",
-                  (json_int_t)uid, "gid", (json_int_t)gid, "cache_at", cache_at, "network",
-                  spec_joined_network(spec), "labels", spec_labels(spec, creation->call->id)),
+        json_pack("{s:b, s:I, s:I, s:s, s:s*, s:o*, s:o}", "in_pod", holder != creation->name,
+                  "uid", (json_int_t)uid, "gid", (json_int_t)gid, "cache_at", cache_at, "network",
+                  spec_joined_network(spec), "project", project_locate(spec, creation->bundle),
+                  "labels", spec_labels(spec, creation->call->id)),
         &answer));
     if (json_is_true(json_object_get(answer, "stranger")))
         return -ESRCH;
+    const json_t *notes = json_object_get(answer, "notes");
+    for (size_t i = 0; i < json_array_size(notes); i++)
+        runtime_note(creation->call, json_string_value(json_array_get(notes, i)));
     const json_t *warnings = json_object_get(answer, "warnings");
     for (size_t i = 0; i < json_array_size(warnings); i++)
         runtime_warn(creation->call, json_string_value(json_array_get(warnings, i)));
@@ -130,7 +134,11 @@ static int edit_spec(struct creation *creation)
 
 int runtime_create(const struct invocation *call, struct cfs_runtime_settings *settings)
 {
-    cfs_autoclose int bundle = cfs_open_dir(AT_FDCWD, call->bundle ? call->bundle : ".");
+    const char *given = call->bundle ? call->bundle : ".";
+    cfs_autofree char *path = realpath(given, NULL);
+    if (!path)
+        return cfs_fail_errno("cannot find the bundle %s", given);
+    cfs_autoclose int bundle = cfs_open_dir(AT_FDCWD, path);
     CFS_TRY(bundle);
     oci_autofile struct oci_file spec = {0};
     CFS_TRY(oci_file_load(bundle, SPEC_FILE, &spec));
@@ -142,7 +150,7 @@ int runtime_create(const struct invocation *call, struct cfs_runtime_settings *s
     CFS_TRY(cfs_store_open(settings->config.store, settings->config.leaky_cached_reads, &store));
     cfs_autofree char *name = container_name(call->root, call->id);
     json_auto_t *added = json_array();
-    struct creation creation = {call, settings, store, spec.json, added, name};
+    struct creation creation = {call, settings, store, spec.json, added, name, path};
     CFS_TRY(edit_spec(&creation));
 
     cfs_autoclose int fd =

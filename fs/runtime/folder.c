@@ -2,6 +2,8 @@
  * locked, as after a reboot. */
 #include "internal.h"
 
+#include "carrelfs/paths.h"
+
 #include <sys/file.h>
 #include <sys/mount.h>
 
@@ -25,7 +27,7 @@ char *container_name(const char *root, const char *id)
 
 char *folder_path(const char *store, const char *name)
 {
-    return cfs_format("%s/tmp/%s", store, name);
+    return cfs_format("%s/" CFS_DIR_TMP "/%s", store, name);
 }
 
 /* The keeper of a supervisor that was killed may still be saving the view. */
@@ -84,7 +86,7 @@ int folder_claim(const struct cfs_store *store, const char *name)
 /* The path of a container's saved answer, or NULL. */
 static char *find_answer(const char *store, const char *name)
 {
-    cfs_autofree char *scratch = cfs_format("%s/tmp", store);
+    cfs_autofree char *scratch = cfs_format("%s/" CFS_DIR_TMP, store);
     cfs_autostrings struct cfs_strings folders = {0};
     (void)cfs_list_dir(AT_FDCWD, scratch, &folders);
     for (size_t i = 0; i < folders.count; i++) {

@@ -9,8 +9,8 @@
 #ifndef CARRELFS_RUNTIME_INTERNAL_H
 #define CARRELFS_RUNTIME_INTERNAL_H
 
+#include "carrelfs/prefetch.h"
 #include "carrelfs/runtime.h"
-#include "carrelfs/upstreams.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -39,7 +39,8 @@ void invocation_parse(const struct cfs_strings *arguments, struct invocation *ou
 
 /* ---- main.c ---- */
 
-/* Says something where the engine shows it: on standard error, and in the runtime's log. */
+/* These say something where the engine shows it: on standard error, and in the runtime's log. */
+void runtime_note(const struct invocation *call, const char *message);
 void runtime_warn(const struct invocation *call, const char *message);
 
 /* ---- oci-file.c: JSON that may hold unsigned 64-bit numbers, which jansson refuses ---- */
@@ -112,6 +113,15 @@ int files_mount(const char *folder);
 int files_write(const char *folder, const struct cfs_store *store,
                 const struct cfs_runtime_settings *settings, const struct cfs_upstreams *upstreams,
                 const struct cfs_pointing *pointing, json_t *answer);
+
+/* ---- project.c: the container's working directory, for prefetch ---- */
+
+/* Where it is on the host, or NULL if it is in a mount that starts empty. `bundle` is absolute. */
+json_t *project_locate(const json_t *spec, const char *bundle);
+/* cfs_prefetch_gather() for such a place, or NULL. Its notes, and later those of giving, are
+ * appended to `notes`. */
+struct cfs_prefetch *project_gather(const struct cfs_store *store, const json_t *project,
+                                    struct cfs_prefetch_options options, json_t *notes);
 
 /* ---- provision.c: the view, the files and the gateway that a supervisor holds ---- */
 

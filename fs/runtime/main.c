@@ -40,6 +40,11 @@ static void report(const struct invocation *call, const char *level, const char 
     dprintf(log, "%s\n", call->log_format && strcmp(call->log_format, "json") == 0 ? json : line);
 }
 
+void runtime_note(const struct invocation *call, const char *message)
+{
+    report(call, "info", message);
+}
+
 void runtime_warn(const struct invocation *call, const char *message)
 {
     cfs_autofree char *line = cfs_format("warning: %s", message);

@@ -6,6 +6,7 @@ runtime_sources = files(
   'folder.c',
   'main.c',
   'oci-file.c',
+  'project.c',
   'provision.c',
   'spec.c',
   'supervisor.c',

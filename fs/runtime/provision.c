@@ -13,10 +13,12 @@
 struct provision {
     struct tenant tenant;
     char *folder, *view;
+    struct cfs_digest base;
+    struct cfs_mount_options mount;
     struct cfs_upstreams *upstreams;
     struct cfs_package_log *log;
     struct cfs_gateway *gateway; /* NULL if there is to be none */
-    bool prepared, listening;
+    bool has_files, listening;
     pid_t keeper;
     int network_fd;
 };
@@ -35,11 +37,36 @@ struct provision *provision_new(const struct tenant *tenant)
     return provision;
 }
 
+static bool wants_gateway(const struct tenant *tenant)
+{
+    return !tenant->host_network && tenant->settings->network != CFS_NETWORK_HOST;
+}
+
+/* Chooses the base and the registries, and fills in how the view is to be mounted. */
+static int plan_view(struct provision *provision, const json_t *request)
+{
+    const struct tenant *tenant = &provision->tenant;
+    const struct cfs_runtime_settings *settings = tenant->settings;
+    bool named = cfs_base_name_is_meant(tenant->store, settings->base);
+    CFS_TRY(named ? cfs_base_name_select(tenant->store, settings->base)
+                  : cfs_base_resolve(tenant->store, settings->base, &provision->base));
+    struct cfs_view_options view = cfs_view_options(&settings->config);
+    view.uid = (uid_t)json_integer_value(json_object_get(request, "uid"));
+    view.gid = (gid_t)json_integer_value(json_object_get(request, "gid"));
+    view.limits.quota = settings->quota;
+    provision->mount = (struct cfs_mount_options){.name = tenant->name,
+                                                  .dir = provision->view,
+                                                  .base = named ? NULL : &provision->base,
+                                                  .view = view,
+                                                  .attached = true};
+    return provision->upstreams ? 0
+                                : cfs_upstreams_load(&settings->config, tenant->store->base_name,
+                                                     &provision->upstreams);
+}
+
 static int make_gateway(struct provision *provision)
 {
     const struct tenant *tenant = &provision->tenant;
-    if (tenant->host_network || tenant->settings->network == CFS_NETWORK_HOST)
-        return 0;
     uint32_t offset =
         tenant->joins_network ? 1 + randombytes_uniform(UINT16_MAX - CFS_GATEWAY_PORT) : 0;
     const struct cfs_gateway_options options = {.store = tenant->store,
@@ -53,45 +80,45 @@ static int make_gateway(struct provision *provision)
     return cfs_gateway_new(&options, &provision->gateway);
 }
 
-static int mount_view(struct provision *provision, const struct cfs_digest *base,
-                      const json_t *request)
+/* A pod's next container tries again after a failure, so each step is done only once. */
+static int make_view(struct provision *provision)
 {
     const struct tenant *tenant = &provision->tenant;
-    struct cfs_mount_options options = {.name = tenant->name,
-                                        .dir = provision->view,
-                                        .base = base,
-                                        .view = cfs_view_options(&tenant->settings->config),
-                                        .attached = true};
-    options.view.uid = (uid_t)json_integer_value(json_object_get(request, "uid"));
-    options.view.gid = (gid_t)json_integer_value(json_object_get(request, "gid"));
-    options.view.limits.quota = tenant->settings->quota;
+    if (!provision->log)
+        CFS_TRY(cfs_package_log_open(tenant->store, tenant->name, tenant->store->base_name,
+                                     &provision->log));
+    if (!provision->gateway && wants_gateway(tenant))
+        CFS_TRY(make_gateway(provision));
+    if (!provision->has_files)
+        CFS_TRY(files_mount(provision->folder));
+    provision->has_files = true;
     CFS_TRY(cfs_make_path(provision->view, 0700));
     pid_t keeper = 0;
-    CFS_TRY(cfs_mount(tenant->store, &options, &keeper));
+    CFS_TRY(cfs_mount(tenant->store, &provision->mount, &keeper));
     provision->keeper = keeper;
     return 0;
 }
 
-/* A pod's next container tries again after a failure, so each step is done only once. */
-static int make_view(struct provision *provision, const json_t *request)
+/* Each container of a pod has its own lockfiles: an earlier one may have fetched the project. */
+static int provide_view(struct provision *provision, const json_t *request, json_t *notes)
 {
     const struct tenant *tenant = &provision->tenant;
-    struct cfs_digest base;
-    bool named = cfs_base_name_is_meant(tenant->store, tenant->settings->base);
-    CFS_TRY(named ? cfs_base_name_select(tenant->store, tenant->settings->base)
-                  : cfs_base_resolve(tenant->store, tenant->settings->base, &base));
-    if (!provision->upstreams)
-        CFS_TRY(cfs_upstreams_load(&tenant->settings->config, tenant->store->base_name,
-                                   &provision->upstreams));
-    if (!provision->log)
-        CFS_TRY(cfs_package_log_open(tenant->store, tenant->name, tenant->store->base_name,
-                                     &provision->log));
-    if (!provision->gateway)
-        CFS_TRY(make_gateway(provision));
-    if (!provision->prepared)
-        CFS_TRY(files_mount(provision->folder));
-    provision->prepared = true;
-    return mount_view(provision, named ? NULL : &base, request);
+    if (!provision->keeper)
+        CFS_TRY(plan_view(provision, request));
+    const struct cfs_prefetch_options options = {.config = &tenant->settings->config,
+                                                 .upstreams = provision->upstreams,
+                                                 .mount = &provision->mount,
+                                                 .offline =
+                                                     tenant->settings->network == CFS_NETWORK_NONE};
+    cfs_auto(cfs_prefetch) prefetch = NULL;
+    if (tenant->settings->prefetch && wants_gateway(tenant))
+        prefetch =
+            project_gather(tenant->store, json_object_get(request, "project"), options, notes);
+    if (!provision->keeper)
+        CFS_TRY(make_view(provision));
+    if (prefetch)
+        cfs_prefetch_give(prefetch, provision->view);
+    return 0;
 }
 
 static int start_gateway(struct provision *provision)
@@ -144,7 +171,8 @@ int provision_join(struct provision *provision, const json_t *request, json_t *a
 {
     if (!may_join(provision, request))
         return json_object_set_new(answer, "stranger", json_true());
-    int rc = provision->keeper ? 0 : make_view(provision, request);
+    json_object_set_new(answer, "notes", json_array());
+    int rc = provide_view(provision, request, json_object_get(answer, "notes"));
     if (rc < 0)
         return cfs_context(rc, "cannot make the container's view");
     CFS_TRY(start_gateway(provision));
