@@ -79,7 +79,7 @@ class Context:
             run(
                 "meson", "setup", *again, "-Dbuildtype=debugoptimized", "-Dtests=false", build, REPO
             )
-            run("ninja", "-C", build, "fs/carrelfs")
+            run("ninja", "-C", build)
         return build / "fs" / "carrelfs"
 
     def store(self, parent: Path) -> Store:

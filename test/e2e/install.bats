@@ -56,6 +56,9 @@ has_all_the_parts() {
     [ "$1/sbin/mount.fuse.carrelfs" -ef "$1/bin/carrelfs" ]
     [ -s "$1/share/bash-completion/completions/carrelfs" ]
     man -M "$1/share/man" 1 carrelfs | grep 'base import'
+    "$1/bin/carrelfs-runtime" --version | grep runc
+    [[ $(ldd "$1/bin/carrelfs-verify") == *"statically linked"* ]]
+    man -M "$1/share/man" 8 carrelfs-runtime | grep daemon.json
     man -M "$1/share/man" 8 mount.fuse.carrelfs | grep fstab
 }
 

@@ -3,7 +3,7 @@
 from functools import partial
 
 from ..context import Part
-from . import endings, fast_installs, files, installs, pull, stalls, views
+from . import containers, endings, fast_installs, files, installs, pull, stalls, views
 from .fast_installs import BUN, PNPM_11, PNPM_12
 
 PARTS: dict[str, Part] = {
@@ -25,6 +25,7 @@ PARTS: dict[str, Part] = {
     "run-rm": endings.run_rm,
     "umount": endings.umount,
     "mount": views.mount,
+    "docker-run": containers.docker_run,
     "idle": views.idle,
     "scale": views.scale,
     "pull": pull.pull,

@@ -1,0 +1,66 @@
+#!/usr/bin/env bats
+# What `carrelfs doctor` says of the engines' config files.
+
+load helpers
+
+setup() {
+    common_setup
+    needs_fuse
+    command -v runc >/dev/null || cannot "runc is not installed"
+    # The very lines that the manual gives.
+    example json >daemon.json
+    example toml 1 >containers.conf
+    example toml 2 >config.toml
+}
+
+teardown() {
+    common_teardown
+}
+
+# example LANGUAGE [NTH]: a block of docs/containers.md, for the program in the build folder.
+example() {
+    awk -v fence='```'"$1" -v nth="${2:-1}" '/^```/ { inside = $0 == fence && ++seen == nth; next } inside' \
+        "$REPO/docs/containers.md" | sed "s|/usr/bin/carrelfs-runtime|$BUILD/fs/carrelfs-runtime|"
+}
+
+# finds STATUS TEXT FILE
+finds() {
+    { carrelfs doctor --json --engine-config "$3" || true; } | tee /dev/stderr | jq -e --arg status "$1" --arg text "$2" \
+        'any(.checks[]; .name == "runtime" and .status == $status and (.message | contains($text)))'
+}
+
+@test "the documented set-up of each engine passes, with a BOM and CRLF too" {
+    for _ in clean saved; do
+        finds ok 'Docker the runtime "carrelfs", which wraps runc' daemon.json
+        finds ok 'Podman the runtime "carrelfs"' containers.conf
+        finds ok 'containerd the runtime "carrelfs"' config.toml
+        sed -i '1s/^/\xef\xbb\xbf/; s/$/\r/' daemon.json containers.conf config.toml
+    done
+    carrelfs doctor --engine-config config.toml
+}
+
+@test "each mistake in an engine's file fails, and is named" {
+    while IFS='|' read -r text change; do
+        jq "$change" daemon.json >changed.json
+        finds failed "$text" changed.json
+    done <<'EOF'
+cannot run /absent/carrelfs-runtime|.runtimes.carrelfs.path = "/absent/carrelfs-runtime"
+--carrelfs-bsae: there is no such setting|.runtimes.carrelfs.runtimeArgs = ["--carrelfs-bsae=a"]
+'team-z' has no base yet|.runtimes.carrelfs.runtimeArgs = ["--carrelfs-base", "team-z"]
+cannot find the OCI runtime absent|.runtimes.carrelfs.runtimeArgs = ["--carrelfs-oci-runtime=absent"]
+no container engine is set up|del(.runtimes)
+EOF
+    sed -i s/runc.v2/runsc.v1/ config.toml
+    finds failed "runtime_type must be" config.toml
+    echo '[engine' >containers.conf
+    finds failed "containers.conf: line 1" containers.conf
+    run -1 carrelfs doctor --engine-config missing.json
+}
+
+@test "a mistake in the config's runtime settings fails, and annotations under Podman warn" {
+    echo '{"runtime": {"quota": "lots"}}' >"$CARRELFS_CONFIG"
+    run -1 carrelfs doctor
+    [[ $output == *'"runtime", "quota"'* ]]
+    echo '{"runtime": {"annotations": {"base": ["none"]}}}' >"$CARRELFS_CONFIG"
+    finds warning "an image can choose" containers.conf
+}
