@@ -73,6 +73,7 @@ struct cfs_pointing {
     const char *proxy, *ca_pem;
     /* The gateway also opens tunnels, so tools must trust the public authorities too. */
     bool tunnels;
+    bool online; /* the gateway can reach the registries */
     /* The tools are the host's, as under `run`, and not those of an image with its own /etc. */
     bool host_system;
     /* Tools that can do so put only symlinks in a project, which lead into the view. */

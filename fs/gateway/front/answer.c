@@ -18,7 +18,9 @@ unsigned front_refuse(struct front_request *request, enum cfs_outcome why,
 {
     front_report(request, why, 0);
     cfs_autofree char *text = front_refusal_text(why);
-    *out = MHD_create_response_from_buffer(strlen(text), text, MHD_RESPMEM_MUST_COPY);
+    /* micromamba unpacks even the body of an error, and then reports a corrupt file. */
+    bool bare = request->url && cfs_has_suffix(request->url, ".zst");
+    *out = MHD_create_response_from_buffer(bare ? 0 : strlen(text), text, MHD_RESPMEM_MUST_COPY);
     if (!*out)
         abort();
     MHD_add_response_header(*out, MHD_HTTP_HEADER_CONTENT_TYPE, "text/plain; charset=utf-8");

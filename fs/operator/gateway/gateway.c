@@ -95,6 +95,7 @@ void cfs_gateway_pointing(const struct cfs_gateway *gateway, struct cfs_pointing
     pointing->proxy = gateway->proxy;
     pointing->ca_pem = gateway->ca_certificate;
     pointing->tunnels = gateway->hosts.count > 0;
+    pointing->online = gateway->options.network == CFS_NETWORK_PACKAGES;
 }
 
 int cfs_gateway_start(struct cfs_gateway *gateway, int netns_fd, const char *view_dir)

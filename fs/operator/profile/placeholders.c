@@ -34,6 +34,7 @@ static void add_gateway_values(json_t *values, const struct cfs_pointing *pointi
     add_value(values, "proxy", proxy);
     add_value(values, "proxy_host", proxy ? name : NULL);
     add_value(values, "proxy_port", proxy ? strrchr(proxy, ':') + 1 : NULL);
+    add_value(values, "online", pointing->online ? "" : NULL);
     add_value(values, "no_proxy", proxy ? LOOPBACK : NULL);
     add_value(values, "ca_file", proxy ? ca_file : NULL);
     add_value(values, "java_trust_store", proxy ? store : NULL);
