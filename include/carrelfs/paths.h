@@ -12,7 +12,9 @@
 #define CFS_DIR_BLOBS "blobs"
 #define CFS_DIR_KEYS "keys"
 #define CFS_DIR_LOCKS "locks"
+#define CFS_DIR_NAMES "names"
 #define CFS_DIR_PACKS "packs"
+#define CFS_DIR_POOL "pool"
 #define CFS_DIR_REVOKED "revoked"
 #define CFS_DIR_TMP "tmp"
 #define CFS_DIR_VIEWS "views"
@@ -20,6 +22,7 @@
 #define CFS_STORE_FOLDERS                                                                          \
     "keys", "bases", "packs", "blobs", "views", "audit", "revoked", "locks", "tmp"
 
+#define CFS_FILE_FORMAT "format"
 /* The test of direct reads, and the space that is kept for a full disk. */
 #define CFS_FILE_PROBE "probe"
 #define CFS_FILE_RESERVE "reserve"
@@ -36,6 +39,7 @@ struct cfs_path cfs_audit_path(const char *principal);
 
 /* ---- In a view's folder ---- */
 
+#define CFS_VIEW_BASE_NAME "base-name"
 #define CFS_VIEW_CONTROL "control"
 #define CFS_VIEW_IDENTITY "view.json"
 #define CFS_VIEW_KEY "key"

@@ -44,8 +44,6 @@ void cfs_prefetch_list(const struct cfs_prefetch_options *options, struct cfs_st
 
 /* ---- The pool's upkeep ---- */
 
-#define CFS_POOL "pool"
-
 struct cfs_pool_tally {
     uint64_t files, bytes;
 };
@@ -53,9 +51,8 @@ struct cfs_pool_tally {
  * left. Adds what went, or would, to `removed`. */
 int cfs_pool_trim(const struct cfs_store *store, uint64_t limit, bool dry_run,
                   struct cfs_pool_tally *removed);
-/* Reads every file, and calls `problem` with a line for each damaged one, which `repair` removes.
- * Gives how many files there were. */
-int cfs_pool_check(const struct cfs_store *store, bool repair,
-                   void (*problem)(void *context, const char *message), void *context);
+/* Reads every file, and calls `damaged` with the path in the store of each that is. */
+int cfs_pool_check(const struct cfs_store *store, void (*damaged)(void *context, const char *path),
+                   void *context);
 
 #endif

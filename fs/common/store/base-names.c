@@ -2,6 +2,7 @@
 #include "carrelfs/base-names.h"
 
 #include "carrelfs/layout.h"
+#include "carrelfs/paths.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -9,7 +10,6 @@
 #include <unistd.h>
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-#define VIEW_FILE "base-name"
 #define LINE_SIZE_MAX 128
 /* This many hex digits are surely the start of an id, such as `base list` prints. */
 #define ID_DIGITS 8
@@ -26,7 +26,7 @@ static bool is_default(const char *name)
 
 static char *file_of(const char *name)
 {
-    return is_default(name) ? cfs_strdup(name) : cfs_format(CFS_BASE_NAMES_DIR "/%s", name);
+    return is_default(name) ? cfs_strdup(name) : cfs_format(CFS_DIR_NAMES "/%s", name);
 }
 
 int cfs_base_name_check(const char *name)
@@ -70,7 +70,7 @@ bool cfs_base_name_is_meant(const struct cfs_store *store, const char *text)
 int cfs_base_names_list(const struct cfs_store *store, struct cfs_strings *out)
 {
     cfs_autostrings struct cfs_strings files = {0};
-    int rc = cfs_list_dir(store->fd, CFS_BASE_NAMES_DIR, &files);
+    int rc = cfs_list_dir(store->fd, CFS_DIR_NAMES, &files);
     CFS_TRY(rc == -ENOENT ? 0 : rc);
     cfs_strings_add(out, CFS_DEFAULT_BASE_NAME);
     for (size_t i = 0; i < files.count; i++)
@@ -109,7 +109,12 @@ int cfs_base_name_write(const struct cfs_store *store, const struct cfs_digest *
     cfs_autofree char *file = file_of(store->base_name);
     cfs_autofree char *line = cfs_format("%s\n", cfs_hex(id).text);
     if (!is_default(store->base_name)) {
-        cfs_autoclose int folder = cfs_make_dir(store->fd, CFS_BASE_NAMES_DIR);
+        /* A program that knows only format 1 would expire this name's base. */
+        if (store->format < 2)
+            return cfs_fail(
+                -ENOSPC,
+                "base names need store format 2, and the disk had no room to migrate to it");
+        cfs_autoclose int folder = cfs_make_dir(store->fd, CFS_DIR_NAMES);
         CFS_TRY(folder);
         CFS_TRY(cfs_sync_dir(store->fd, "."));
     }
@@ -141,7 +146,8 @@ int cfs_base_names_of(const struct cfs_store *store, const struct cfs_digest *id
 
 int cfs_view_base_name(const struct cfs_store *store, const char *view, struct cfs_base_name *out)
 {
-    cfs_autofree char *file = cfs_format("views/%s/" VIEW_FILE, view);
+    struct cfs_path path = cfs_view_path(view, CFS_VIEW_BASE_NAME);
+    const char *file = path.text;
     cfs_autobuf struct cfs_buf line = {0};
     int rc = read_line(store->fd, file, &line);
     CFS_TRY(rc == -ENOENT ? 0 : rc);
@@ -157,6 +163,6 @@ int cfs_view_base_name(const struct cfs_store *store, const char *view, struct c
 int cfs_view_base_name_save(int folder_fd, const char *name)
 {
     cfs_autofree char *line = cfs_format("%s\n", name);
-    return is_default(name) ? cfs_remove_tree(folder_fd, VIEW_FILE)
-                            : cfs_replace_file(folder_fd, VIEW_FILE, line, strlen(line));
+    return is_default(name) ? cfs_remove_tree(folder_fd, CFS_VIEW_BASE_NAME)
+                            : cfs_replace_file(folder_fd, CFS_VIEW_BASE_NAME, line, strlen(line));
 }

@@ -45,7 +45,7 @@ int cfs_view_identity_load(int folder_fd, struct cfs_view_identity *out)
     int rc = cfs_json_load(folder_fd, CFS_VIEW_NEXT_IDENTITY, &json);
     if (rc == -ENOENT)
         rc = cfs_json_load(folder_fd, CFS_VIEW_IDENTITY, &json);
-    /* Format 1 has it here. */
+    /* A store of format 1 that is read-only or full has not been migrated, and has it here. */
     if (rc == -ENOENT)
         rc = cfs_json_load(folder_fd, CFS_VIEW_STATE "/" CFS_VIEW_IDENTITY, &json);
     CFS_TRY(rc);

@@ -284,7 +284,8 @@ void fetcher_probe(struct fetcher *fetcher, const struct cfs_upstream *upstream,
         CURLcode code = curl_easy_perform(client);
         if (code == CURLE_PEER_FAILED_VERIFICATION)
             frame.outcome = CFS_FAILED_TLS;
-        else if (code == CURLE_OK && status_of(client) < 500)
+        /* 501 comes from a server that is up, and only lacks HEAD. */
+        else if (code == CURLE_OK && (status_of(client) < 500 || status_of(client) == 501))
             frame.outcome = CFS_SERVED_UPSTREAM;
         fetcher_client_return(client);
     }

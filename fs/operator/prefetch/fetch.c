@@ -4,7 +4,7 @@
 #include "carrelfs/gateway.h"
 
 /* Whoever downloads a file locks one byte of this, chosen by the file's key. */
-#define DOWNLOADS_LOCK "locks/pool"
+#define DOWNLOADS_LOCK CFS_DIR_LOCKS "/pool"
 #define ANSWERS "answers"
 
 /* The fetcher's answers land in a folder of their own, which is emptied for each call. */

@@ -2,6 +2,7 @@
 #ifndef CARRELFS_PREFETCH_INTERNAL_H
 #define CARRELFS_PREFETCH_INTERNAL_H
 
+#include "carrelfs/paths.h"
 #include "carrelfs/prefetch.h"
 #include "carrelfs/routes.h"
 

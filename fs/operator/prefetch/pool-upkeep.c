@@ -14,10 +14,10 @@ struct pooled {
 static int list_pool(const struct cfs_store *store, struct cfs_buf *out)
 {
     cfs_autostrings struct cfs_strings folders = {0};
-    int rc = cfs_list_dir(store->fd, CFS_POOL, &folders);
+    int rc = cfs_list_dir(store->fd, CFS_DIR_POOL, &folders);
     CFS_TRY(rc == -ENOENT ? 0 : rc);
     for (size_t i = 0; i < folders.count; i++) {
-        cfs_autofree char *folder = cfs_format(CFS_POOL "/%s", folders.items[i]);
+        cfs_autofree char *folder = cfs_format(CFS_DIR_POOL "/%s", folders.items[i]);
         cfs_autofree struct cfs_digest *keys = NULL;
         size_t count = 0;
         CFS_TRY(cfs_list_digests(store->fd, folder, &keys, &count));
@@ -86,8 +86,8 @@ int cfs_pool_trim(const struct cfs_store *store, uint64_t limit, bool dry_run,
     return 0;
 }
 
-int cfs_pool_check(const struct cfs_store *store, bool repair,
-                   void (*problem)(void *context, const char *message), void *context)
+int cfs_pool_check(const struct cfs_store *store, void (*damaged)(void *context, const char *path),
+                   void *context)
 {
     cfs_autobuf struct cfs_buf list = {0};
     CFS_TRY(list_pool(store, &list));
@@ -97,12 +97,8 @@ int cfs_pool_check(const struct cfs_store *store, bool repair,
         cfs_autofree char *path = pool_path(&items[i].key);
         cfs_autoclose int fd = open_pooled(store, path);
         struct pool_header header;
-        if (fd < 0 ? errno == ENOENT : pool_file_check(fd, &header) == 0)
-            continue;
-        bool removed = repair && cfs_remove_tree(store->fd, path) == 0;
-        cfs_autofree char *line =
-            cfs_format(removed ? "removed %s, which was damaged" : "%s is damaged", path);
-        problem(context, line);
+        if (fd < 0 ? errno != ENOENT : pool_file_check(fd, &header) < 0)
+            damaged(context, path);
     }
-    return (int)count;
+    return 0;
 }

@@ -21,7 +21,7 @@ struct cfs_digest pool_key(const struct cfs_match *match)
 
 char *pool_path(const struct cfs_digest *key)
 {
-    return cfs_format(CFS_POOL "/%.2s/%s", cfs_hex(key).text, cfs_hex(key).text);
+    return cfs_format(CFS_DIR_POOL "/%.2s/%s", cfs_hex(key).text, cfs_hex(key).text);
 }
 
 static int header_write(int fd, const struct pool_header *header)
@@ -162,7 +162,7 @@ void pool_add(const struct cfs_store *store, const struct cfs_digest *key, int d
     if (linkat(dirfd, name, store->fd, path, 0) == 0 || errno != ENOENT)
         return;
     cfs_autofree char *folder = cfs_memdup(path, (size_t)(strrchr(path, '/') - path));
-    (void)mkdirat(store->fd, CFS_POOL, 0700);
+    (void)mkdirat(store->fd, CFS_DIR_POOL, 0700);
     (void)mkdirat(store->fd, folder, 0700);
     (void)linkat(dirfd, name, store->fd, path, 0);
 }

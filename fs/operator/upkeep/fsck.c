@@ -2,6 +2,7 @@
 #include "operator/upkeep/internal.h"
 
 #include "carrelfs/audit.h"
+#include "carrelfs/prefetch.h"
 #include "carrelfs/trace.h"
 
 void fsck_problem(void *context, const char *message)
@@ -99,6 +100,20 @@ static int check_views(struct fsck *fsck)
     return 0;
 }
 
+static void pool_damaged(void *context, const char *path)
+{
+    struct fsck *fsck = context;
+    cfs_strings_addf(fsck->problems, "%s is damaged", path);
+    /* The next launch that needs it downloads it again. */
+    if (fsck->options->repair && cfs_remove_tree(fsck->store->fd, path) == 0)
+        cfs_strings_addf(&fsck->report->repairs, "removed %s", path);
+}
+
+static int check_pool(struct fsck *fsck)
+{
+    return cfs_pool_check(fsck->store, pool_damaged, fsck);
+}
+
 static int check_logs(struct fsck *fsck)
 {
     cfs_autostrings struct cfs_strings names = {0};
@@ -126,7 +141,8 @@ static int run_pass(const struct cfs_store *store, const struct cfs_fsck_options
                     struct cfs_fsck_report *report, bool first)
 {
     static int (*const checks[])(struct fsck *) = {check_keys,  check_packs, fsck_check_bases,
-                                                   check_blobs, check_views, check_logs};
+                                                   check_blobs, check_views, check_pool,
+                                                   check_logs};
     __attribute__((cleanup(fsck_clear))) struct fsck fsck = {
         .store = store,
         .options = options,
