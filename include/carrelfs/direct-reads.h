@@ -4,8 +4,10 @@
 
 #include "carrelfs/store.h"
 
-/* Call it on an empty file that is to become a blob or a pack. */
+/* For a file that is to become a blob or a pack: the first while it is empty, and the second when
+ * it is whole and not yet synced. */
 int cfs_direct_reads_prepare(int fd);
+int cfs_direct_reads_finish(int dirfd, const char *name);
 
 #define CFS_READS_LEAK (-EMEDIUMTYPE)
 #define CFS_READS_LEAK_ADVICE                                                                      \

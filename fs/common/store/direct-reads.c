@@ -33,13 +33,32 @@ static bool is_on(int fd, unsigned magic)
     return fstatfs(fd, &filesystem) == 0 && (unsigned)filesystem.f_type == magic;
 }
 
-/* btrfs reads through the page cache what it has compressed, and a small file that it keeps among
- * its metadata. It does neither to a file that has had space preallocated, even under
- * compress-force. */
+/* btrfs reads through the page cache what it has compressed. It does not compress a file that has
+ * had space preallocated, even under compress-force. */
 int cfs_direct_reads_prepare(int fd)
 {
     if (is_on(fd, BTRFS_SUPER_MAGIC) && fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, CFS_ALIGN) < 0)
         return cfs_fail_errno("cannot allocate space in the store");
+    return 0;
+}
+
+/* The same goes for a file of less than a block, which btrfs keeps among its metadata whatever the
+ * file asks for. The end of a longer file gets a block of its own, so this clones such an end. */
+int cfs_direct_reads_finish(int dirfd, const char *name)
+{
+    struct stat file;
+    if (!is_on(dirfd, BTRFS_SUPER_MAGIC) || fstatat(dirfd, name, &file, 0) < 0 ||
+        file.st_size == 0 || file.st_size >= file.st_blksize || file.st_nlink > 1)
+        return 0;
+    cfs_autobuf struct cfs_buf bytes = {0};
+    CFS_TRY(cfs_read_file(dirfd, name, (size_t)file.st_size, &bytes));
+    cfs_autoclose int longer = openat(dirfd, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    cfs_autoclose int fd = openat(dirfd, name, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    struct file_clone_range end = {.src_fd = longer, .src_offset = (uint64_t)file.st_blksize};
+    if (longer < 0 || fd < 0 || cfs_direct_reads_prepare(longer) < 0 ||
+        cfs_pwrite_all(longer, bytes.data, bytes.size, end.src_offset) < 0 ||
+        ioctl(fd, FICLONERANGE, &end) < 0)
+        return cfs_fail_errno("cannot write a small file in the store");
     return 0;
 }
 
@@ -85,7 +104,7 @@ static int write_probe(const struct cfs_store *store, const char *name, size_t s
     cfs_autofree char *bytes = memset(cfs_alloc(size), 'p', size);
     cfs_autoclose int fd = openat(store->fd, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
     if (fd < 0 || cfs_direct_reads_prepare(fd) < 0 || cfs_write_all(fd, bytes, size) < 0 ||
-        fdatasync(fd) < 0)
+        cfs_direct_reads_finish(store->fd, name) < 0 || fdatasync(fd) < 0)
         return cfs_fail_errno("cannot write a file to test direct reads");
     return 0;
 }

@@ -154,10 +154,12 @@ static int attach_by_helper(const char *path, uid_t owner)
         share ? ",allow_other" : "");
     int fd = fuse_open_channel(path, options);
     if (fd < 0)
-        return cfs_fail(-EPERM,
-                        HELPER " could not mount on %s: it must be setuid root, and the "
-                               "folder must be yours to write to; the view's log has its message",
-                        path);
+        return cfs_fail(
+            -EPERM,
+            HELPER
+            " could not mount on %s: it must be setuid root, and the folder must be yours to write "
+            "to and, on Ubuntu, under your home, /tmp or /mnt; the view's log has its message",
+            path);
     return fd;
 }
 

@@ -57,6 +57,7 @@ static int write_fresh(struct batch *batch, size_t index)
     CFS_TRY(check_offer(offer, found));
     if (ftruncate(fd, (off_t)(found->size + cfs_list_size(found->size))) < 0)
         return cfs_fail_errno("cannot write a blob");
+    CFS_TRY(cfs_direct_reads_finish(batch->scratch_fd, scratch_name("fresh", index).text));
     /* Only a start: fsync waits for it and reports its failures. */
     (void)sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE);
     return 0;
