@@ -167,4 +167,6 @@ END
     [ "$(carrelfs run one --base a -- ls /cache/own | xargs)" = "for-a saw" ]
     [ "$(carrelfs run two --base b -- ls /cache/own | xargs)" = "for-b saw" ]
     [ -z "$(base_files)" ]
+    run -0 carrelfs warm --base a -- printenv npm_config_registry
+    [[ $output == *"$first"* ]]
 }

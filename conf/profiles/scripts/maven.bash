@@ -17,6 +17,9 @@ fetch() {
 
 # A local repository is laid out as a remote one is, but for the names of its lists of versions.
 fill() {
-    sed -i 's|/maven-metadata\.xml|/maven-metadata-central.xml|' copies
     copy_into "$CARRELFS_CACHE/maven" .
+    local path
+    sed -n 's|/maven-metadata\.xml\t.*||p' copies | while read -r path; do
+        mv "$CARRELFS_CACHE/maven/$path"/maven-metadata{,-central}.xml
+    done
 }

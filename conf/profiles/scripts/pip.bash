@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 
 install_into_tmp() {
-    env -u PIP_ONLY_BINARY pip install --progress-bar off --no-compile --root-user-action ignore \
+    env -u PIP_ONLY_BINARY PIP_ROOT_USER_ACTION=ignore pip install --progress-bar off --no-compile \
         --target "$(mktemp -d)" "$@"
 }
 

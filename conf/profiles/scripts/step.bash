@@ -10,10 +10,12 @@ column() {
 
 # copy_into FOLDER PATTERN: each registry copy whose path fits, for a cache that has the same layout.
 copy_into() {
-    local path file
-    while IFS=$'\t' read -r path file; do
-        [[ ! $path =~ $2 ]] || cmp -s "$file" "$1/$path" || install -Dm644 "$file" "$1/$path"
-    done <copies
+    local from
+    mkdir -p "$1"
+    awk -F '\t' '{ print substr($2, 1, length($2) - length($1)) }' copies | sort -u | while read -r from; do
+        awk -F '\t' -v from="$from" '$2 == from $1 { print $1 }' copies | { grep -E "$2" || true; } |
+            (cd "$from" && xargs -r -d '\n' cp --parents -t "$1" --)
+    done
 }
 
 # in_rounds FORMAT PATTERN COMMAND...: for a tool that takes one version of a name at a time. Gives

@@ -19,6 +19,7 @@ struct cfs_projects;
 struct cfs_kit {
     const struct cfs_strings *search_path; /* borrowed; the rest starts zeroed */
     struct cfs_strings variables, read_only;
+    const struct cfs_upstreams *upstreams; /* borrowed, or NULL */
     bool linked, without_secrets;
     struct cfs_buf prelude; /* shell lines that link the operator's settings into HOME */
 };

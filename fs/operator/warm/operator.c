@@ -25,8 +25,9 @@ static bool is_in_a_project(const char *entry, const struct cfs_projects *projec
 {
     cfs_autofree char *real = realpath(entry, NULL);
     for (size_t i = 0; projects && i < projects->count; i++) {
-        cfs_autofree char *dir = cfs_project_root(projects->items[i].real_dir);
-        if (dir && (cfs_path_within(entry, dir) || (real && cfs_path_within(real, dir))))
+        cfs_autofree char *root = cfs_project_root(projects->items[i].real_dir);
+        const char *dir = root ? root : projects->items[i].real_dir;
+        if (cfs_path_within(entry, dir) || (real && cfs_path_within(real, dir)))
             return true;
     }
     return false;
@@ -278,7 +279,7 @@ void cfs_kit_fill(struct cfs_kit *kit, const struct cfs_store *store,
             add_recipe(kit, store, &profiles->items[i], secrets);
     const struct cfs_pointing pointing = {CFS_SANDBOX_CACHE, CFS_SANDBOX_FILES,
                                           .linked = kit->linked};
-    cfs_tools_point(profiles, NULL, &pointing, -1, &kit->variables);
+    cfs_tools_point(profiles, kit->upstreams, &pointing, -1, &kit->variables);
 }
 
 void cfs_kit_clear(struct cfs_kit *kit)

@@ -2,8 +2,12 @@
  * the same install will work with no network. */
 #include "operator/warm/rehearsal.h"
 
+#include "carrelfs/prefetch.h"
+
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 /* A tool stops at the first repository that it cannot have, so each may cost an attempt. */
 #define MIRRORS_MAX 32
@@ -87,6 +91,61 @@ static int install(struct rehearsal *r)
     }
 }
 
+static void ignore_note(const char *line)
+{
+    (void)line;
+}
+
+static void note_fetched(struct rehearsal *r, const char *url, enum cfs_outcome outcome)
+{
+    cfs_automatch struct cfs_match match = {0};
+    cfs_routes_match(r->session->routes, r->session->upstreams, url, NULL, &match);
+    cfs_choice_note(&r->choice,
+                    &(struct cfs_gateway_event){outcome, "GET", url, match.purl, match.copy,
+                                                .archive = match.class == CFS_ROUTE_ARCHIVE});
+}
+
+/* A tool that fails stops where it is, so the rest of its archives are taken from the lockfile. */
+static int fetch_the_rest(struct rehearsal *r)
+{
+    struct cfs_session *session = r->session;
+    cfs_autofree char *folder = NULL;
+    CFS_TRY(cfs_session_folder(session, &folder));
+    cfs_autofree char *alone = cfs_format("%s%s", folder, strrchr(r->lockfile, '/'));
+    CFS_TRY(cfs_copy_file(r->lockfile, alone));
+    cfs_autoclose int dir = cfs_open_dir(AT_FDCWD, folder);
+    cfs_autoclose int root = cfs_open_dir(AT_FDCWD, "/");
+    cfs_autostrings struct cfs_strings urls = {0};
+    cfs_prefetch_list(&(struct cfs_prefetch_options){session->config, session->upstreams,
+                                                     .dir_fd = dir, .root_fd = root,
+                                                     .note = ignore_note},
+                      &urls);
+    cfs_autofree struct cfs_fetch *items = cfs_alloc((urls.count + 1) * sizeof *items);
+    size_t count = 0;
+    for (size_t i = 0; i < urls.count; i++) {
+        cfs_automatch struct cfs_match match = {0};
+        if (cfs_routes_match(session->routes, session->upstreams, urls.items[i], NULL, &match) <
+                0 ||
+            json_object_get(r->choice.served, match.copy))
+            continue;
+        cfs_autofree char *kept =
+            cfs_format("%s/%s", cfs_sandbox_dir(session->sandbox), match.copy);
+        if (access(kept, F_OK) == 0)
+            note_fetched(r, urls.items[i], CFS_SERVED_BASE);
+        else
+            items[count++].url = urls.items[i];
+    }
+    const struct cfs_gateway_options options = {.config = session->config,
+                                                .upstreams = session->upstreams,
+                                                .record_dir = session->record,
+                                                .record_limit = session->options->size_limit};
+    if (count)
+        CFS_TRY(cfs_gateway_fetch(&options, items, count, session->options->progress));
+    for (size_t i = 0; i < count; i++)
+        note_fetched(r, items[i].url, items[i].outcome);
+    return 0;
+}
+
 static int fail(const struct rehearsal *r, int status)
 {
     const struct cfs_project *project = r->project;
@@ -113,6 +172,8 @@ int cfs_rehearse(struct cfs_session *session, const struct cfs_project *project,
     CFS_TRY(copy(&r));
     int status = install(&r);
     CFS_TRY(status);
+    if (status > 0 && session->options->keep_going)
+        CFS_TRY(fetch_the_rest(&r));
     /* An install goes on without an optional package, even if the registry only stumbled. */
     bool failed = cfs_choice_explain(&r.choice, status == 0, &r.missing) || status > 0;
     if (failed && !session->options->keep_going)

@@ -37,6 +37,12 @@ void cfs_session_note(const struct cfs_session *session, const char *format, ...
         session->options->note(line);
 }
 
+/* A command that has the operator's settings needs pointing only where the config outranks them. */
+static const struct cfs_upstreams *configured(const struct cfs_session *session)
+{
+    return session->upstreams->configured.count ? session->upstreams : NULL;
+}
+
 int cfs_session_open(const struct cfs_store *store, const struct cfs_config *config,
                      const struct cfs_profiles *profiles, const struct cfs_warm_options *options,
                      struct cfs_session **out)
@@ -63,7 +69,9 @@ int cfs_session_open(const struct cfs_store *store, const struct cfs_config *con
     CFS_TRY(cfs_tmpdir_new(store, &session->scratch));
     cfs_autoclose int files = cfs_make_dir(session->scratch->fd, FILES_FOLDER);
     CFS_TRY(files);
-    CFS_TRY(cfs_profiles_write_files(profiles, CFS_SANDBOX_CACHE, files));
+    cfs_autostrings struct cfs_strings unused = {0};
+    const struct cfs_pointing pointing = {CFS_SANDBOX_CACHE, CFS_SANDBOX_FILES};
+    CFS_TRY(cfs_tools_point(profiles, configured(session), &pointing, files, &unused));
     CFS_TRY(cfs_session_folder(session, &session->record));
 
     session->view = cfs_views_scratch_name();
@@ -123,7 +131,7 @@ static int run(struct cfs_session *session, struct cfs_kit *kit, const char *tex
 
 int cfs_session_script(struct cfs_session *session, const struct cfs_script *script)
 {
-    cfs_autokit struct cfs_kit kit = {&session->search_path};
+    cfs_autokit struct cfs_kit kit = {&session->search_path, .upstreams = configured(session)};
     struct cfs_profile only = *script->profile;
     cfs_kit_fill(&kit, session->store, &(struct cfs_profiles){&only, 1}, &session->secrets);
     cfs_session_admit(session, script->profile);
@@ -160,7 +168,8 @@ int cfs_session_script(struct cfs_session *session, const struct cfs_script *scr
 
 int cfs_session_command(struct cfs_session *session, char *const *argv)
 {
-    cfs_autokit struct cfs_kit kit = {&session->search_path, .linked = session->options->linked};
+    cfs_autokit struct cfs_kit kit = {&session->search_path, .upstreams = configured(session),
+                                      .linked = session->options->linked};
     cfs_kit_fill(&kit, session->store, session->profiles, &session->secrets);
     if (argv[0][0] == '/' || !strchr(argv[0], '/'))
         cfs_kit_add_tool(&kit, session->store, argv[0]);
