@@ -36,9 +36,10 @@ describe() {
 }
 
 fill() {
-    # Where the install needed a package's list of versions, adding it by name caches that too.
+    # Where the install needed a package's list of versions, adding it by name caches that too. The
+    # list that the base has may be an older one.
     awk -F '\t' 'FILENAME == "copies" { listed[$1]; next } { print $1 in listed ? $1 "@" $2 : $3 }' \
-        copies archives | xargs -d '\n' npm cache add --
+        copies archives | xargs -d '\n' npm cache add --no-prefer-offline --prefer-online --
     [ -s facts ] || return 0
     # npm looks for an archive under the digest that the lockfile gives.
     local digest file

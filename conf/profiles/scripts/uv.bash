@@ -32,5 +32,7 @@ fetch() {
 }
 
 fill() {
+    # Resolving, as for a build backend, also reads each wheel's metadata, which is cached apart.
+    in_rounds '{name}=={version}' '\.whl$' uv pip install --dry-run --target /tmp/site -- 2>/dev/null || true
     in_rounds '{name}=={version}' '\.whl$' uv pip install --quiet --no-deps --target /tmp/site --
 }
