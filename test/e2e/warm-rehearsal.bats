@@ -170,3 +170,13 @@ END
     run -0 carrelfs warm --base a -- printenv npm_config_registry
     [[ $output == *"$first"* ]]
 }
+
+@test "a package is missing only if no tool could fetch it" {
+    echo 'fetch() { for package; do get "${package%@*}"; done; }' >>"$T/profiles/own.bash"
+    sed 's/own/broken/g' "$T/profiles/own.json" >"$T/profiles/broken.json"
+    echo 'fetch() { false; }' >"$T/profiles/broken.bash"
+    run -1 --separate-stderr carrelfs warm --tool broken --tool own --keep-going --json \
+        pkg:npm/left@1.0.0 pkg:npm/absent@1.0.0
+    jq -e '.changed and .missing == ["pkg:npm/absent@1.0.0"]' <<<"$output"
+    refused 2 "separate warms" carrelfs warm pkg:npm/left@1.0.0 .
+}
