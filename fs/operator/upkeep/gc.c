@@ -4,7 +4,9 @@
 
 #include "carrelfs/audit.h"
 
+#include <linux/magic.h>
 #include <sys/file.h>
+#include <sys/mount.h>
 #include <sys/statfs.h>
 
 #define TEMPORARY_PREFIX ".tmp-" /* cfs_replace_file()'s */
@@ -18,7 +20,8 @@ static int discard(struct gc *gc, int dirfd, const char *name, uint64_t *counter
     return 0;
 }
 
-/* A command that was killed together with its keeper leaves a mount that answers nothing. */
+/* A command that was killed together with its keeper leaves a mount that answers nothing. A
+ * container's supervisor that was killed also leaves a tmpfs. */
 static void clear_dead_mounts(const struct cfs_store *store, int fd, const char *folder)
 {
     cfs_autostrings struct cfs_strings names = {0};
@@ -26,11 +29,13 @@ static void clear_dead_mounts(const struct cfs_store *store, int fd, const char 
     for (size_t i = 0; i < names.count; i++) {
         cfs_autofree char *path = cfs_format("%s/%s/%s", store->path, folder, names.items[i]);
         cfs_autoclose int child = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-        struct statfs filesystem;
+        struct statfs filesystem = {0};
         bool dead = (child < 0 || fstatfs(child, &filesystem) < 0) && errno == ENOTCONN;
         cfs_closep(&child);
         if (dead)
             (void)cfs_unmount(path);
+        else if (filesystem.f_type == TMPFS_MAGIC)
+            (void)umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW);
     }
 }
 
