@@ -1,5 +1,6 @@
 /* carrelfs run */
 #include "carrelfs/gateway.h"
+#include "carrelfs/package-index.h"
 #include "carrelfs/package-log.h"
 #include "carrelfs/prefetch.h"
 #include "carrelfs/profile.h"
@@ -170,6 +171,12 @@ static int default_owner(const char *directory, struct cfs_view_options *view)
     return 0;
 }
 
+static int remove_view(const struct cli *cli, const char *name, bool gateway_only)
+{
+    cfs_packages_view_ending(cli->store, &cli->config, name, gateway_only);
+    return cfs_views_remove(cli->store, name);
+}
+
 static int run_in_view(struct cli *cli, const struct cfs_mount_options *mount,
                        const struct cfs_sandbox_command *command, struct cfs_prefetch *prefetch)
 {
@@ -187,7 +194,7 @@ static int run_in_view(struct cli *cli, const struct cfs_mount_options *mount,
     if (summary)
         cli_note("%s", summary);
     if (cfs_sandbox_close(cfs_steal(sandbox)) < 0 ||
-        (cli_flag(cli, "rm") && cfs_views_remove(cli->store, mount->name) < 0)) {
+        (cli_flag(cli, "rm") && remove_view(cli, mount->name, command->gateway != NULL) < 0)) {
         cli_failed();
         return status ? status : CLI_FAILED;
     }

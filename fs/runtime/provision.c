@@ -5,6 +5,7 @@
 
 #include "carrelfs/base-names.h"
 #include "carrelfs/gateway.h"
+#include "carrelfs/package-index.h"
 #include "carrelfs/package-log.h"
 
 #include <pwd.h>
@@ -214,6 +215,7 @@ void provision_step(struct provision *provision)
 
 void provision_free(struct provision *provision)
 {
+    bool had_gateway = provision->gateway != NULL;
     if (provision->gateway)
         cfs_gateway_free(provision->gateway);
     /* What the keeper could not save does not matter, since the view is removed next. */
@@ -221,6 +223,8 @@ void provision_free(struct provision *provision)
         (void)cfs_mount_wait(provision->keeper, true);
     if (provision->log)
         cfs_package_log_free(provision->log);
+    const struct tenant *ended = &provision->tenant;
+    cfs_packages_view_ending(ended->store, &ended->settings->config, ended->name, had_gateway);
     if (provision->upstreams)
         cfs_upstreams_free(provision->upstreams);
     cfs_closep(&provision->network_fd);

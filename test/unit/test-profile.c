@@ -1,4 +1,5 @@
 /* Profiles: their errors, their path rules, and the packages that paths make up. */
+#include "carrelfs/revoked-purls.h"
 #include "operator/warm/internal.h"
 #include "support.h"
 
@@ -119,6 +120,31 @@ START_TEST(a_path_tells_its_purl)
 }
 END_TEST
 
+START_TEST(a_selector_takes_in_each_spelling_of_its_releases_and_no_other)
+{
+    static const struct {
+        const char *typed, *purl;
+        bool covered;
+    } CASES[] = {
+        {"pkg:npm/@types/ms", "pkg:npm/%40types/ms@1.0.0", true},
+        {"pkg:npm/ms", "pkg:npm/ms-extra@1.0.0", false},
+        {"pkg:npm/ms@1.0.1", "pkg:npm/ms@1.0.10", false},
+        {"pkg:npm/ms", "pkg:cargo/ms@1.0.0", false},
+        {"PKG:PyPI/Zope_Event@5", "pkg:pypi/zope.event@5.0.0", true},
+        {"pkg:pypi/a@1", "pkg:pypi/a@10", false},
+        {"pkg:deb/ubuntu/g++@4:12.2-3?arch=amd64", "pkg:deb/debian/g%2B%2B@12.2-3", true},
+        {"pkg:golang/example.test/big@1.0.0#sub", "pkg:golang/example.test/Big@v1.0.0", true},
+    };
+    for (size_t i = 0; i < CFS_COUNT(CASES); i++) {
+        cfs_autofree char *selector = NULL;
+        cfs_autopurls struct cfs_purl_set set = {0};
+        ck_ok(cfs_purl_selector(CASES[i].typed, &selector));
+        cfs_purl_set_add(&set, &(struct cfs_strings){&selector, 1});
+        ck_assert_msg(cfs_purl_set_covers(&set, CASES[i].purl) == CASES[i].covered, "%s", selector);
+    }
+}
+END_TEST
+
 START_TEST(a_purl_can_be_no_option_url_or_path)
 {
     static const char *const BAD[] = {
@@ -214,6 +240,8 @@ END_TEST
 TEST_MAIN("profile", a_broken_profile_names_the_file_the_line_and_the_key,
           the_operators_profile_replaces_one_of_the_same_name,
           path_rules_admit_no_free_text_where_names_are_digests, a_path_tells_its_purl,
-          a_purl_can_be_no_option_url_or_path, a_package_is_its_tree_and_what_points_to_it,
+          a_purl_can_be_no_option_url_or_path,
+          a_selector_takes_in_each_spelling_of_its_releases_and_no_other,
+          a_package_is_its_tree_and_what_points_to_it,
           a_sandbox_inherits_the_registry_without_its_login, a_source_must_lie_under_the_registry,
           a_password_is_found_in_a_basic_header)

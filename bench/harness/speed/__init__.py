@@ -3,7 +3,7 @@
 from functools import partial
 
 from ..context import Part
-from . import containers, endings, fast_installs, files, installs, pull, stalls, views
+from . import containers, endings, fast_installs, files, installs, packages, pull, stalls, views
 from .fast_installs import BUN, PNPM_11, PNPM_12
 
 PARTS: dict[str, Part] = {
@@ -28,5 +28,6 @@ PARTS: dict[str, Part] = {
     "docker-run": containers.docker_run,
     "idle": views.idle,
     "scale": views.scale,
+    "packages": packages.questions,
     "pull": pull.pull,
 }

@@ -5,6 +5,7 @@
 #include "carrelfs/audit.h"
 #include "carrelfs/base-names.h"
 #include "carrelfs/keeper.h"
+#include "carrelfs/paths.h"
 #include "operator/packages/index.h"
 
 #include <fcntl.h>
@@ -45,8 +46,7 @@ static struct log_files measure_package_log(const struct cfs_store *store, const
 static struct log_files measure_audit_log(const struct cfs_store *store, const char *principal)
 {
     struct log_files files = {0};
-    cfs_autofree char *path = cfs_format("audit/%s", principal);
-    cfs_autoclose int fd = cfs_open_dir(store->fd, path);
+    cfs_autoclose int fd = cfs_open_dir(store->fd, cfs_audit_path(principal).text);
     cfs_autostrings struct cfs_strings names = {0};
     if (fd < 0 || cfs_list_dir(fd, ".", &names) < 0)
         return files;
@@ -171,8 +171,7 @@ static int take_in(struct cfs_package_index *index, struct subject *subject)
 
 static bool has_view(const struct cfs_store *store, const char *name)
 {
-    cfs_autofree char *path = cfs_format("views/%s", name);
-    return faccessat(store->fd, path, F_OK, 0) == 0;
+    return faccessat(store->fd, cfs_view_path(name, NULL).text, F_OK, 0) == 0;
 }
 
 /* Whoever writes to a log marks it afterwards. So a mark that was made after the log was read, and
@@ -223,11 +222,11 @@ int index_update(struct cfs_package_index *index, bool ended_only)
     cfs_autostrings struct cfs_strings names = {0};
     bool first = !index_run(index, "SELECT 1 FROM settings WHERE name = 'has old logs'", "");
     if (first) {
-        CFS_TRY(add_names(store, "audit", &names));
+        CFS_TRY(add_names(store, CFS_DIR_AUDIT, &names));
         CFS_TRY(add_names(store, CFS_PACKAGE_LOGS, &names));
     }
     CFS_TRY(add_names(store, CFS_PACKAGE_PENDING, &names));
-    CFS_TRY(add_names(store, "views", &names));
+    CFS_TRY(add_names(store, CFS_DIR_VIEWS, &names));
     CFS_TRY(index_strings(
         index, index_query(index, "SELECT name FROM principals WHERE problem IS NOT NULL", ""),
         &names));

@@ -1,5 +1,6 @@
 /* The half of the index that says who got what: its questions, and forgetting old principals. */
 #include "carrelfs/audit.h"
+#include "carrelfs/paths.h"
 #include "carrelfs/view-admin.h"
 #include "operator/packages/index.h"
 
@@ -184,10 +185,9 @@ static bool has_entry(const struct cfs_store *store, const char *folder, const c
 /* The audit log goes in one step, so that fsck never meets half of one. */
 static int remove_logs(const struct cfs_store *store, const char *name)
 {
-    cfs_autofree char *audit = cfs_format("audit/%s", name);
     cfs_autofree char *log = cfs_format(CFS_PACKAGE_LOGS "/%s", name);
     cfs_auto(cfs_tmpdir) taken = NULL;
-    int rc = cfs_tmpdir_take(store, store->fd, audit, &taken);
+    int rc = cfs_tmpdir_take(store, store->fd, cfs_audit_path(name).text, &taken);
     return rc < 0 && rc != -ENOENT ? rc : cfs_remove_tree(store->fd, log);
 }
 
@@ -201,7 +201,8 @@ static int expire_some(struct cfs_package_index *index, char *const *names, size
     CFS_TRY(
         cfs_audit_operator(store, CFS_ACTION_LOGS_EXPIRED, json_pack("{so}", "principals", list)));
     for (size_t i = 0; i < count; i++) {
-        if (has_entry(store, "views", names[i]) || has_entry(store, CFS_PACKAGE_PENDING, names[i]))
+        if (has_entry(store, CFS_DIR_VIEWS, names[i]) ||
+            has_entry(store, CFS_PACKAGE_PENDING, names[i]))
             continue; /* it has come back since */
         CFS_TRY(remove_logs(store, names[i]));
         index_run(index, "DELETE FROM principals WHERE name = ?", "s", names[i]);
@@ -216,7 +217,7 @@ int cfs_package_index_expire(struct cfs_package_index *index, int64_t until,
     sqlite3_stmt *rows = index_query(
         index, "SELECT name, log_bytes FROM principals WHERE last_active <= ?", "i", until);
     while (index_next(index, rows)) {
-        if (has_entry(index->store, "views", index_text(rows, 0)) &&
+        if (has_entry(index->store, CFS_DIR_VIEWS, index_text(rows, 0)) &&
             !(dry_run && cfs_strings_has(dry_run, index_text(rows, 0))))
             continue;
         cfs_strings_add(&names, index_text(rows, 0));
