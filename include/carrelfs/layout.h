@@ -49,9 +49,6 @@ bool cfs_name_parse(const char *name, const char *prefix, struct cfs_digest *out
 int cfs_list_digests(int dirfd, const char *folder, struct cfs_digest **out, size_t *count);
 /* For qsort() and bsearch() over items that start with a digest. */
 int cfs_compare_digests(const void *a, const void *b);
-int cfs_sync_dir(int dirfd, const char *name);
-/* flock(), through signals. */
-int cfs_flock(int fd, int operation);
 /* Removes private keys that a rotation retired or abandoned. Needs CFS_LOCK_KEYS. */
 int cfs_keys_sweep(const struct cfs_store *store);
 
@@ -81,6 +78,11 @@ int cfs_object_write(const struct cfs_source *source, int fd, uint64_t offset,
                      struct cfs_content *out);
 /* Writes past the end of a file, skipping whole blocks of zeros. Truncate to the full size last. */
 int cfs_write_sparse(int fd, const void *data, size_t size, uint64_t offset);
+/* The same through a function that writes all of a piece, which may be empty, or gives an error. */
+typedef int cfs_piece_writer(const void *context, int fd, const void *data, size_t size,
+                             uint64_t offset);
+int cfs_write_sparse_with(cfs_piece_writer *write_piece, const void *context, int fd,
+                          const void *data, size_t size, uint64_t offset);
 /* Copies checked content into a new, unnamed file. */
 int cfs_content_export(const struct cfs_store *store, int refs_fd,
                        const struct cfs_content *content);

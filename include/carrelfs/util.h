@@ -237,6 +237,9 @@ int cfs_make_path(const char *path, mode_t mode);
 int cfs_list_dir(int dirfd, const char *name, struct cfs_strings *out);
 /* Removes a file or a tree. Follows no symlink and crosses no mount; a missing one is no error. */
 int cfs_remove_tree(int dirfd, const char *name);
+int cfs_sync_dir(int dirfd, const char *name);
+/* flock(), through signals. */
+int cfs_flock(int fd, int operation);
 /* Closes every descriptor above standard error but those in `keep`, where -1 is ignored. */
 void cfs_close_others(const int *keep, size_t count);
 /* `prefix` and 16 random hex digits. */

@@ -5,7 +5,6 @@ common_sources += files(
   'folder.c',
   'format.c',
   'open.c',
-  'operator.c',
   'package-log.c',
   'read.c',
   'seen.c',

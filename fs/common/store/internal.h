@@ -3,10 +3,19 @@
 #define CARRELFS_STORE_INTERNAL_H
 
 #include "carrelfs/layout.h"
+#include "carrelfs/paths.h"
+
+#define CFS_FILE_FORMAT "format"
+#define CFS_FILE_SEQUENCE "sequence"
+#define CFS_FILE_OWN_KEYS CFS_DIR_KEYS "/own.pem"
+#define CFS_FILE_TRUSTED_KEYS CFS_DIR_KEYS "/trusted.pem"
+#define CFS_FILE_REVOKED_DIGESTS CFS_DIR_REVOKED "/digests"
 
 #define CFS_OFFSET_MAX (UINT64_C(1) << 56) /* sizes and offsets; their sums cannot overflow */
 
 int cfs_keys_create(const struct cfs_store *store);
+/* Only those that `key trust` added. */
+int cfs_store_trusted_keys(const struct cfs_store *store, struct cfs_keyring *out);
 
 /* ---- Objects: content as it is stored ---- */
 
@@ -94,6 +103,7 @@ void cfs_manifest_sign(struct cfs_base *base, const struct cfs_key *key);
 /* The highest sequence number of any base that this store has had. */
 int cfs_base_last_sequence(const struct cfs_store *store, uint64_t *out);
 
+struct cfs_name cfs_revoked_ranges_name(const struct cfs_digest *base, enum cfs_hide_reason reason);
 /* These add to `out`, and give -EBADMSG for bad bytes. */
 int cfs_revoked_parse_digests(const void *data, size_t size, struct cfs_revoked *out);
 int cfs_revoked_parse_ranges(const void *data, size_t size, struct cfs_revoked *out);

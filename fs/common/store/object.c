@@ -1,4 +1,4 @@
-/* Writing and checking content as it is stored: its bytes, then its chunk list. */
+/* Reading and checking content as it is stored: its bytes, then its chunk list. */
 #include "common/store/internal.h"
 
 #include <fcntl.h>
@@ -148,71 +148,30 @@ int cfs_pack_check(const struct cfs_store *store, int dirfd, const char *name,
     return rc < 0 ? rc : cfs_digest_equal(&found, id) ? 0 : -EIO;
 }
 
-static int copy_bytes(const struct cfs_source *source, struct cfs_measure *measure,
-                      cfs_object_sink *sink, void *context)
-{
-    cfs_autofree uint8_t *buffer =
-        source->data ? NULL : cfs_resize(NULL, CFS_MIN(source->size, CFS_MEASURE_STEP), 1);
-    for (uint64_t done = 0; done < source->size; done += CFS_MEASURE_STEP) {
-        size_t step = CFS_MIN(source->size - done, CFS_MEASURE_STEP);
-        if (buffer) {
-            ssize_t count = cfs_pread_all(source->fd, buffer, step, source->offset + done);
-            if (count < 0)
-                return cfs_fail_errno("cannot read it");
-            if ((size_t)count < step)
-                return cfs_fail(-EBADMSG, "it became shorter while it was read");
-        }
-        const uint8_t *piece = buffer ? buffer : (const uint8_t *)source->data + done;
-        cfs_measure_add(measure, piece, step);
-        CFS_TRY(sink(context, piece, step));
-    }
-    return 0;
-}
-
-int cfs_object_copy(const struct cfs_source *source, cfs_object_sink *sink, void *context,
-                    struct cfs_content *out)
-{
-    struct cfs_measure measure;
-    cfs_measure_init(&measure);
-    int rc = copy_bytes(source, &measure, sink, context);
-    cfs_measure_end(&measure, out);
-    if (rc == 0 && measure.list.size)
-        rc = sink(context, measure.list.data, measure.list.size);
-    cfs_measure_clear(&measure);
-    return rc;
-}
-
-int cfs_write_sparse(int fd, const void *data, size_t size, uint64_t offset)
+int cfs_write_sparse_with(cfs_piece_writer *write_piece, const void *context, int fd,
+                          const void *data, size_t size, uint64_t offset)
 {
     const uint8_t *bytes = data;
     size_t pending = 0;
     for (size_t at = 0; at < size;) {
         size_t step = CFS_MIN(size - at, CFS_ALIGN - (offset + at) % CFS_ALIGN);
         if (cfs_all_zero(bytes + at, step)) {
-            CFS_TRY(cfs_pwrite_all(fd, bytes + pending, at - pending, offset + pending));
+            CFS_TRY(write_piece(context, fd, bytes + pending, at - pending, offset + pending));
             pending = at + step;
         }
         at += step;
     }
-    return size ? cfs_pwrite_all(fd, bytes + pending, size - pending, offset + pending) : 0;
+    return size ? write_piece(context, fd, bytes + pending, size - pending, offset + pending) : 0;
 }
 
-struct file_sink {
-    int fd;
-    uint64_t offset;
-};
-
-static int write_on(void *context, const void *data, size_t size)
+static int write_plainly(const void *context, int fd, const void *data, size_t size,
+                         uint64_t offset)
 {
-    struct file_sink *sink = context;
-    if (cfs_write_sparse(sink->fd, data, size, sink->offset) < 0)
-        return cfs_fail_errno("cannot store content");
-    sink->offset += size;
-    return 0;
+    (void)context;
+    return cfs_pwrite_all(fd, data, size, offset);
 }
 
-int cfs_object_write(const struct cfs_source *source, int fd, uint64_t offset,
-                     struct cfs_content *out)
+int cfs_write_sparse(int fd, const void *data, size_t size, uint64_t offset)
 {
-    return cfs_object_copy(source, write_on, &(struct file_sink){fd, offset}, out);
+    return cfs_write_sparse_with(write_plainly, NULL, fd, data, size, offset);
 }

@@ -187,18 +187,3 @@ bool cfs_pack_is_set_aside(const struct cfs_store *store, const struct cfs_diges
 {
     return faccessat(store->fd, cfs_name_of(CFS_SET_ASIDE_PREFIX, id).text, F_OK, 0) == 0;
 }
-
-/* It replaces a pack of the same name, which may be a damaged one. */
-int cfs_pack_install(const struct cfs_store *store, int dirfd, const char *name,
-                     const struct cfs_digest *id)
-{
-    struct cfs_name pack = cfs_name_of("packs/", id);
-    cfs_autoclose int fd = openat(dirfd, name, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || fchmod(fd, 0600) < 0 || fsync(fd) < 0 ||
-        renameat(dirfd, name, store->fd, pack.text) < 0)
-        return cfs_fail_errno("cannot write %s", pack.text);
-    if (!store->cached_reads)
-        (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
-    CFS_TRY(cfs_sync_dir(store->fd, "packs"));
-    return cfs_remove_tree(store->fd, cfs_name_of(CFS_SET_ASIDE_PREFIX, id).text);
-}

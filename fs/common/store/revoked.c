@@ -8,14 +8,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define DIGESTS "revoked/digests"
 #define LIST_MAX CFS_GIB
 #define DIGEST_ROW (CFS_DIGEST_SIZE + sizeof(int64_t))
 #define RANGE_ROW (2 * sizeof(uint64_t))
 
 typedef int list_parser(const void *data, size_t size, struct cfs_revoked *out);
 
-static struct cfs_name ranges_name(const struct cfs_digest *base, enum cfs_hide_reason reason)
+struct cfs_name cfs_revoked_ranges_name(const struct cfs_digest *base, enum cfs_hide_reason reason)
 {
     static const char *const PREFIXES[] = {"revoked/revoked-", "revoked/damaged-",
                                            "revoked/emptied-"};
@@ -126,10 +125,10 @@ int cfs_revoked_load(const struct cfs_store *store, const struct cfs_digest *bas
                      struct cfs_revoked **out)
 {
     cfs_auto(cfs_revoked) revoked = cfs_alloc(sizeof *revoked);
-    CFS_TRY(load_list(store, DIGESTS, cfs_revoked_parse_digests, revoked));
+    CFS_TRY(load_list(store, CFS_FILE_REVOKED_DIGESTS, cfs_revoked_parse_digests, revoked));
     revoked->strict = cfs_alloc(sizeof *revoked->strict);
     for (enum cfs_hide_reason reason = CFS_HIDE_REVOKED; reason <= CFS_HIDE_EMPTIED; reason++) {
-        struct cfs_name list = ranges_name(base, reason);
+        struct cfs_name list = cfs_revoked_ranges_name(base, reason);
         CFS_TRY(load_list(store, list.text, cfs_revoked_parse_ranges, revoked));
         if (reason != CFS_HIDE_EMPTIED)
             CFS_TRY(load_list(store, list.text, cfs_revoked_parse_ranges, revoked->strict));
@@ -142,7 +141,8 @@ int cfs_revoked_load_ranges(const struct cfs_store *store, const struct cfs_dige
                             enum cfs_hide_reason reason, struct cfs_revoked **out)
 {
     cfs_auto(cfs_revoked) revoked = cfs_alloc(sizeof *revoked);
-    CFS_TRY(load_list(store, ranges_name(base, reason).text, cfs_revoked_parse_ranges, revoked));
+    CFS_TRY(load_list(store, cfs_revoked_ranges_name(base, reason).text, cfs_revoked_parse_ranges,
+                      revoked));
     *out = cfs_steal(revoked);
     return 0;
 }
@@ -181,42 +181,6 @@ void cfs_revoked_free(struct cfs_revoked *revoked)
     free(revoked->digests);
     free(revoked->ranges);
     free(revoked);
-}
-
-/* An empty list is no file. */
-static int save_list(const struct cfs_store *store, const char *name, struct cfs_buf *rows)
-{
-    if (rows->size == 0) {
-        if (unlinkat(store->fd, name, 0) == 0)
-            return cfs_sync_dir(store->fd, "revoked");
-        return errno == ENOENT ? 0 : cfs_fail_errno("cannot remove %s", name);
-    }
-    struct cfs_digest sum = cfs_sha256(rows->data, rows->size);
-    cfs_buf_add(rows, &sum, sizeof sum);
-    return cfs_replace_file(store->fd, name, rows->data, rows->size);
-}
-
-int cfs_revoked_save_digests(const struct cfs_store *store,
-                             const struct cfs_revoked_digest *digests, size_t count)
-{
-    cfs_autobuf struct cfs_buf rows = {0};
-    for (size_t i = 0; i < count; i++) {
-        cfs_buf_add(&rows, &digests[i].digest, sizeof digests[i].digest);
-        cfs_buf_u64(&rows, (uint64_t)digests[i].promoted_at);
-    }
-    return save_list(store, DIGESTS, &rows);
-}
-
-int cfs_revoked_save_ranges(const struct cfs_store *store, const struct cfs_digest *base,
-                            enum cfs_hide_reason reason, const struct cfs_range *ranges,
-                            size_t count)
-{
-    cfs_autobuf struct cfs_buf rows = {0};
-    for (size_t i = 0; i < count; i++) {
-        cfs_buf_u64(&rows, ranges[i].first);
-        cfs_buf_u64(&rows, ranges[i].count);
-    }
-    return save_list(store, ranges_name(base, reason).text, &rows);
 }
 
 bool cfs_revoked_all(const struct cfs_revoked *revoked, const struct cfs_base *base)

@@ -7,6 +7,7 @@
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -201,4 +202,20 @@ void cfs_close_others(const int *keep, size_t count)
             return;
         first = kept + 1;
     }
+}
+
+int cfs_flock(int fd, int operation)
+{
+    while (flock(fd, operation) < 0)
+        if (errno != EINTR)
+            return cfs_errno();
+    return 0;
+}
+
+int cfs_sync_dir(int dirfd, const char *name)
+{
+    cfs_autoclose int fd = cfs_open_dir(dirfd, name);
+    if (fd < 0)
+        return fd;
+    return fsync(fd) < 0 ? cfs_fail_errno("cannot sync the folder %s", name) : 0;
 }

@@ -1,5 +1,8 @@
 keeper_shared_sources += files(
   'blobs.c',
+  'locks.c',
+  'object.c',
   'pace.c',
   'refs.c',
+  'tmpdir.c',
 )

@@ -1,4 +1,4 @@
-/* The store's folder: making it, opening it, its locks and its scratch space. */
+/* Opening a store, and making it on first use. */
 #include "carrelfs/direct-reads.h"
 #include "carrelfs/paths.h"
 #include "common/store/internal.h"
@@ -12,28 +12,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FORMAT_FILE "format"
 #define FORMAT_FILE_MAX 64
 /* Marks a store that is being made, and becomes the format file when it is whole. */
 #define UNFINISHED ".carrelfs-unfinished"
 #define LINK_PROBE UNFINISHED "-link"
-#define SCRATCH_TRIES 8
-
-int cfs_flock(int fd, int operation)
-{
-    while (flock(fd, operation) < 0)
-        if (errno != EINTR)
-            return cfs_errno();
-    return 0;
-}
-
-int cfs_sync_dir(int dirfd, const char *name)
-{
-    cfs_autoclose int fd = cfs_open_dir(dirfd, name);
-    if (fd < 0)
-        return fd;
-    return fsync(fd) < 0 ? cfs_fail_errno("cannot sync the folder %s", name) : 0;
-}
 
 static int check_direct_reads(const struct cfs_store *store, const char *name)
 {
@@ -81,7 +63,7 @@ static int create(const struct cfs_store *store)
         return lock;
     if (cfs_flock(lock, LOCK_EX) < 0)
         return cfs_fail_errno("cannot lock it");
-    if (faccessat(store->fd, FORMAT_FILE, F_OK, 0) == 0)
+    if (faccessat(store->fd, CFS_FILE_FORMAT, F_OK, 0) == 0)
         return 0;
     CFS_TRY(check_unused(store));
 
@@ -103,9 +85,9 @@ static int create(const struct cfs_store *store)
         if (mkdirat(store->fd, folders[i], 0700) < 0 && errno != EEXIST)
             return cfs_fail_errno("cannot make the folder %s", folders[i]);
     CFS_TRY(cfs_keys_create(store));
-    if (fsync(store->fd) < 0 || renameat(store->fd, UNFINISHED, store->fd, FORMAT_FILE) < 0 ||
+    if (fsync(store->fd) < 0 || renameat(store->fd, UNFINISHED, store->fd, CFS_FILE_FORMAT) < 0 ||
         fsync(store->fd) < 0)
-        return cfs_fail_errno("cannot write " FORMAT_FILE);
+        return cfs_fail_errno("cannot write " CFS_FILE_FORMAT);
     (void)cfs_sync_dir(store->fd, ".."); /* which this user may not be allowed to read */
     return 0;
 }
@@ -113,7 +95,7 @@ static int create(const struct cfs_store *store)
 static int check_format(struct cfs_store *store)
 {
     cfs_autobuf struct cfs_buf text = {0};
-    CFS_TRY(cfs_read_file(store->fd, FORMAT_FILE, FORMAT_FILE_MAX, &text));
+    CFS_TRY(cfs_read_file(store->fd, CFS_FILE_FORMAT, FORMAT_FILE_MAX, &text));
     char *digits = (char *)text.data;
     digits[strcspn(digits, "\n")] = '\0';
     uint64_t format = 0;
@@ -152,7 +134,7 @@ static int open_store(struct cfs_store *store, const char *path)
         CFS_TRY(create(store));
         rc = check_format(store);
     }
-    return rc < 0 ? rc : check_direct_reads(store, FORMAT_FILE);
+    return rc < 0 ? rc : check_direct_reads(store, CFS_FILE_FORMAT);
 }
 
 int cfs_store_open(const char *path, bool cached_reads, struct cfs_store **out)
@@ -174,79 +156,4 @@ void cfs_store_free(struct cfs_store *store)
     cfs_closep(&store->fd);
     free(store->path);
     free(store);
-}
-
-int cfs_store_lock(const struct cfs_store *store, const char *name, bool exclusive)
-{
-    cfs_autofree char *path = cfs_format("locks/%s", name);
-    cfs_autoclose int fd = openat(store->fd, path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
-    /* A read-only store can still be checked. No one has ever taken this lock in it. */
-    if (fd < 0 && errno == EROFS)
-        return cfs_open_dir(store->fd, ".");
-    if (fd < 0 && errno == ENOENT)
-        return cfs_fail(-ENOENT,
-                        "the folder %s/locks is missing; 'carrelfs fsck --repair' makes it",
-                        store->path);
-    if (fd < 0 || cfs_flock(fd, exclusive ? LOCK_EX : LOCK_SH) < 0)
-        return cfs_fail_errno("cannot lock %s/%s", store->path, path);
-    return cfs_steal_fd(&fd);
-}
-
-bool cfs_store_is_locked(const struct cfs_store *store, const char *name)
-{
-    cfs_autofree char *path = cfs_format("locks/%s", name);
-    cfs_autoclose int fd = openat(store->fd, path, O_RDONLY | O_CLOEXEC);
-    return fd >= 0 && cfs_flock(fd, LOCK_EX | LOCK_NB) < 0;
-}
-
-/* -ENOENT if gc took the folder before it was locked. */
-static int make_locked_folder(const char *path)
-{
-    cfs_autoclose int fd = cfs_make_dir(AT_FDCWD, path);
-    if (fd < 0)
-        return fd;
-    if (cfs_flock(fd, LOCK_EX) < 0 || access(path, F_OK) < 0)
-        return cfs_fail_errno("cannot lock %s", path);
-    return cfs_steal_fd(&fd);
-}
-
-int cfs_tmpdir_new(const struct cfs_store *store, struct cfs_tmpdir **out)
-{
-    int fd = -ENOENT;
-    for (int i = 0; i < SCRATCH_TRIES && fd == -ENOENT; i++) {
-        cfs_autofree char *path = cfs_format("%s/tmp/%s", store->path, cfs_random_name("").text);
-        fd = make_locked_folder(path);
-        if (fd >= 0) {
-            *out = cfs_alloc(sizeof **out);
-            **out = (struct cfs_tmpdir){.path = cfs_steal(path), .fd = fd};
-            return 0;
-        }
-    }
-    return fd;
-}
-
-int cfs_tmpdir_take(const struct cfs_store *store, int dirfd, const char *name,
-                    struct cfs_tmpdir **out)
-{
-    cfs_autoclose int fd = cfs_open_dir(dirfd, name);
-    CFS_TRY(fd);
-    cfs_autofree char *path = cfs_format("%s/tmp/%s", store->path, cfs_random_name("").text);
-    if (cfs_flock(fd, LOCK_EX) < 0 || renameat(dirfd, name, AT_FDCWD, path) < 0)
-        return cfs_fail_errno("cannot move %s to %s", name, path);
-    *out = cfs_alloc(sizeof **out);
-    **out = (struct cfs_tmpdir){.path = cfs_steal(path), .fd = cfs_steal_fd(&fd)};
-    return 0;
-}
-
-void cfs_tmpdir_free(struct cfs_tmpdir *scratch)
-{
-    if (!scratch)
-        return;
-    /* This runs while a failure is on its way to the caller, so the message must stay. */
-    cfs_autofree char *message = cfs_strdup(cfs_error());
-    if (cfs_remove_tree(AT_FDCWD, scratch->path) < 0)
-        cfs_error_set("%s", message);
-    cfs_closep(&scratch->fd);
-    free(scratch->path);
-    free(scratch);
 }

@@ -1,5 +1,5 @@
 /* The store's keys. The first key in own.pem names the private keys that are in use, so replacing
- * that one file is the whole of a rotation, and reading public keys touches no private one. */
+ * that one file is the whole of a rotation. */
 #include "common/store/internal.h"
 
 #include <fcntl.h>
@@ -8,8 +8,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#define OWN_KEYS "keys/own.pem"
-#define TRUSTED_KEYS "keys/trusted.pem"
 #define STORE_ROLE "store"
 #define NAME_BYTES 8
 
@@ -33,24 +31,6 @@ static int save_ring(const struct cfs_store *store, const char *name,
     return cfs_replace_file(store->fd, name, text.data, text.size);
 }
 
-int cfs_store_own_keys(const struct cfs_store *store, struct cfs_keyring *out)
-{
-    return cfs_keyring_load(out, store->fd, OWN_KEYS);
-}
-
-static int load_trusted(const struct cfs_store *store, struct cfs_keyring *out)
-{
-    if (faccessat(store->fd, TRUSTED_KEYS, F_OK, 0) < 0 && errno == ENOENT)
-        return 0;
-    return cfs_keyring_load(out, store->fd, TRUSTED_KEYS);
-}
-
-int cfs_store_keyring(const struct cfs_store *store, struct cfs_keyring *out)
-{
-    CFS_TRY(cfs_store_own_keys(store, out));
-    return load_trusted(store, out);
-}
-
 /* `operator_key` may be NULL. */
 static int load_private(const struct cfs_store *store, struct cfs_key **store_key,
                         struct cfs_key **operator_key)
@@ -63,7 +43,7 @@ static int load_private(const struct cfs_store *store, struct cfs_key **store_ke
     cfs_auto(cfs_key) key = NULL;
     CFS_TRY(cfs_key_load(store->fd, name.text, &key));
     if (memcmp(cfs_key_public(key), own.keys, sizeof *own.keys) != 0)
-        return cfs_fail(-EBADMSG, "%s does not match " OWN_KEYS, name.text);
+        return cfs_fail(-EBADMSG, "%s does not match " CFS_FILE_OWN_KEYS, name.text);
     if (operator_key)
         CFS_TRY(cfs_key_load(store->fd, key_name(CFS_OPERATOR, own.keys).text, operator_key));
     *store_key = cfs_steal(key);
@@ -89,11 +69,11 @@ int cfs_store_trust(const struct cfs_store *store, const struct cfs_pubkey *key)
     cfs_autoclose int lock = cfs_store_lock(store, CFS_LOCK_KEYS, true);
     CFS_TRY(lock);
     cfs_autokeyring struct cfs_keyring trusted = {0};
-    CFS_TRY(load_trusted(store, &trusted));
+    CFS_TRY(cfs_store_trusted_keys(store, &trusted));
     if (cfs_keyring_has(&trusted, key))
         return 0;
     cfs_keyring_add(&trusted, key);
-    return save_ring(store, TRUSTED_KEYS, &trusted);
+    return save_ring(store, CFS_FILE_TRUSTED_KEYS, &trusted);
 }
 
 int cfs_store_untrust(const struct cfs_store *store, const struct cfs_pubkey *key)
@@ -102,7 +82,7 @@ int cfs_store_untrust(const struct cfs_store *store, const struct cfs_pubkey *ke
     CFS_TRY(lock);
     cfs_autokeyring struct cfs_keyring own = {0}, trusted = {0}, kept = {0};
     CFS_TRY(cfs_store_own_keys(store, &own));
-    CFS_TRY(load_trusted(store, &trusted));
+    CFS_TRY(cfs_store_trusted_keys(store, &trusted));
     if (cfs_keyring_has(&own, key))
         return cfs_fail(-EPERM, "key %s is this store's own, and cannot be untrusted",
                         cfs_pubkey_id(key).text);
@@ -113,9 +93,9 @@ int cfs_store_untrust(const struct cfs_store *store, const struct cfs_pubkey *ke
         if (memcmp(&trusted.keys[i], key, sizeof *key) != 0)
             cfs_keyring_add(&kept, &trusted.keys[i]);
     if (kept.count)
-        return save_ring(store, TRUSTED_KEYS, &kept);
+        return save_ring(store, CFS_FILE_TRUSTED_KEYS, &kept);
     /* An empty file would be a damaged one. */
-    CFS_TRY(cfs_remove_tree(store->fd, TRUSTED_KEYS));
+    CFS_TRY(cfs_remove_tree(store->fd, CFS_FILE_TRUSTED_KEYS));
     return cfs_sync_dir(store->fd, "keys");
 }
 
@@ -155,7 +135,7 @@ static int make_keys(const struct cfs_store *store, const struct cfs_keyring *re
     cfs_keyring_add(&own, public);
     for (size_t i = 0; i < retired->count; i++)
         cfs_keyring_add(&own, &retired->keys[i]);
-    CFS_TRY(save_ring(store, OWN_KEYS, &own));
+    CFS_TRY(save_ring(store, CFS_FILE_OWN_KEYS, &own));
     return cfs_keys_sweep(store);
 }
 
