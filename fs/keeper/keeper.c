@@ -292,7 +292,8 @@ static int attach(struct keeper *keeper, const char *path)
     CFS_TRY(keeper_point_find(path, &point));
     if (point.is_view)
         return point_is_taken(path);
-    CFS_TRY(keeper->fuse_fd = keeper_point_attach(path, keeper->launch->options.uid));
+    CFS_TRY(keeper->fuse_fd = keeper_point_attach(path, keeper->launch->options.uid,
+                                                  keeper->launch->options.any_user));
     CFS_TRY(keeper_point_find(path, &point));
     keeper->record.device = point.device;
     return point.covers_view ? point_is_taken(path) : 0;

@@ -54,6 +54,8 @@ static int plan_view(struct provision *provision, const json_t *request)
     struct cfs_view_options view = cfs_view_options(&settings->config);
     view.uid = (uid_t)json_integer_value(json_object_get(request, "uid"));
     view.gid = (gid_t)json_integer_value(json_object_get(request, "gid"));
+    view.any_user = tenant->is_pod || settings->any_user;
+    view.throwaway = true;
     view.limits.quota = settings->quota;
     provision->mount = (struct cfs_mount_options){.name = tenant->name,
                                                   .dir = provision->view,

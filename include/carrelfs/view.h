@@ -70,6 +70,9 @@ struct cfs_view_options {
     enum cfs_view_mode mode;
     uid_t uid; /* the owner */
     gid_t gid;
+    /* The mount checks no permissions, so it belongs in a folder that only its sandbox can reach.
+     * Only root's mounts heed this. */
+    bool any_user;
     struct cfs_limits limits;
     int64_t seal_delay; /* nanoseconds */
     uint64_t audit_size;

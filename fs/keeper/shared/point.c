@@ -163,14 +163,14 @@ static int attach_by_helper(const char *path, uid_t owner)
     return fd;
 }
 
-int keeper_point_attach(const char *path, uid_t owner)
+int keeper_point_attach(const char *path, uid_t owner, bool any_user)
 {
     cfs_autoclose int fd = open(FUSE_DEVICE, O_RDWR | O_CLOEXEC);
     if (fd < 0)
         return cfs_fail_errno("cannot open " FUSE_DEVICE);
     cfs_autofree char *options =
-        cfs_format("fd=%d,rootmode=%o,user_id=%u,group_id=%u,allow_other,default_permissions", fd,
-                   (unsigned)S_IFDIR, geteuid(), getegid());
+        cfs_format("fd=%d,rootmode=%o,user_id=%u,group_id=%u,allow_other%s", fd, (unsigned)S_IFDIR,
+                   geteuid(), getegid(), any_user ? "" : ",default_permissions");
     if (mount(SOURCE, path, CFS_FS_TYPE, MS_NOSUID | MS_NODEV | MS_NOATIME, options) == 0)
         return cfs_steal_fd(&fd);
     if (errno == EPERM && geteuid() != 0)

@@ -48,7 +48,7 @@ struct mount_point {
 };
 int keeper_point_find(const char *dir, struct mount_point *out);
 /* Mounts, and gives the descriptor that requests come from. */
-int keeper_point_attach(const char *path, uid_t owner);
+int keeper_point_attach(const char *path, uid_t owner, bool any_user);
 int keeper_point_detach(const char *path, bool even_if_busy);
 /* A server that does not answer soon counts as alive. */
 bool keeper_point_is_dead(const struct mount_point *point);
