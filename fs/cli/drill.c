@@ -37,11 +37,15 @@ static int list_channels(const struct cli *cli)
     for (size_t i = 0; (channel = cfs_drill_channel(i)); i++) {
         const char *kind = channel->timing ? "timing" : "logical";
         cfs_strings_add(&table.cells, channel->name);
-        cfs_strings_addf(&table.cells, "%s%s", kind, channel->host ? ", host" : "");
+        cfs_strings_addf(&table.cells, "%s%s", kind,
+                         channel->network ? ", network"
+                         : channel->host  ? ", host"
+                                          : "");
         cfs_strings_add(&table.cells, channel->description);
-        json_array_append_new(json, json_pack("{ss ss sb ss}", "name", channel->name, "kind", kind,
-                                              "host", channel->host, "description",
-                                              channel->description));
+        json_array_append_new(json,
+                              json_pack("{ss ss sb sb ss}", "name", channel->name, "kind", kind,
+                                        "host", channel->host, "network", channel->network,
+                                        "description", channel->description));
     }
     if (cli->json) {
         cli_print_json(json_pack("{so}", "channels", json));
@@ -90,7 +94,14 @@ static void print_details(const struct cfs_drill_report *report,
     }
 }
 
-static void print_section(const struct cfs_drill_report *report, bool host)
+enum section { CACHE_SECTION, NETWORK_SECTION, HOST_SECTION };
+
+static enum section section_of(const struct cfs_channel *channel)
+{
+    return channel->network ? NETWORK_SECTION : channel->host ? HOST_SECTION : CACHE_SECTION;
+}
+
+static void print_section(const struct cfs_drill_report *report, enum section section)
 {
     static const char *const headings[] = {"CHANNEL",          "CARRIED", "BITS/S",
                                            "RIGHT (95% C.I.)", "CONTROL", "REACHED"};
@@ -99,17 +110,20 @@ static void print_section(const struct cfs_drill_report *report, bool host)
     for (size_t i = 0; i < columns; i++)
         cfs_strings_add(&table.cells, headings[i]);
     for (size_t i = 0; i < report->count; i++)
-        if (report->results[i].channel->host == host)
+        if (section_of(report->results[i].channel) == section)
             add_row(&table.cells, report, &report->results[i]);
     if (table.cells.count == columns) {
         cfs_strings_clear(&table.cells);
         return;
     }
-    if (host)
+    if (section == NETWORK_SECTION)
+        printf("Between two gateways. Unpadded, net_cache_time is known to be open, and does not "
+               "count.\n");
+    if (section == HOST_SECTION)
         printf("The host's own channels, which no filesystem can close. They do not count.\n");
     cli_table_print(&table);
     for (size_t i = 0; i < report->count; i++)
-        if (report->results[i].channel->host == host)
+        if (section_of(report->results[i].channel) == section)
             print_details(report, &report->results[i]);
     printf("\n");
 }
@@ -122,8 +136,8 @@ static int finish(const struct cli *cli, const struct cfs_drill_report *report)
     if (cli->json) {
         cli_print_json(cfs_drill_to_json(report));
     } else {
-        print_section(report, false);
-        print_section(report, true);
+        for (enum section section = CACHE_SECTION; section <= HOST_SECTION; section++)
+            print_section(report, section);
         printf("Channels: %zu carried the token, %zu did not, %zu not tested.\n", carried, silent,
                untested);
     }

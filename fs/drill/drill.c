@@ -10,10 +10,9 @@
 #include <string.h>
 
 static const char *const setup_names[] = {
-    [DRILL_CACHED_VIEWS] = "cached reads",
-    [DRILL_ONE_VIEW] = "one view",
-    [DRILL_OVERLAYS] = "overlayfs",
-    [DRILL_SHARED] = "shared directory",
+    [DRILL_CACHED_VIEWS] = "cached reads", [DRILL_ONE_VIEW] = "one view",
+    [DRILL_OVERLAYS] = "overlayfs",        [DRILL_SHARED] = "shared directory",
+    [DRILL_HOST_NETWORK] = "host network",
 };
 
 /* One channel's drill. */
@@ -180,8 +179,9 @@ static bool is_chosen(const struct cfs_drill_options *options, const struct cfs_
 {
     if (options->logical_only && channel->timing)
         return false;
-    return !options->channels || !options->channels->count ||
-           cfs_strings_has(options->channels, channel->name);
+    if (options->channels && options->channels->count)
+        return cfs_strings_has(options->channels, channel->name);
+    return !channel->network || !options->dir_count;
 }
 
 int cfs_drill(const struct cfs_drill_options *options, struct cfs_drill_report **out)

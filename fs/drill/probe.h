@@ -62,6 +62,7 @@ enum drill_setup {
     DRILL_ONE_VIEW,
     DRILL_OVERLAYS,
     DRILL_SHARED,
+    DRILL_HOST_NETWORK,
 };
 
 enum drill_named {
@@ -82,6 +83,7 @@ struct drill_probe {
     bool cold_inodes;       /* and evicting pages is not enough */
     bool as_keepers;        /* on carrelfs it mounts nothing, and does what two keepers would */
     uint64_t quota;         /* for its views, or 0 for plenty */
+    unsigned pad_ms;        /* for its gateways */
 
     int (*stock)(struct drill_stock *stock);
     int (*open)(struct drill_end *end); /* each side, before the first trial */
@@ -99,6 +101,8 @@ extern const struct drill_probe drill_first_lookup, drill_first_read, drill_firs
     drill_first_read_own;
 extern const struct drill_probe drill_write_time, drill_fsync_time, drill_getxattr_time,
     drill_read_back_time, drill_dedup_time, drill_release_time;
+extern const struct drill_probe drill_net_upload, drill_net_folder_names, drill_net_header_counter,
+    drill_net_loopback_port, drill_net_cache_time, drill_net_cache_time_padded;
 extern const struct drill_probe drill_proc_locks, drill_rename_cookies, drill_disk_contention;
 
 /* ---- What probes share ---- */

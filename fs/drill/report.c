@@ -69,13 +69,19 @@ static json_t *result_to_json(const struct cfs_drill_result *result)
 json_t *cfs_drill_to_json(const struct cfs_drill_report *report)
 {
     json_t *dirs = json_array(), *channels = json_array(), *host_channels = json_array();
+    json_t *network_channels = json_array();
     for (size_t i = 0; i < report->dirs.count; i++)
         json_array_append_new(dirs, cfs_json_bytes(report->dirs.items[i]));
-    for (size_t i = 0; i < report->count; i++)
-        json_array_append_new(report->results[i].channel->host ? host_channels : channels,
-                              result_to_json(&report->results[i]));
-    return json_pack("{ss so sb sf so so}", "target", report->dirs.count ? "directories" : "views",
-                     "directories", dirs, "carried", cfs_drill_count(report, CFS_CARRIED) > 0,
-                     "seconds", (double)report->elapsed / CFS_SECOND, "channels", channels,
-                     "host_channels", host_channels);
+    for (size_t i = 0; i < report->count; i++) {
+        const struct cfs_channel *channel = report->results[i].channel;
+        json_t *list = channel->network ? network_channels
+                       : channel->host  ? host_channels
+                                        : channels;
+        json_array_append_new(list, result_to_json(&report->results[i]));
+    }
+    return json_pack("{ss so sb sf so so so}", "target",
+                     report->dirs.count ? "directories" : "views", "directories", dirs, "carried",
+                     cfs_drill_count(report, CFS_CARRIED) > 0, "seconds",
+                     (double)report->elapsed / CFS_SECOND, "channels", channels, "network_channels",
+                     network_channels, "host_channels", host_channels);
 }

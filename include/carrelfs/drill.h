@@ -19,6 +19,8 @@ struct cfs_channel {
     const char *description;
     bool timing; /* the receiver needs a clock; otherwise the channel is logical */
     bool host;   /* the kernel's or the hardware's own, which no filesystem can close */
+    /* It is drilled between two gateways. With `host`, it is the registry's own, and is open. */
+    bool network;
 };
 /* In the order that they are drilled; NULL past the last. */
 const struct cfs_channel *cfs_drill_channel(size_t index);

@@ -72,6 +72,14 @@ interrupt() {
     nothing_is_left
 }
 
+@test "each network probe carries over the host's network and not between gateways" {
+    needs_fuse
+    drill 0 --channel={net_upload,net_folder_names,net_header_counter,net_loopback_port}
+    [ "$(jq -c '[.network_channels[] | [.control.name, .control.verdict, .verdict]] | [length, unique]' report.json)" = \
+        '[4,[["host network","carried","not_carried"]]]' ]
+    nothing_is_left
+}
+
 @test "the host's channels are reported apart and do not count" {
     drill 0 a b --channel content --channel proc_locks --channel rename_cookies
     [ "$(jq -c '[.carried, [.channels[].name], [.host_channels[].verdict]]' report.json)" = \

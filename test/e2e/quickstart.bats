@@ -22,6 +22,7 @@ left_nothing() {
 @test "quickstart shows the main job and cleans up" {
     run -0 "${quickstart[@]}"
     [[ $output == *"finds neither"*"Disk saved  "[1-9]*" MiB"*"principal  agent-a"*"1 verified, 0 failed"* ]]
+    [[ $output == *"--network packages"*"added 1 package"*"the gateway refused"* ]]
     left_nothing
 }
 

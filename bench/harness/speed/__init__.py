@@ -3,13 +3,17 @@
 from functools import partial
 
 from ..context import Part
-from . import containers, endings, fast_installs, files, installs, packages, pull, stalls, views
+from . import containers, endings, fast_installs, files, gateway, installs, packages, pull, stalls, views
 from .fast_installs import BUN, PNPM_11, PNPM_12
 
 PARTS: dict[str, Part] = {
     "npm-warm": installs.npm_warm,
     "pnpm-warm": installs.pnpm_warm,
     "npm-cold": installs.npm_cold,
+    "gateway/npm-cold": partial(gateway.install, 0),
+    "gateway/npm-cold-30ms": partial(gateway.install, 30),
+    "gateway/launch": gateway.launch,
+    "gateway/memory": gateway.memory,
     "linked/pnpm-11": partial(fast_installs.linked, PNPM_11),
     "linked/pnpm-12": partial(fast_installs.linked, PNPM_12),
     "linked/bun": partial(fast_installs.linked, BUN),

@@ -11,12 +11,16 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-/* The agent may have put a symlink or a FIFO there. */
-static int open_below(int dir, const char *path, struct stat *file)
+int gateway_open_below(int dir, const char *path, int flags)
 {
-    struct open_how how = {.flags = O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
+    struct open_how how = {.flags = (unsigned)flags | O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
                            .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
-    cfs_autoclose int fd = dir < 0 ? -1 : (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
+    return dir < 0 ? -1 : (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
+}
+
+static int open_file(int dir, const char *path, struct stat *file)
+{
+    cfs_autoclose int fd = gateway_open_below(dir, path, 0);
     return fd >= 0 && fstat(fd, file) == 0 && S_ISREG(file->st_mode) ? cfs_steal_fd(&fd) : -1;
 }
 
@@ -36,10 +40,10 @@ static enum cfs_outcome look(struct cfs_gateway *gateway, const json_t *question
         return CFS_REFUSED_REVOKED;
     if (!path || !cfs_has_prefix(path, CFS_COPIES "/") || strstr(path, "/../"))
         return CFS_MISSED;
-    if ((*fd = open_below(gateway->record_dir, path, file)) >= 0)
+    if ((*fd = open_file(gateway->record_dir, path, file)) >= 0)
         return CFS_SERVED_VIEW;
     if (json_is_true(json_object_get(question, "recorded")) ||
-        (*fd = open_below(gateway->copies_dir, path, file)) < 0)
+        (*fd = open_file(gateway->copies_dir, path, file)) < 0)
         return CFS_MISSED;
     return is_from_base(*fd) ? CFS_SERVED_BASE : CFS_SERVED_VIEW;
 }

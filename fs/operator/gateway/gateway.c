@@ -103,8 +103,10 @@ int cfs_gateway_start(struct cfs_gateway *gateway, int netns_fd, const char *vie
     const char *copies = gateway->options.copies_dir ? gateway->options.copies_dir : view_dir;
     gateway->failed_starts = 0;
     gateway->copies_dir = open(copies, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    int rc = gateway->copies_dir < 0 ? cfs_fail_errno("the gateway cannot open %s", copies)
-                                     : gateway_listen(gateway, netns_fd);
+    if (gateway->copies_dir < 0)
+        return cfs_fail_errno("the gateway cannot open %s", copies);
+    gateway_plan_copied_sources(gateway);
+    int rc = gateway_listen(gateway, netns_fd);
     if (rc == 0)
         rc = gateway_start_both(gateway);
     if (rc < 0) {

@@ -49,6 +49,7 @@ int gateway_make_authority(char **certificate, char **key);
 /* ---- listeners.c ---- */
 
 int gateway_plan_listeners(struct cfs_gateway *gateway);
+void gateway_plan_copied_sources(struct cfs_gateway *gateway);
 int gateway_listen(struct cfs_gateway *gateway, int netns_fd);
 void gateway_close_listeners(struct cfs_gateway *gateway);
 
@@ -66,7 +67,11 @@ int gateway_start_both(struct cfs_gateway *gateway);
 /* Leaves its socket open, for what it last said. */
 void gateway_kill(struct gateway_process *process);
 
-/* Answers the front's request to open a copy (copies.c). */
+/* ---- copies.c ---- */
+
+/* Opens for reading, in a folder where the agent may have put a symlink or a FIFO; or gives -1. */
+int gateway_open_below(int dir, const char *path, int flags);
+/* Answers the front's request to open a copy. */
 void gateway_open_copy(struct cfs_gateway *gateway, const json_t *question);
 
 /* ---- events.c ---- */

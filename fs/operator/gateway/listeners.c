@@ -2,6 +2,7 @@
  * so a connection that is made during a restart waits and is not refused. */
 #include "operator/gateway/internal.h"
 
+#include <fcntl.h>
 #include <linux/nsfs.h>
 #include <netdb.h>
 #include <netinet/in.h>
@@ -57,6 +58,24 @@ int gateway_plan_listeners(struct cfs_gateway *gateway)
     return 0;
 }
 
+/* A source's copy is served without --allow-source, so the view tells which ports to stand at. They
+ * are the agent's word, which can only affect its own namespace. */
+void gateway_plan_copied_sources(struct cfs_gateway *gateway)
+{
+    cfs_autoclose int folder =
+        gateway_open_below(gateway->copies_dir, CFS_COPIES "/" CFS_KIND_SOURCE, O_DIRECTORY);
+    cfs_autostrings struct cfs_strings names = {0};
+    if (folder < 0 || cfs_list_dir(folder, ".", &names) < 0)
+        return;
+    for (size_t i = 0; i < names.count; i++) {
+        char *rest = names.items[i];
+        const char *scheme = strsep(&rest, ",");
+        cfs_autofree char *origin = cfs_format("%s://%s", scheme, rest ? rest : "");
+        if (plan_url(gateway, origin) < 0)
+            return;
+    }
+}
+
 static int listen_at(const struct cfs_url *at)
 {
     cfs_autofree char *port = cfs_format("%u", at->port);
@@ -105,8 +124,9 @@ static int receive_listeners(struct cfs_gateway *gateway, int helper)
         json_auto_t *reply = NULL;
         int rc = gateway_receive(helper, &reply, &listener->fd, 0);
         errno = rc < 0 ? -rc : (int)json_integer_value(json_object_get(reply, "errno"));
-        /* Where two sandboxes share a namespace, the first one's gateway has a registry's port. */
-        if (listener->fd < 0 && (i == 0 || errno != EADDRINUSE))
+        /* Only the proxy's own port is essential. Where two sandboxes share a namespace, for
+         * example, the first one's gateway has a registry's port. */
+        if (listener->fd < 0 && i == 0)
             return cfs_fail_errno("the gateway cannot listen on port %u of the sandbox's loopback",
                                   listener->at.port);
     }
