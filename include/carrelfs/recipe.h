@@ -11,7 +11,7 @@ struct cfs_refusal {
 };
 
 struct cfs_recipe {
-    struct cfs_patterns lockfiles;
+    struct cfs_patterns lockfiles, optional_lockfiles;
     struct cfs_pattern *containing; /* or NULL */
     bool each_lockfile;
     char *script; /* its absolute path, or NULL */

@@ -126,3 +126,16 @@ adds_packages() {
     run -0 agent_runs a --network none -- sh -c 'npm install && node -e "require(\"./build/Release/addon\")"'
     [[ $output != *carrelfs:* ]]
 }
+
+@test "a login in npm's global settings under /usr is used, and hidden from the sandbox" {
+    start_proxied_registries
+    unset npm_config_globalconfig
+    mkdir "$T/etc"
+    printf '%s\n' registry=https://private.test/npm/ "//private.test/:_authToken=$SECRET" >"$T/etc/npmrc"
+    echo '{"name": "project"}' >package.json
+    # shellcheck disable=SC2016 # the inner shell expands it
+    run -0 unshare --mount sh -c 'mount --bind "$0" /usr/local/etc &&
+        carrelfs run a --network packages -- sh -c "npm install alpha && cat /usr/local/etc/npmrc"' "$T/etc"
+    fetched "https://private.test/npm/alpha/-/alpha-1.0.0.tgz login"
+    [[ $output != *"$SECRET"* ]]
+}

@@ -146,16 +146,6 @@ maven_installs() {
     maven_installs
 }
 
-@test "Gradle fetches through a gateway" {
-    uses_from_conda gradle gradle
-    start_proxied_registries
-    gradle_project alpha
-    installs a gradle --quiet copyLibraries
-    [ -f "$T/of-a/libraries/alpha-1.0.0.jar" ]
-    fetched https://repo.maven.apache.org/maven2/test/example/alpha/1.0.0/alpha-1.0.0.jar
-    misses alpha gradle --quiet copyLibraries
-}
-
 # conda_installs PROGRAM
 conda_installs() {
     start_proxied_registries

@@ -1,7 +1,9 @@
 # shellcheck shell=bash
 
 download() {
-    micromamba create --yes --download-only --prefix /tmp/env "$@"
+    local tool=micromamba
+    command -v $tool >/dev/null || tool=conda
+    $tool create --yes --download-only --prefix /tmp/env "$@"
 }
 
 rehearse() {
@@ -20,4 +22,10 @@ fill() {
     echo @EXPLICIT >explicit.txt
     while read -r _ _ url file; do echo "$url#$(md5sum <"$file" | cut -c -32)"; done <archives >>explicit.txt
     download --quiet --file explicit.txt
+    # micromamba keeps a package under its channel's URL, and conda looks only at the top.
+    local cache=$CARRELFS_CACHE/conda folder
+    column 3 | while read -r url; do
+        folder=${url/:\/\///} folder=${folder%.conda} folder=$cache/${folder%.tar.bz2}
+        [[ ! -d $folder || -e $cache/${folder##*/} ]] || cp -a "$folder" "${folder%/*}/${url##*/}" "$cache/"
+    done
 }

@@ -9,6 +9,12 @@ sync_and_list() {
 
 rehearse() {
     unset UV_NO_BUILD
+    # A list of requirements is pip's to judge. uv asks the index for other files than pip does.
+    if [ "$LOCKFILE" != uv.lock ]; then
+        uv pip install --quiet --target "$(mktemp -d)" -r "$LOCKFILE" ||
+            echo "uv cannot install $LOCKFILE: see above" >&2
+        return
+    fi
     local status=0 i rivals everything=(--all-packages --all-extras --all-groups)
     sync_and_list || status=$?
     if [[ $status != 0 && $KEEP_GOING ]]; then

@@ -28,7 +28,11 @@ static const struct rule rules[] = {
      "a script gives npm --cache or --no-prefer-offline, which overrides the view's settings"},
     {"npm", "package.json", NULL, NULL, CFS_HEALTH_NOTE,
      "npm is set to trust a cached list of versions: if it fails with ETARGET on a new one, give "
-     "it --no-prefer-offline. Its warning about \"store-dir\", which is pnpm 10's, is harmless"},
+     "it --no-prefer-offline"},
+    {"corepack", "package.json", "\"packageManager\" *: *\"(npm|pnpm|yarn)@[^+\"]*\"", NULL,
+     CFS_HEALTH_NOTE,
+     "pins a package manager without a digest, so corepack wants the registry's signature, which "
+     "some mirrors drop: then add +sha512.HEX to the version, or set COREPACK_INTEGRITY_KEYS=0"},
     {"npm", ".npmrc", "^ *(@[^ :]+:)?registry *=", NULL, CFS_HEALTH_WARNING,
      "sets a registry, which warm ignores; caches are keyed by URL, so warm from the same one"},
     {"pnpm", "pnpm-lock.yaml", NULL, NULL, CFS_HEALTH_NOTE,

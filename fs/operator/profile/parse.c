@@ -296,6 +296,7 @@ static int read_recipe(struct reader *reader, json_t *value, void *out)
     static const struct field FIELDS[] = {
         {"lockfiles", read_wholes, offsetof(struct cfs_recipe, lockfiles), false},
         {"containing", read_search, offsetof(struct cfs_recipe, containing), false},
+        {"optional_lockfiles", read_wholes, offsetof(struct cfs_recipe, optional_lockfiles), false},
         {"each_lockfile", read_flag, offsetof(struct cfs_recipe, each_lockfile), false},
         {"script", read_script_path, offsetof(struct cfs_recipe, script), false},
         {"public_variables", read_texts, offsetof(struct cfs_recipe, public_variables), false},
@@ -394,6 +395,7 @@ int cfs_profile_read(const char *file, const char *name, struct cfs_profile *out
 static void free_recipe(struct cfs_recipe *recipe)
 {
     cfs_patterns_clear(&recipe->lockfiles);
+    cfs_patterns_clear(&recipe->optional_lockfiles);
     cfs_patterns_clear(&recipe->manifests);
     cfs_patterns_clear(&recipe->operator_variables);
     cfs_pattern_free(recipe->containing);

@@ -1,4 +1,5 @@
 /* What a sandbox holds, as options that bubblewrap 0.8 knows. */
+#include "carrelfs/pattern.h"
 #include "carrelfs/upstreams.h"
 #include "operator/sandbox/internal.h"
 
@@ -16,13 +17,13 @@
 
 /* None of these holds a credential: /etc/ssl/private and the tools' own settings are left out. */
 static const char *const etc_patterns[] = {
-    "/etc/alternatives",  "/etc/ca-certificates", "/etc/crypto-policies", "/etc/debian_version",
-    "/etc/gai.conf",      "/etc/host.conf",       "/etc/hosts",           "/etc/java*",
-    "/etc/ld.so.*",       "/etc/localtime",       "/etc/maven/logging",   "/etc/maven/m2.conf",
-    "/etc/mime.types",    "/etc/nsswitch.conf",   "/etc/os-release",      "/etc/pki/ca-trust",
-    "/etc/pki/tls/certs", "/etc/protocols",       "/etc/python3*",        "/etc/resolv.conf",
-    "/etc/services",      "/etc/ssl/cert.pem",    "/etc/ssl/certs",       "/etc/ssl/openssl.cnf",
-    "/etc/terminfo",      "/etc/timezone",
+    "/etc/alternatives",    "/etc/apt/keyrings",    "/etc/apt/trusted.gpg*", "/etc/ca-certificates",
+    "/etc/crypto-policies", "/etc/debian_version",  "/etc/gai.conf",         "/etc/host.conf",
+    "/etc/hosts",           "/etc/java*",           "/etc/ld.so.*",          "/etc/localtime",
+    "/etc/maven/logging",   "/etc/maven/m2.conf",   "/etc/mime.types",       "/etc/nsswitch.conf",
+    "/etc/os-release",      "/etc/pki/ca-trust",    "/etc/pki/tls/certs",    "/etc/protocols",
+    "/etc/python3*",        "/etc/resolv.conf",     "/etc/services",         "/etc/ssl/cert.pem",
+    "/etc/ssl/certs",       "/etc/ssl/openssl.cnf", "/etc/terminfo",         "/etc/timezone",
 };
 
 static void add_words(struct cfs_plan *plan, const char *const *words)
@@ -92,6 +93,23 @@ static void add_system(struct cfs_plan *plan)
         else
             ADD(plan, "--ro-bind-try", beside_usr[i], beside_usr[i]);
     }
+}
+
+/* npm's global settings lie under /usr. Behind a gateway, a login there is the fetcher's alone. */
+static int hide_global_logins(struct cfs_plan *plan)
+{
+    static const char *const files[] = {"/usr/etc/npmrc", "/usr/local/etc/npmrc"};
+    cfs_auto(cfs_pattern) login = NULL;
+    CFS_TRY(cfs_pattern_new("_auth|_password|://[^/\\s]*@", CFS_PATTERN_SEARCH, &login));
+    for (size_t i = 0; i < CFS_COUNT(files); i++) {
+        cfs_autofree char *real = realpath(files[i], NULL);
+        cfs_autobuf struct cfs_buf text = {0};
+        if (real && cfs_path_is_system(real) &&
+            cfs_read_file(AT_FDCWD, real, COPIED_FILE_MAX, &text) == 0 && text.size &&
+            cfs_pattern_matches(login, (char *)text.data))
+            CFS_TRY(add_file(plan, "--ro-bind-data", real, ""));
+    }
+    return 0;
 }
 
 /* The host's own account files would name its other users. */
@@ -301,6 +319,8 @@ int cfs_plan_make(const struct cfs_launch *launch, struct cfs_plan *plan)
     CFS_TRY(add_filter(plan));
     CFS_TRY(add_gate(plan));
     add_system(plan);
+    if (command->gateway)
+        CFS_TRY(hide_global_logins(plan));
     CFS_TRY(add_etc(launch, plan));
     CFS_TRY(add_private_folders(launch, plan));
     if (command->files)

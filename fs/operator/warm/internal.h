@@ -151,6 +151,7 @@ struct cfs_project {
     char *real_dir;
     struct cfs_digest digest; /* of the lockfile */
     bool named;               /* the operator named the lockfile, and not its folder */
+    bool optional;            /* it is passed over if its tool is not installed */
     char *copy;               /* NULL until it is staged */
 };
 struct cfs_projects {

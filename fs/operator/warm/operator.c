@@ -45,7 +45,7 @@ void cfs_search_path(const struct cfs_projects *projects, struct cfs_strings *ou
         cfs_strings_add(out, STANDARD[i]);
 }
 
-static char *find_tool(const struct cfs_strings *folders, const char *name)
+static char *find_program(const struct cfs_strings *folders, const char *name)
 {
     for (size_t i = 0; i < folders->count; i++) {
         cfs_autofree char *path = cfs_format("%s/%s", folders->items[i], name);
@@ -54,6 +54,15 @@ static char *find_tool(const struct cfs_strings *folders, const char *name)
             return cfs_steal(path);
     }
     return NULL;
+}
+
+/* `names` is a program's, or several with " or " between them. */
+static char *find_tool(const struct cfs_strings *folders, const char *names)
+{
+    const char *rest = strstr(names, " or ");
+    cfs_autofree char *first = cfs_memdup(names, rest ? (size_t)(rest - names) : strlen(names));
+    char *found = find_program(folders, first);
+    return found || !rest ? found : find_tool(folders, rest + strlen(" or "));
 }
 
 const char *cfs_missing_tool(const struct cfs_strings *search_path,

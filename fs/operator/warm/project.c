@@ -72,11 +72,13 @@ static bool take_name(struct cfs_project *project, const char *dir, const char *
 {
     const struct cfs_recipe *recipe = project->profile->recipe;
     cfs_autofree char *real = realpath(dir, NULL);
-    if (!recipe || !real)
+    if (!recipe || !real || (project->optional && !recipe->script))
         return false;
+    const struct cfs_patterns *names =
+        project->optional ? &recipe->optional_lockfiles : &recipe->lockfiles;
     cfs_autofree char *longer = cfs_format("%s/%s", basename(real), name);
-    bool by_folder = cfs_patterns_match(&recipe->lockfiles, longer);
-    if (!by_folder && !cfs_patterns_match(&recipe->lockfiles, name))
+    bool by_folder = cfs_patterns_match(names, longer);
+    if (!by_folder && !cfs_patterns_match(names, name))
         return false;
     by_folder &= recipe->script != NULL;
     project->real_dir = cfs_strdup(by_folder ? dirname(real) : real);
@@ -95,12 +97,12 @@ static void project_clear(struct cfs_project *project)
 
 /* Gives whether a profile knows the file. */
 static int recognise(const struct cfs_profiles *profiles, const char *dir, const char *name,
-                     bool named, struct cfs_projects *projects)
+                     bool named, bool optional, struct cfs_projects *projects)
 {
     cfs_autofree char *path = cfs_format("%s/%s", dir, name);
     for (size_t i = 0; i < profiles->count; i++) {
-        __attribute__((cleanup(project_clear))) struct cfs_project project = {&profiles->items[i],
-                                                                              .named = named};
+        __attribute__((cleanup(project_clear))) struct cfs_project project = {
+            &profiles->items[i], .named = named, .optional = optional};
         if (!take_name(&project, dir, name))
             continue;
         cfs_autobuf struct cfs_buf text = {0};
@@ -130,21 +132,31 @@ int cfs_projects_find(const struct cfs_profiles *profiles, const char *path,
     struct stat info;
     if (stat(path, &info) < 0)
         return cfs_fail_errno("cannot read %s", path);
-    cfs_autofree char *dir = cfs_strdup(path);
-    cfs_autofree char *name = cfs_strdup(path);
-    int known = 0;
-    if (S_ISDIR(info.st_mode)) {
-        cfs_autostrings struct cfs_strings names = {0};
+    cfs_autofree char *copy = cfs_strdup(path);
+    cfs_autostrings struct cfs_strings names = {0};
+    bool named = !S_ISDIR(info.st_mode);
+    const char *slash = strrchr(path, '/'), *dir = named ? dirname(copy) : path;
+    if (named)
+        cfs_strings_add(&names, slash ? slash + 1 : path);
+    else
         CFS_TRY(cfs_list_dir(AT_FDCWD, path, &names));
-        for (size_t i = 0; i < names.count; i++) {
-            int found = recognise(profiles, dir, names.items[i], false, projects);
-            CFS_TRY(found);
-            known += found;
-        }
-    } else {
-        known = recognise(profiles, dirname(dir), basename(name), true, projects);
-        CFS_TRY(known);
+    int known = 0;
+    for (size_t i = 0; i < names.count; i++) {
+        int found = recognise(profiles, dir, names.items[i], named, false, projects);
+        CFS_TRY(found);
+        known += found;
     }
+    /* Where there is nothing else to warm from, an optional lockfile is as needed as any. */
+    bool needed = !known;
+    size_t first = projects->count;
+    for (size_t i = 0; i < names.count; i++) {
+        int found = recognise(profiles, dir, names.items[i], named, true, projects);
+        if (found < 0 && needed)
+            return found;
+        known += found > 0;
+    }
+    for (size_t i = first; needed && i < projects->count; i++)
+        projects->items[i].optional = false;
     if (!known)
         return cfs_fail(-ENOENT,
                         "%s %s that a profile knows, such as package-lock.json or Cargo.lock; for "

@@ -54,7 +54,7 @@ static int warm_projects(const struct cfs_store *store, const struct cfs_config 
     for (size_t i = 0; i < projects.count; i++) {
         const struct cfs_project *project = &projects.items[i];
         const char *tool = cfs_missing_tool(&search_path, project->profile);
-        if (tool)
+        if (tool && !project->optional)
             return cfs_fail(-ENOENT,
                             "%s/%s needs %s, which is not on PATH outside the project: install it",
                             project->dir, project->lockfile, tool);
@@ -70,6 +70,12 @@ static int warm_projects(const struct cfs_store *store, const struct cfs_config 
     for (size_t i = 0; i < projects.count; i++) {
         const struct cfs_project *project = &projects.items[i];
         cfs_autofree char *path = cfs_format("%s/%s", project->dir, project->lockfile);
+        const char *tool = cfs_missing_tool(&search_path, project->profile);
+        if (tool) {
+            cfs_session_note(session, "not fetching %s for %s, since %s is not on PATH", path,
+                             project->profile->name, tool);
+            continue;
+        }
         cfs_autofree char *real = cfs_format("%s/%s", project->real_dir, project->lockfile);
         cfs_session_note(session, "fetching %s with %s (%zu of %zu)", path, project->profile->name,
                          i + 1, projects.count);
