@@ -116,7 +116,8 @@ fill_disk() {
     store_on_disk 32M
     mount_view a
     head -c 16M /dev/urandom | tee expected >a/large
-    refused 1 "No space left" carrelfs umount a
+    run -1 carrelfs umount a
+    [[ ${lines[-1]} == "carrelfs: "*"No space left"* ]]
     run ! mountpoint -q a
     mount_view a
     cmp a/large expected

@@ -325,7 +325,57 @@ START_TEST(a_damaged_index_is_refused_and_left_as_it_is)
 }
 END_TEST
 
-TEST_MAIN("view", the_quota_is_charged_by_size_whether_or_not_the_bytes_are_shared,
+static void add_folder(struct cfs_builder *builder, const char *folder, enum cfs_origin last)
+{
+    for (int i = 0; i < 32; i++) {
+        cfs_autofree char *path = cfs_format("%s/%d", folder, i);
+        struct cfs_addition file = {path, S_IFREG | 0644, i < 31 ? CFS_ORIGIN_BASE : last,
+                                    CFS_SECOND, .source = {path, -1, 0, strlen(path)}};
+        ck_ok(cfs_builder_add(builder, &file));
+    }
+}
+
+START_TEST(a_folder_is_listed_ahead_after_enough_lookups_unless_it_has_a_promoted_name)
+{
+    store = scene_store(test_folder());
+    cfs_auto(cfs_builder) builder = NULL;
+    struct cfs_digest id;
+    ck_ok(cfs_builder_new(store, &builder));
+    add_folder(builder, "top/plain", CFS_ORIGIN_BASE);
+    add_folder(builder, "top/mixed", CFS_ORIGIN_PROMOTED);
+    ck_ok(cfs_builder_commit(builder, &id));
+    view = scene_view(store, "agent", NULL);
+    ck_ok(cfs_view_rename(view, NULL, CFS_ROOT, "top", CFS_ROOT, "moved", 0));
+
+    cfs_autobuf struct cfs_buf path = {0};
+    ck_assert_int_lt(cfs_view_list_ahead(view, at("moved/mixed"), 31, &path), 0);
+    ck_assert_int_gt(cfs_view_list_ahead(view, at("moved/plain"), 2, &path), 0);
+    ck_assert_int_eq(cfs_view_list_ahead(view, at("moved/plain"), 8, &path), 0);
+    ck_assert_str_eq((char *)path.data, "./moved/plain");
+}
+END_TEST
+
+START_TEST(a_throwaway_view_stores_its_files_only_when_it_is_flushed)
+{
+    struct cfs_view_options options = scene_options();
+    options.throwaway = true;
+    store = scene_store(test_folder());
+    view = scene_view(store, "agent", &options);
+    ck_ok(cfs_view_write(view, NULL, new_file("fresh"), 0, "bytes", 5));
+    while (status().backlog_files)
+        (void)cfs_view_background_work(view);
+    struct cfs_view_file file;
+    ck_ok(cfs_view_resolve(view, "fresh", &file));
+    ck_assert(!file.stored);
+    ck_ok(cfs_view_flush(view));
+    ck_ok(cfs_view_resolve(view, "fresh", &file));
+    ck_assert(file.stored);
+}
+END_TEST
+
+TEST_MAIN("view", a_folder_is_listed_ahead_after_enough_lookups_unless_it_has_a_promoted_name,
+          a_throwaway_view_stores_its_files_only_when_it_is_flushed,
+          the_quota_is_charged_by_size_whether_or_not_the_bytes_are_shared,
           every_added_name_counts_as_a_file, unlinked_files_have_a_cap_of_their_own,
           size_depth_and_xattrs_have_limits, holes_are_found_and_not_stored,
           a_log_that_goes_on_growing_waits_longer_each_time, an_idle_view_asks_for_no_more_tending,

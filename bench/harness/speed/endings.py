@@ -2,11 +2,12 @@
 
 import itertools
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from ..context import Context, Files
-from ..stats import Figure, against, interleave, ratio_of_medians, row
+from ..stats import Figure, against, ratio_of_medians, row
 from ..system import KIB, Json, flush, mount_overlay, new_folder, run
 
 OVERLAYS = ("fuse-overlayfs", "overlayfs")
@@ -22,6 +23,16 @@ def _shares(
     own = ratio_of_medians(samples["carrelfs"], samples[f"carrelfs, {other}"])
     figures = (against(samples, kind) for kind in OVERLAYS)
     return row(title, samples, Figure(f"against {other}", own, "x", target), *figures)
+
+
+def _rounds(
+    context: Context,
+    in_view: Callable[[], tuple[float, float]],
+    in_overlay: Callable[[str], tuple[float, float]],
+) -> dict[str, list[tuple[float, float]]]:
+    """No target rests on the overlays, and clearing away their files is slow, so they run once."""
+    rounds = {"carrelfs": [in_view() for _ in range(context.rounds(3))]}
+    return rounds | {kind: [in_overlay(kind)] for kind in OVERLAYS}
 
 
 def run_rm(context: Context, folder: Path) -> Json:
@@ -47,9 +58,9 @@ def run_rm(context: Context, folder: Path) -> Json:
         run("rm", "-rf", point.parent)
         return time.perf_counter() - start, seconds
 
-    sides = {"carrelfs": in_view, **{kind: partial(in_overlay, kind) for kind in OVERLAYS}}
+    rounds = _rounds(context, in_view, in_overlay)
     title = f"`run --rm` of a command that writes {count:,} 4 KiB files"
-    return {"rows": [_shares(title, "the command", interleave(sides, context.rounds(3)), 1.2)]}
+    return {"rows": [_shares(title, "the command", rounds, 1.2)]}
 
 
 def umount(context: Context, folder: Path) -> Json:
@@ -73,6 +84,6 @@ def umount(context: Context, folder: Path) -> Json:
         flush(folder)
         return time.perf_counter() - start, seconds
 
-    sides = {kind: partial(measure, kind) for kind in ("carrelfs", *OVERLAYS)}
+    rounds = _rounds(context, partial(measure, "carrelfs"), measure)
     title = f"`umount` after {count:,} 4 KiB files, until on disk"
-    return {"rows": [_shares(title, "writing them", interleave(sides, context.rounds(3)), 1.0)]}
+    return {"rows": [_shares(title, "writing them", rounds, 1.0)]}

@@ -36,8 +36,8 @@ struct cache {
     struct open_pack packs[OPEN_PACKS];
     struct window windows[WINDOWS];
     size_t window_count;
-    uint64_t
-        misses[MISSES]; /* cells, each in the place that its number gives; inverted once read */
+    /* Cells, each in the place that its number gives. One that was read ahead is inverted. */
+    uint64_t misses[MISSES];
     uint64_t clock, pack_turn, last_miss;
     struct cfs_content checked; /* the small content that was last delivered */
     const uint8_t *checked_data;
