@@ -11,7 +11,7 @@ teardown() { gateway_teardown; }
 @test "an answer of any size arrives whole, and a cut one is an error" {
     local size
     for size in 0 1 65536 65537 131072 3000000; do
-        curl -s "$(archive "size-$size")" >"size-$size"
+        curl -so "size-$size" "$(archive "size-$size")"
     done
     run -0 behind 'for name in size-*; do curl -sf $(archive $name) | cmp - $name || exit; done'
     [ -z "$output" ]

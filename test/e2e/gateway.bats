@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # What a gateway serves, and what passes through it in each direction.
 # shellcheck disable=SC2016,SC2154 # the sandbox's shell expands these; bats sets $stderr
+# shellcheck disable=SC2030,SC2031,SC2034 # each test has its own variables, which gateway.bash reads
 
 load helpers
 load gateway
