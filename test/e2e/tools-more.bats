@@ -113,6 +113,19 @@ made_by() {
     [[ $output == *"pnpm ran"* ]]
 }
 
+@test "warm says how to go on when pnpm cannot switch to a pinned version" {
+    uses_from_npm pnpm-10 pnpm@10
+    start_proxied_registries
+    echo '{"name": "project"}' >package.json
+    made_by pnpm add alpha
+    sed -i 's/^{/{"packageManager": "pnpm@1.0.0",/' package.json
+    run -1 carrelfs warm pnpm-lock.yaml
+    [[ $output == *signature*npm_config_manage_package_manager_versions=false* ]]
+    export npm_config_manage_package_manager_versions=false
+    carrelfs warm pnpm-lock.yaml
+    agent_runs fresh --network none -- pnpm install --frozen-lockfile
+}
+
 @test "rustup's cargo starts under run, and its logins stay out" {
     uses_debian cargo
     # Neither Debian 12 nor conda-forge has it, so it cannot be installed here.

@@ -1,7 +1,19 @@
 # shellcheck shell=bash
 
+# pnpm fetches the version that a project pins before it does anything else.
+needs_pinned_version() {
+    grep -qs packageManager package.json || return 0
+    pnpm --version >/tmp/version 2>&1 && return
+    cat /tmp/version >&2
+    echo "pnpm cannot switch to the version that package.json pins. Install that version, or set" \
+        "npm_config_manage_package_manager_versions=false (pnpm 10) or pnpm_config_pm_on_fail=ignore" \
+        "for warm and run, to use the one that is installed." >&2
+    return 1
+}
+
 rehearse() {
     defer_to_package_manager pnpm node
+    needs_pinned_version
     if [ -e package.json ]; then
         pnpm install --frozen-lockfile --ignore-scripts --reporter=append-only
     else
