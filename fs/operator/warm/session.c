@@ -135,6 +135,8 @@ int cfs_session_script(struct cfs_session *session, const struct cfs_script *scr
     struct cfs_profile only = *script->profile;
     cfs_kit_fill(&kit, session->store, &(struct cfs_profiles){&only, 1}, &session->secrets);
     cfs_session_admit(session, script->profile);
+    if (only.recipe->script)
+        cfs_strings_add(&kit.read_only, only.recipe->script);
     if (script->lockfile)
         cfs_strings_addf(&kit.variables, "LOCKFILE=%s", script->lockfile);
     if (!script->output)
