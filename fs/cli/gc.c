@@ -20,6 +20,7 @@ static void print_text(const struct cfs_gc_report *report, bool dry_run)
     print_count(removed, "old principals' logs", report->logs);
     print_count(removed, "unused packs", report->packs);
     print_count(removed, "unused blobs", report->blobs);
+    print_count(removed, "files of the prefetch pool", report->pooled);
     print_count(removed, "leftovers of unfinished commands", report->leftovers);
     print_count(dry_run ? "would merge" : "merged", "private copies", report->merged);
     print_count(dry_run ? "would copy" : "copied", "files out of old packs", report->unpacked);
@@ -47,6 +48,7 @@ static int run(struct cli *cli)
         parse_age(cli, "expire-logs", &options.log_age) < 0)
         return cli_usage(cli, "%s", cfs_error());
     __attribute__((cleanup(cfs_gc_report_clear))) struct cfs_gc_report report = {0};
+    options.pool_size = cli->config.pool_size;
     if (cli_open_store(cli) < 0 || cfs_gc(cli->store, &options, &report) < 0)
         return cli_failed();
     cli_progress_end();

@@ -65,6 +65,7 @@ static void print_view(const char *principal, const struct cfs_mount_status *mou
     const struct cfs_view_status *status = &mount->info.status;
     printf("Principal           %s\n", principal);
     printf("Base                %s\n", base_name(&mount->info.base).text);
+    printf("Base name           %s\n", mount->info.base_name.text);
     cfs_autofree char *dir = cfs_escape(mount->dir);
     if (mount->info.keeper_died)
         printf("Mounted             at %s (server %d, no keeper)\n", dir, (int)mount->server_pid);
@@ -114,7 +115,8 @@ static int change_view(struct cli *cli, int (*change)(const struct cfs_store *, 
                     cfs_views_info(cli->store, principal, &info) == 0 && info.logged;
     if (change != cfs_views_rebase)
         cfs_packages_view_ending(cli->store, &cli->config, principal, false);
-    if (change(cli->store, principal) < 0)
+    if ((change != cfs_views_remove && cli_open_store_for_view(cli, principal) < 0) ||
+        change(cli->store, principal) < 0)
         return cli_failed();
 
     json_auto_t *result = json_pack("{s:s}", "principal", principal);
@@ -149,6 +151,11 @@ static int run_remove(struct cli *cli)
     return change_view(cli, cfs_views_remove);
 }
 
+static const struct cli_option MOVE_OPTIONS[] = {
+    {"base", 0, "NAME", "move the view to this base name (default: it keeps its own)"},
+    {0},
+};
+
 #define ONE_VIEW .usage = "PRINCIPAL", .group = CLI_GROUP_VIEWS, .min_args = 1, .max_args = 1
 
 CLI_COMMAND(view_list, .name = "view list", .usage = "", .summary = "List the views",
@@ -159,12 +166,13 @@ CLI_COMMAND(view_show, .name = "view show", ONE_VIEW,
             .summary = "Show a view's base, mount, limits and counters", .run = run_show)
 
 CLI_COMMAND(view_reset, .name = "view reset", ONE_VIEW,
-            .summary = "Drop a view's changes and put it on the current base",
-            .details = "The view must not be mounted. Its audit log stays.", .run = run_reset)
+            .summary = "Drop a view's changes and put it on its name's newest base",
+            .details = "The view must not be mounted. Its audit log stays.",
+            .options = MOVE_OPTIONS, .run = run_reset)
 
 CLI_COMMAND(view_rebase, .name = "view rebase", ONE_VIEW,
-            .summary = "Put a view on the current base and keep its changes",
-            .details = "The view must not be mounted.", .run = run_rebase)
+            .summary = "Put a view on its name's newest base and keep its changes",
+            .details = "The view must not be mounted.", .options = MOVE_OPTIONS, .run = run_rebase)
 
 CLI_COMMAND(view_rm, .name = "view rm", ONE_VIEW, .summary = "Remove a view",
             .details = "The view must not be mounted. Its audit log stays.", .run = run_remove)

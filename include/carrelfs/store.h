@@ -5,7 +5,7 @@
 
 #include "carrelfs/attest.h"
 
-#define CFS_STORE_FORMAT 1
+#define CFS_STORE_FORMAT 2
 #define CFS_BASE_NAME_MAX 63
 #define CFS_DEFAULT_BASE_NAME "current"
 
@@ -20,9 +20,10 @@ struct cfs_store {
     /* Whose base "the current base" is, to whoever holds this handle: see base-names.h. */
     char base_name[CFS_BASE_NAME_MAX + 1];
 };
-/* Opens a store, making it and its keys on first use; two first uses at once are safe. Refuses a
- * newer format, a folder that holds something else, and a filesystem that lacks hard links or
- * (unless `cached_reads`) direct reads. */
+/* Opens a store, making it and its keys on first use; two first uses at once are safe. Migrates an
+ * older format, unless the disk is full or read-only. Refuses a newer format, a folder that holds
+ * something else, and a filesystem that lacks hard links or (unless `cached_reads`) direct reads.
+ */
 int cfs_store_open(const char *path, bool cached_reads, struct cfs_store **out);
 void cfs_store_free(struct cfs_store *store);
 CFS_DEFINE_AUTO(cfs_store, cfs_store_free)

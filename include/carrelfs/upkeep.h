@@ -16,8 +16,9 @@ int cfs_parse_age(const char *text, int64_t *out);
 
 struct cfs_gc_options {
     bool dry_run;
-    int64_t view_age; /* remove views that have been unmounted for this long, or CFS_NEVER */
-    int64_t base_age; /* and unused bases that came this long ago */
+    int64_t view_age;   /* remove views that have been unmounted for this long, or CFS_NEVER */
+    int64_t base_age;   /* and unused bases that came this long ago */
+    uint64_t pool_size; /* the most that the prefetch pool may keep */
     const struct cfs_progress *progress;
     bool expire_logs;
     int64_t log_age; /* then, the logs of principals that have no view and were last at work so long
@@ -34,6 +35,7 @@ struct cfs_gc_report {
     uint64_t merged;                 /* private copies that gave way to a shared one */
     uint64_t unpacked;               /* files that views held in packs that went */
     uint64_t repacked;               /* packs whose content a new base has in fuller ones */
+    uint64_t pooled; /* files of the prefetch pool that were revoked, or past its size */
     uint64_t freed_bytes;
     struct cfs_strings warnings; /* what had to be left, and why */
 };

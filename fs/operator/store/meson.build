@@ -2,6 +2,7 @@ operator_sources += files(
   'bases.c',
   'keys.c',
   'log.c',
+  'migrate.c',
   'open.c',
   'revoked.c',
 )

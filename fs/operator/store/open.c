@@ -1,7 +1,9 @@
 /* Opening a store, and making it on first use. */
+#include "carrelfs/base-names.h"
 #include "carrelfs/direct-reads.h"
 #include "carrelfs/paths.h"
 #include "common/store/internal.h"
+#include "operator/store/migrate.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -85,6 +87,7 @@ static int create(const struct cfs_store *store)
         if (mkdirat(store->fd, folders[i], 0700) < 0 && errno != EEXIST)
             return cfs_fail_errno("cannot make the folder %s", folders[i]);
     CFS_TRY(cfs_keys_create(store));
+    CFS_TRY(cfs_base_name_write(store, &(struct cfs_digest){0}));
     if (fsync(store->fd) < 0 || renameat(store->fd, UNFINISHED, store->fd, CFS_FILE_FORMAT) < 0 ||
         fsync(store->fd) < 0)
         return cfs_fail_errno("cannot write " CFS_FILE_FORMAT);
@@ -92,7 +95,7 @@ static int create(const struct cfs_store *store)
     return 0;
 }
 
-static int check_format(struct cfs_store *store)
+int cfs_store_read_format(struct cfs_store *store)
 {
     cfs_autobuf struct cfs_buf text = {0};
     CFS_TRY(cfs_read_file(store->fd, CFS_FILE_FORMAT, FORMAT_FILE_MAX, &text));
@@ -129,12 +132,18 @@ static int open_store(struct cfs_store *store, const char *path)
     store->path = realpath(path, NULL);
     if (!store->path)
         return cfs_fail_errno("cannot find its full path");
-    int rc = check_format(store);
+    int rc = cfs_store_read_format(store);
     if (rc == -ENOENT) {
         CFS_TRY(create(store));
-        rc = check_format(store);
+        rc = cfs_store_read_format(store);
     }
-    return rc < 0 ? rc : check_direct_reads(store, CFS_FILE_FORMAT);
+    CFS_TRY(rc);
+    CFS_TRY(check_direct_reads(store, CFS_FILE_FORMAT));
+    rc = store->format < CFS_STORE_FORMAT ? cfs_store_migrate(store) : 0;
+    /* An older store can be used as it is, which lets a person check it or free some room. */
+    if (rc == -EROFS || rc == -ENOSPC || rc == -EDQUOT)
+        return 0;
+    return rc < 0 ? cfs_context(rc, "cannot migrate it to format %d", CFS_STORE_FORMAT) : 0;
 }
 
 int cfs_store_open(const char *path, bool cached_reads, struct cfs_store **out)

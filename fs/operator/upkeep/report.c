@@ -14,14 +14,14 @@ static json_t *lines_json(const struct cfs_strings *lines)
 
 json_t *cfs_gc_report_json(const struct cfs_gc_report *report, bool dry_run)
 {
-    return json_pack("{s:b, s:o, s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "dry_run",
-                     dry_run, "views", lines_json(&report->views), "bases",
-                     lines_json(&report->bases), "logs", (json_int_t)report->logs, "packs",
-                     (json_int_t)report->packs, "blobs", (json_int_t)report->blobs, "leftovers",
-                     (json_int_t)report->leftovers, "merged", (json_int_t)report->merged,
-                     "unpacked", (json_int_t)report->unpacked, "repacked",
-                     (json_int_t)report->repacked, "freed_bytes", (json_int_t)report->freed_bytes,
-                     "warnings", lines_json(&report->warnings));
+    return json_pack(
+        "{s:b, s:o, s:o, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o}", "dry_run", dry_run,
+        "views", lines_json(&report->views), "bases", lines_json(&report->bases), "logs",
+        (json_int_t)report->logs, "packs", (json_int_t)report->packs, "blobs",
+        (json_int_t)report->blobs, "leftovers", (json_int_t)report->leftovers, "merged",
+        (json_int_t)report->merged, "unpacked", (json_int_t)report->unpacked, "repacked",
+        (json_int_t)report->repacked, "pooled", (json_int_t)report->pooled, "freed_bytes",
+        (json_int_t)report->freed_bytes, "warnings", lines_json(&report->warnings));
 }
 
 void cfs_gc_report_clear(struct cfs_gc_report *report)
