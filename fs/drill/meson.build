@@ -10,6 +10,7 @@ drill_sources += files(
   'probes-inode.c',
   'probes-keeper.c',
   'probes-network.c',
+  'probes-prefetch.c',
   'probes-space.c',
   'probes-tree.c',
   'registry.c',

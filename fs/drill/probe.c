@@ -36,6 +36,7 @@ static const struct drill_probe *const probes[] = {
     &drill_read_back_time,
     &drill_dedup_time,
     &drill_release_time,
+    &drill_prefetch_read_time,
     &drill_net_upload,
     &drill_net_folder_names,
     &drill_net_header_counter,

@@ -100,7 +100,7 @@ extern const struct drill_probe drill_locks, drill_inotify, drill_smaps, drill_p
 extern const struct drill_probe drill_first_lookup, drill_first_read, drill_first_open,
     drill_first_read_own;
 extern const struct drill_probe drill_write_time, drill_fsync_time, drill_getxattr_time,
-    drill_read_back_time, drill_dedup_time, drill_release_time;
+    drill_read_back_time, drill_dedup_time, drill_release_time, drill_prefetch_read_time;
 extern const struct drill_probe drill_net_upload, drill_net_folder_names, drill_net_header_counter,
     drill_net_loopback_port, drill_net_cache_time, drill_net_cache_time_padded;
 extern const struct drill_probe drill_proc_locks, drill_rename_cookies, drill_disk_contention;

@@ -36,6 +36,8 @@ int drill_transmit(struct drill_rig *rig, const bool *token, size_t size, bool *
 
 int drill_rig_views(struct drill_rig *rig, enum drill_setup setup);
 int drill_rig_network(struct drill_rig *rig, enum drill_setup setup);
+/* The store of a rig of views. */
+const struct cfs_store *drill_rig_store(const struct drill_rig *rig);
 int drill_rig_open_dirs(struct drill_rig *rig);
 void drill_rig_close_dirs(struct drill_rig *rig);
 /* -EINTR once the drill has been told to stop. */

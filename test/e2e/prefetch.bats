@@ -1,0 +1,215 @@
+#!/usr/bin/env bats
+# --prefetch and its pool, against a registry on loopback.
+
+load helpers
+load servers
+load tools
+
+setup() {
+    tools_setup
+    own_home
+    start_made_up_npm
+}
+
+teardown() {
+    tools_teardown
+}
+
+# lock NAME...: writes a package-lock.json that names version 1.0.0 of each, with no digest.
+lock() {
+    jq -n '{packages: [$ARGS.positional[] | {key: "node_modules/\(.)", value: {version: "1.0.0"}}]
+        | from_entries}' --args "$@" >package-lock.json
+}
+
+# given PRINCIPAL [OPTION]...: launches an agent, and prints the archives that it finds in its view.
+given() {
+    carrelfs run "$@" --prefetch --network none -- \
+        sh -c 'find /cache -name "*.tgz" -type f -printf "%f\n" | sort | xargs' 2>"$T/notes"
+}
+
+downloads() {
+    grep -c '\.tgz$' "$T/npm-registry/log" || true
+}
+
+pooled() {
+    find "$CARRELFS_STORE/pool" -type f | wc -l
+}
+
+@test "npm installs with no network, and the second agent downloads nothing" {
+    made_up_project . one@1.0.0 @scope/two@2.0.0
+    agent_runs a --prefetch --network none -- npm ci
+    agent_runs b --prefetch --network none --rm -- npm ci
+    [ -e "$T/of-b/node_modules/@scope/two/data" ]
+    [ "$(downloads)" = 2 ]
+}
+
+@test "a view gets what its own lockfile names, and all else comes from upstream" {
+    lock mine theirs
+    given other
+    lock mine
+    [ "$(given a)" = mine-1.0.0.tgz ]
+    [ "$(downloads)" = 2 ]
+    carrelfs run a --prefetch --network packages -- npm cache add theirs@1.0.0
+    [ "$(downloads)" = 3 ]
+}
+
+@test "launches that overlap download each archive once" {
+    local jobs=() name
+    lock p{1..30}
+    for name in a b c d; do
+        given $name --rm >"$T/given-$name" &
+        jobs+=($!)
+    done
+    for name in "${jobs[@]}"; do wait "$name"; done
+    [ "$(downloads)" = 30 ]
+    [ "$(cat "$T"/given-* | wc -w)" = 120 ]
+}
+
+# All that the agent can see of its registry copies: names, order, stat, bytes, provenance, the
+# gateway's answers with their headers, and the notes of its launch. Times differ between any two
+# launches, so each is given as whether it lies within this one.
+observe() {
+    local since
+    since=$(date +%s.%N)
+    carrelfs run agent --store "$T/$1" --prefetch --network none -- \
+        /usr/bin/python3 - "$since" "${npm_config_registry:?}" <"$REPO/test/e2e/fixtures/observe_copies.py" 2>&1
+}
+
+@test "an agent sees the same whether the pool was empty, partly full or full" {
+    lock big-a big-b c d absent-e
+    observe empty >"$T/alone"
+    grep -q 'big-b-1.0.0.tgz 200' "$T/alone"
+    run ! grep 'before the launch' "$T/alone"
+    for others in "big-a unrelated d" "big-a big-b c d absent-e"; do
+        rm -rf "$T/shared"
+        # shellcheck disable=SC2086 # one word for each package
+        lock $others
+        given other --store "$T/shared"
+        lock big-a big-b c d absent-e
+        observe shared | diff "$T/alone" -
+    done
+}
+
+@test "a wrong digest costs its own lockfile that hit, and changes nothing for another" {
+    made_up_project . one@1.0.0 two@1.0.0
+    cp package-lock.json "$T/right"
+    jq '.packages |= (.["node_modules/one"].integrity = .["node_modules/two"].integrity)' \
+        "$T/right" >package-lock.json
+    [ "$(given first)" = two-1.0.0.tgz ]
+    grep "pkg:npm/one@1.0.0: .* digest" "$T/notes"
+    [ "$(given again)" = two-1.0.0.tgz ]
+    cp "$T/right" package-lock.json
+    [ "$(given honest)" = "one-1.0.0.tgz two-1.0.0.tgz" ]
+    [ "$(downloads)" = 2 ]
+}
+
+@test "the pool gives a base name nothing from a registry or a login that is not its own" {
+    made_up_project . one@1.0.0
+    jq -n --arg url "$npm_config_registry" '{bases: {
+        "with-login": {registries: {npm: {url: $url, token: "s3cret-word"}}},
+        "elsewhere": {registries: {npm: "http://127.0.0.1:1/"}}}}' >"$CARRELFS_CONFIG"
+    [ "$(given a --base with-login)" = one-1.0.0.tgz ]
+    [ -z "$(given b --base elsewhere)" ]
+    grep "under no registry that this base name uses" "$T/notes"
+    [ "$(given c)" = one-1.0.0.tgz ]
+    [ "$(downloads)" = 2 ]
+}
+
+@test "while the registry is down the agent starts, and a full pool gives no more than an empty one" {
+    lock one
+    given first
+    servers_teardown
+    [ -z "$(given full)" ]
+    grep "not prefetched: pkg:npm/one@1.0.0" "$T/notes"
+    mv "$T/notes" "$T/notes-full"
+    [ -z "$(given empty --store "$T/empty")" ]
+    diff "$T/notes" "$T/notes-full"
+}
+
+@test "a lockfile that cannot be used is a note, and the agent still starts" {
+    costs_a_note() {
+        [ -z "$(given a)" ] && grep -F "$1" "$T/notes" && rm -f package-lock.json
+    }
+    costs_a_note "has no lockfile"
+    printf '{\n"packages": [}' >package-lock.json
+    costs_a_note "package-lock.json is not prefetched: line 2"
+    mkfifo package-lock.json
+    costs_a_note "not a regular file"
+    lock one && mv package-lock.json "$T/another-agents" && ln -s "$T/another-agents" package-lock.json
+    costs_a_note "not a regular file"
+    truncate -s 1T package-lock.json
+    costs_a_note "larger than 32.0 MiB"
+    lock p{0..20000}
+    costs_a_note "more than 20000 packages"
+    printf '{"packages": {"node_modules/a": {"resolved": "http://a/\\u001b[2J"}}}' >package-lock.json
+    costs_a_note 'x1b[2J'
+    [ "$(downloads)" = 0 ]
+    refused 2 "needs --network" carrelfs run a --prefetch -- true
+}
+
+@test "more than half the quota gives nothing, whatever the pool has" {
+    lock big-a big-b big-c
+    [ -z "$(given empty --quota 500K)" ]
+    grep "half of the view's quota" "$T/notes"
+    given roomy
+    [ -z "$(given full --quota 500K)" ]
+}
+
+@test "a symlink that an agent left in its view leads prefetch nowhere" {
+    mkdir "$T/outside"
+    carrelfs run a -- ln -s "$T/outside" /cache/registry
+    lock one
+    [ -z "$(given a)" ]
+    grep "cannot write registry/" "$T/notes"
+    [ -z "$(ls "$T/outside")" ]
+}
+
+@test "the pool keeps to its size, and gives up first what was used longest ago" {
+    echo '{"pool_size": "250K"}' >"$CARRELFS_CONFIG"
+    for name in big-a big-b big-a big-c; do
+        lock $name && given "agent$RANDOM"
+    done
+    lock big-a big-b big-c
+    [ "$(given all | wc -w)" = 3 ]
+    [ "$(grep -c big-a "$T/npm-registry/log") $(grep -c big-b "$T/npm-registry/log")" = "1 2" ]
+    [ "$(pooled)" = 2 ]
+    echo '{"pool_size": 0}' >"$CARRELFS_CONFIG"
+    [ "$(carrelfs gc --json | jq .pooled)" = 2 ]
+    [ "$(pooled)" = 0 ]
+}
+
+@test "damage in the pool is found by fsck, and never reaches a view" {
+    damage() {
+        printf x | dd of="$(find "$CARRELFS_STORE/pool" -type f)" bs=1 seek=1100 conv=notrunc status=none
+    }
+    made_up_project . big@1.0.0
+    given a
+    damage
+    run -1 carrelfs fsck
+    [[ $output == *"pool/"*" is damaged"* ]]
+    agent_runs b --prefetch --network none -- npm ci
+    [ "$(downloads)" = 2 ]
+    damage
+    carrelfs fsck --repair
+    [ "$(pooled)" = 0 ]
+}
+
+@test "a revoked package is not given, its readers are listed, and gc takes it from the pool" {
+    lock bad good
+    given early --rm
+    carrelfs revoke pkg:npm/bad | grep early
+    [ "$(given late)" = good-1.0.0.tgz ]
+    carrelfs gc
+    [ "$(pooled)" = 1 ]
+}
+
+@test "a launch that is killed while it downloads holds up no other, and leaves a sound pool" {
+    lock big-{1..40}
+    carrelfs run killed --prefetch --network none -- sleep 60 &
+    eventually grep -q tgz "$T/npm-registry/log"
+    kill -9 $!
+    [ "$(given next | wc -w)" = 40 ]
+    carrelfs gc
+    carrelfs fsck
+    [ "$(pooled)" = 40 ]
+}

@@ -1,0 +1,47 @@
+/* The lockfiles that prefetch reads, and with them the TOML and YAML readers. */
+#include "fuzz.h"
+
+#include "lockfiles/reader.h"
+
+/* An input is a lockfile's name, a newline, and its text. */
+static void lockfiles_start(void)
+{
+    fuzz_seed_text(
+        "package-lock.json\n{\"packages\": {\"node_modules/@s/a\": {\"version\": \"1.0.0\", "
+        "\"integrity\": \"sha1-AAE=\", \"os\": [\"!a\"]}}, \"dependencies\": {}}");
+    fuzz_seed_text("pnpm-lock.yaml\nlockfileVersion: 9\npackages:\n  a@1(b): &x {resolution: "
+                   "{tarball: 'https://a#b'}}\n  /b/1: *x\n");
+    fuzz_seed_text("yarn.lock\na@1:\n  resolved \"https://a#b\"\n  integrity sha512-AA==\n");
+    fuzz_seed_text("yarn.lock\n__metadata: {}\na: {resolution: 'a@npm:1::__archiveUrl=%41', "
+                   "conditions: 'os=linux & !cpu=a'}");
+    fuzz_seed_text("bun.lock\n{lockfileVersion: 1, packages: {a: [a@1, '', {}, sha256-AA==],}}");
+    fuzz_seed_text(
+        "uv.lock\n[[package]]\nname = \"\\u0070\"\nsource.virtual = '''.'''\n"
+        "dependencies = [{name = 'p', extra = ['x'], marker = \"(python_version < '3.9.1' or "
+        "os_name == 'a')\"}]\nwheels = [{url = '/a-1-cp39-abi3-manylinux_2_5_x86_64.whl'}]");
+    fuzz_seed_text(
+        "Cargo.lock\nv = 0x4\n[[package]]\nname = 'abcd'\nversion = '1'\nsource = 'sparse+a'");
+    fuzz_seed_text("go.sum\nA v1/go.mod h1:AA==\na v1 h1:AA==\n");
+}
+
+FUZZ_RUN(lockfiles)
+{
+    const char *end = memchr(text, '\n', size);
+    if (!end)
+        return false;
+    cfs_autofree char *name = cfs_memdup(text, (size_t)(end - text));
+    const struct cfs_buf file = {(uint8_t *)end + 1, size - (size_t)(end + 1 - text)};
+    json_auto_t *answer = NULL;
+    if (listing_read(name, &file, &(struct platform){"x86_64", false, 36, 11}, &answer) < 0)
+        return false;
+    cfs_autofree char *spelled = json_dumps(answer, JSON_COMPACT);
+    FUZZ_CHECK(spelled);
+    const json_t *entries = json_object_get(answer, "entries");
+    for (size_t i = 0; i < json_array_size(entries); i++) {
+        const json_t *entry = json_array_get(entries, i);
+        FUZZ_CHECK(text_of(entry, "kind") &&
+                   (text_of(entry, "url") || text_of(entry, "path") || text_of(entry, "crate")));
+    }
+    return true;
+}
+FUZZ_TARGET(lockfiles, 20000)
