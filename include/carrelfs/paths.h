@@ -49,6 +49,7 @@ struct cfs_path cfs_audit_path(const char *principal);
 #define CFS_VIEW_REFS "refs"
 #define CFS_VIEW_SIGNER "signer"
 #define CFS_VIEW_STATE "state"
+#define CFS_VIEW_TEMPORARY "temporary"
 /* A rebase fills the first of these, and is committed when it has written the second. */
 #define CFS_VIEW_NEXT_STATE CFS_VIEW_STATE ".new"
 #define CFS_VIEW_NEXT_IDENTITY CFS_VIEW_IDENTITY ".new"

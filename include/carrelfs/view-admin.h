@@ -20,11 +20,16 @@ int cfs_views_ensure(const struct cfs_store *store, const char *name,
  * another command, but is -EBUSY if the view is mounted. `mounting` marks it as mounted. */
 int cfs_views_lock(const struct cfs_store *store, const char *name, bool mounting);
 
+/* gc removes a temporary view that is not in use. Each mount sets or clears the mark, as its
+ * `throwaway` option says. The caller holds the view's lock. */
+int cfs_views_set_temporary(const struct cfs_store *store, const char *name, bool temporary);
+
 struct cfs_view_info {
     struct cfs_digest base;
     struct cfs_base_name base_name;
     int64_t created, last_used;
     bool mounted;
+    bool temporary;   /* it was to be removed after its last mount */
     bool keeper_died; /* it is mounted, but nothing deduplicates for its server or would restart it
                        */
     bool logged;      /* its audit log has begun */
@@ -40,7 +45,7 @@ int cfs_views_on_base(const struct cfs_store *store, const struct cfs_digest *ba
                       struct cfs_strings *out);
 
 /* These take the view's lock, so they are -EBUSY while it is mounted. None touches its audit log,
- * and each is all or nothing. */
+ * and each is all or nothing, unless the view lies in a lower layer of overlayfs. */
 int cfs_views_remove(const struct cfs_store *store, const char *name);
 /* Drops all that the view changed, and puts it on the current base. */
 int cfs_views_reset(const struct cfs_store *store, const char *name);

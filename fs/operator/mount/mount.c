@@ -2,6 +2,7 @@
 #include "carrelfs/base-names.h"
 #include "carrelfs/launch.h"
 #include "carrelfs/package-log.h"
+#include "carrelfs/reserve.h"
 #include "keeper/shared/shared.h"
 
 #include <sys/wait.h>
@@ -71,6 +72,7 @@ static int start_keeper(const struct cfs_store *store, const struct cfs_mount_op
     if (lock < 0)
         return lock;
     note_mount(store, options->name);
+    CFS_TRY(cfs_views_set_temporary(store, options->name, options->view.throwaway));
     cfs_autoclose int program = cfs_program_open(CFS_KEEPER_PROGRAM);
     CFS_TRY(program);
     cfs_autofree struct cfs_launch *launch = cfs_launch_new(store, options->name, &options->view);
@@ -110,6 +112,8 @@ int cfs_mount(const struct cfs_store *store, const struct cfs_mount_options *opt
                             options->dir, store->path);
     }
     CFS_TRY(cfs_mount_possible());
+    cfs_reserve_fill(store);
+    cfs_reserve_draw(store);
     CFS_TRY(cfs_views_ensure(store, options->name, options->base));
     return start_keeper(store, options, point.path, keeper);
 }

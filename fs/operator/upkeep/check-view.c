@@ -11,6 +11,7 @@ struct view_check {
     struct cfs_reader *reader;
     struct upkeep_table suspects; /* of struct cfs_content */
     bool confirming;
+    bool seal_broken;
 };
 
 static void view_check_clear(struct view_check *check)
@@ -23,6 +24,7 @@ static void view_check_clear(struct view_check *check)
 static void view_problem(void *context, const char *message)
 {
     struct view_check *check = context;
+    check->seal_broken |= cfs_has_suffix(message, CFS_SEAL_BROKEN);
     cfs_strings_addf(check->fsck->problems, "view %s: %s", check->name, message);
 }
 
@@ -92,6 +94,19 @@ int fsck_check_view(struct fsck *fsck, const char *name)
     int rc = check_snapshot(&check);
     if (rc < 0) /* it may have been reset or rebased just then */
         rc = check_snapshot(&check);
+    /* These are repaired here, so that this pass also finds what the view then lacks. */
+    if (rc == CFS_JOURNAL_DAMAGED && fsck->repairing) {
+        view_problem(&check, cfs_error());
+        rc = fsck_keep_journal(fsck, name);
+        rc = rc < 0 ? rc : check_snapshot(&check);
+    }
+    if (rc == 0 && check.seal_broken && fsck->repairing) {
+        rc = cfs_views_drop_lost(fsck->store, name);
+        if (rc == 0)
+            cfs_strings_addf(&fsck->report->repairs,
+                             "view %s: removed the files that changed after they were sealed",
+                             name);
+    }
     /* A mounted view may just have deleted the file. */
     check.confirming = true;
     if (rc == 0 && check.suspects.rows)

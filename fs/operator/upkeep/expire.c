@@ -52,7 +52,7 @@ int cfs_upkeep_remove_base(const struct cfs_store *store, const struct cfs_diges
 static bool is_locked(const struct cfs_store *store, const char *name)
 {
     cfs_autofree char *path = cfs_format("views/%s/lock", name);
-    cfs_autoclose int fd = openat(store->fd, path, O_RDWR | O_CLOEXEC);
+    cfs_autoclose int fd = openat(store->fd, path, O_RDONLY | O_CLOEXEC);
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
     return fd >= 0 && (fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK);
 }
@@ -61,11 +61,14 @@ static int expire_view(struct gc *gc, const char *name)
 {
     bool scratch = cfs_views_is_scratch(name);
     int64_t age = scratch ? CFS_MIN(SCRATCH_GRACE, gc->options->view_age) : gc->options->view_age;
+    struct cfs_view_info info;
+    int rc = cfs_views_info(gc->store, name, &info);
+    if (rc == 0 && info.temporary && !scratch)
+        age = 0;
     if (age == CFS_NEVER)
         return 0;
-    struct cfs_view_info info;
-    CFS_TRY(cfs_views_info(gc->store, name, &info));
-    if (gc->now - info.last_used < age || is_locked(gc->store, name))
+    CFS_TRY(rc);
+    if (info.mounted || (age && gc->now - info.last_used < age) || is_locked(gc->store, name))
         return 0;
     if (!scratch && age &&
         gc->now - cfs_mount_last_end(gc->store, name, !gc->options->dry_run) < age)

@@ -3,6 +3,7 @@
 
 #include "carrelfs/audit.h"
 #include "carrelfs/prefetch.h"
+#include "carrelfs/reserve.h"
 #include "carrelfs/trace.h"
 
 void fsck_problem(void *context, const char *message)
@@ -148,6 +149,7 @@ static int run_pass(const struct cfs_store *store, const struct cfs_fsck_options
         .options = options,
         .report = report,
         .problems = first ? &report->problems : &report->remaining,
+        .repairing = first && options->repair,
         .sound_inodes = UPKEEP_TABLE(uint64_t, uint64_t),
         .sound_trees = UPKEEP_TABLE(struct cfs_content, struct cfs_content),
         .packs = UPKEEP_TABLE(struct cfs_digest, struct cfs_pack_info),
@@ -158,15 +160,19 @@ static int run_pass(const struct cfs_store *store, const struct cfs_fsck_options
     cfs_strings_clear(&report->notes);
     for (size_t i = 0; i < CFS_COUNT(checks); i++)
         CFS_TRY(fsck_judge(&fsck, checks[i](&fsck)));
-    return first && options->repair ? fsck_repair(&fsck) : 0;
+    return fsck.repairing ? fsck_repair(&fsck) : 0;
 }
 
 int cfs_fsck(const struct cfs_store *store, const struct cfs_fsck_options *options,
              struct cfs_fsck_report *report)
 {
-    cfs_autoclose int lock = cfs_store_lock(store, UPKEEP_LOCK, true);
-    CFS_TRY(lock);
-    CFS_TRY(run_pass(store, options, report, true));
+    cfs_reserve_draw(store);
+    /* Before the lock, which is in one of them. The other checks cannot do without them. */
+    CFS_TRY(fsck_check_folders(store, options->repair, report));
+    bool folders_missing = report->problems.count > report->repairs.count;
+    cfs_autoclose int lock = folders_missing ? -1 : cfs_store_lock(store, UPKEEP_LOCK, true);
+    if (!folders_missing)
+        CFS_TRY(lock < 0 ? lock : run_pass(store, options, report, true));
     if (report->repairs.count)
         return run_pass(store, options, report, false);
     for (size_t i = 0; i < report->problems.count; i++)

@@ -3,6 +3,7 @@
 #include "operator/upkeep/internal.h"
 
 #include "carrelfs/audit.h"
+#include "carrelfs/reserve.h"
 
 #include <linux/magic.h>
 #include <sys/file.h>
@@ -144,7 +145,8 @@ static int collect_bases(struct gc *gc)
     gc_warn(gc, clear_temporaries(gc));
     gc_warn(gc, gc_expire_bases(gc));
     /* A manifest whose removal was lost in a power cut would come back without its packs. */
-    CFS_TRY(cfs_sync_dir(gc->store->fd, "bases"));
+    if (!gc->options->dry_run)
+        CFS_TRY(cfs_sync_dir(gc->store->fd, "bases"));
     return remove_packs(gc);
 }
 
@@ -192,6 +194,7 @@ static int log_run(const struct gc *gc)
 int cfs_gc(const struct cfs_store *store, const struct cfs_gc_options *options,
            struct cfs_gc_report *report)
 {
+    cfs_reserve_draw(store);
     cfs_autoclose int lock = cfs_store_lock(store, UPKEEP_LOCK, true);
     CFS_TRY(lock);
     struct gc gc = {.store = store,

@@ -89,6 +89,7 @@ struct fsck {
     const struct cfs_fsck_options *options;
     struct cfs_fsck_report *report;
     struct cfs_strings *problems;
+    bool repairing;                   /* this pass is followed by repairs */
     struct upkeep_table sound_inodes; /* of uint64_t: blobs that were checked */
     struct upkeep_table sound_trees;  /* of struct cfs_content: directories with nothing wrong */
     struct upkeep_table packs;        /* of struct cfs_pack_info: damaged or missing */
@@ -103,6 +104,7 @@ struct fsck {
  * failures back, since they say nothing about the store. */
 int fsck_judge(struct fsck *fsck, int rc);
 void fsck_problem(void *context, const char *message);
+int fsck_check_folders(const struct cfs_store *store, bool repair, struct cfs_fsck_report *report);
 int fsck_check_bases(struct fsck *fsck);
 int fsck_check_base(struct fsck *fsck, const struct cfs_base *base);
 int fsck_check_view(struct fsck *fsck, const char *name);
@@ -111,6 +113,8 @@ int fsck_check_view(struct fsck *fsck, const char *name);
  */
 int fsck_find_copy(const struct cfs_store *store, const struct cfs_content *content);
 int fsck_mend_pack(struct fsck *fsck, const struct cfs_pack_info *pack);
+/* Copies a view's damaged journal into damaged/, and lets the view open without the lost part. */
+int fsck_keep_journal(struct fsck *fsck, const char *view);
 int fsck_repair(struct fsck *fsck);
 
 #endif

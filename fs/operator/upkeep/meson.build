@@ -1,10 +1,12 @@
 operator_sources += files(
   'check-base.c',
+  'check-folders.c',
   'check-view.c',
   'content.c',
   'expire.c',
   'fsck.c',
   'gc.c',
+  'keep-journal.c',
   'ledger.c',
   'mend.c',
   'merge.c',

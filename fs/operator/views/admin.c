@@ -3,6 +3,7 @@
 #include "internal.h"
 
 #include "carrelfs/audit.h"
+#include "carrelfs/layout.h"
 
 #define STAGED "view"
 
@@ -124,6 +125,7 @@ int cfs_views_info(const struct cfs_store *store, const char *name, struct cfs_v
         return cfs_context(state, "the view of %s", name);
     out->last_used = cfs_view_status_load(state, &out->status);
     out->logged = faccessat(state, CFS_AUDIT_ANCHOR, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+    out->temporary = faccessat(folder, CFS_VIEW_TEMPORARY, F_OK, 0) == 0;
     views_read_locks(folder, out);
     out->last_used = out->mounted ? cfs_now() : CFS_MAX(out->last_used, out->created);
     return 0;
@@ -177,6 +179,30 @@ static void release_refs(const struct cfs_store *store, int dirfd, const char *p
     }
 }
 
+int cfs_views_set_temporary(const struct cfs_store *store, const char *name, bool temporary)
+{
+    struct cfs_path mark = cfs_view_path(name, CFS_VIEW_TEMPORARY);
+    if (temporary) {
+        cfs_autoclose int fd = openat(store->fd, mark.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+        return fd < 0 ? cfs_fail_errno("cannot make %s", mark.text) : 0;
+    }
+    if (unlinkat(store->fd, mark.text, 0) < 0)
+        return errno == ENOENT ? 0 : cfs_fail_errno("cannot remove %s", mark.text);
+    return cfs_sync_dir(store->fd, cfs_view_path(name, NULL).text);
+}
+
+/* overlayfs cannot rename a folder that is in a lower layer, such as a container's image. Without
+ * its key, a view that is half removed cannot be opened, and its mark has gc finish the job. */
+static int remove_in_place(const struct cfs_store *store, const char *name)
+{
+    CFS_TRY(cfs_views_set_temporary(store, name, true));
+    CFS_TRY(cfs_remove_tree(store->fd, cfs_view_path(name, CFS_VIEW_KEY).text));
+    CFS_TRY(cfs_remove_tree(store->fd, cfs_view_path(name, CFS_VIEW_STATE).text));
+    release_refs(store, store->fd, cfs_view_path(name, CFS_VIEW_REFS).text);
+    CFS_TRY(cfs_remove_tree(store->fd, cfs_view_path(name, NULL).text));
+    return cfs_sync_dir(store->fd, CFS_DIR_VIEWS);
+}
+
 int cfs_views_remove(const struct cfs_store *store, const char *name)
 {
     cfs_autoclose int lock = cfs_views_lock(store, name, false);
@@ -185,7 +211,9 @@ int cfs_views_remove(const struct cfs_store *store, const char *name)
     cfs_auto(cfs_tmpdir) scratch = NULL;
     cfs_autoclose int views = cfs_open_dir(store->fd, CFS_DIR_VIEWS);
     CFS_TRY(views);
-    CFS_TRY(cfs_tmpdir_take(store, views, name, &scratch));
+    int rc = cfs_tmpdir_take(store, views, name, &scratch);
+    if (rc < 0)
+        return rc == -EXDEV ? remove_in_place(store, name) : rc;
     if (fsync(views) < 0)
         return cfs_fail_errno("cannot remove the view of %s", name);
     release_refs(store, scratch->fd, CFS_VIEW_REFS);
@@ -202,7 +230,12 @@ int cfs_views_reset(const struct cfs_store *store, const char *name)
         return bases;
     cfs_auto(cfs_tmpdir) scratch = NULL;
     CFS_TRY(stage_view(store, name, NULL, &scratch));
-    CFS_TRY(install_view(store, name, scratch, RENAME_EXCHANGE));
+    int rc = install_view(store, name, scratch, RENAME_EXCHANGE);
+    if (rc == -EXDEV) {
+        CFS_TRY(remove_in_place(store, name));
+        rc = install_view(store, name, scratch, RENAME_NOREPLACE);
+    }
+    CFS_TRY(rc);
     cfs_closep(&bases);
     release_refs(store, scratch->fd, STAGED "/" CFS_VIEW_REFS);
     return 0;
