@@ -67,10 +67,6 @@ int cfs_sandbox_close(struct cfs_sandbox *sandbox);
 void cfs_sandbox_free(struct cfs_sandbox *sandbox);
 CFS_DEFINE_AUTO(cfs_sandbox, cfs_sandbox_free)
 
-/* Check, open, exec and close. Gives what exec gave. */
-int cfs_sandbox_run(const struct cfs_store *store, const struct cfs_mount_options *mount,
-                    const struct cfs_sandbox_command *command);
-
 /* Appends the caller's PATH, terminal, locale, proxy and certificate variables, then `settings`
  * ("NAME=value"), and the certificate files that they name. The names of those that could give away
  * a credential go to `withheld`. */

@@ -144,15 +144,3 @@ void cfs_sandbox_free(struct cfs_sandbox *sandbox)
     cfs_sandbox_close(sandbox);
     cfs_error_set("%s", message);
 }
-
-int cfs_sandbox_run(const struct cfs_store *store, const struct cfs_mount_options *mount,
-                    const struct cfs_sandbox_command *command)
-{
-    CFS_TRY(cfs_sandbox_check(store, mount->name, command));
-    cfs_auto(cfs_sandbox) sandbox = NULL;
-    CFS_TRY(cfs_sandbox_open(store, mount, &sandbox));
-    int status = cfs_sandbox_exec(sandbox, command);
-    CFS_TRY(status);
-    CFS_TRY(cfs_sandbox_close(cfs_steal(sandbox)));
-    return status;
-}

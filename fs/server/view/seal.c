@@ -300,7 +300,7 @@ static void *work_off(void *context)
             backlog->reason = cfs_strdup(cfs_error());
         if (count <= 0)
             break;
-        uint64_t done = backlog->done += (uint64_t)count;
+        uint64_t done = atomic_fetch_add(&backlog->done, (uint64_t)count) + (uint64_t)count;
         cfs_progress_report(backlog->progress, "files", CFS_MIN(done, backlog->total),
                             backlog->total);
     }

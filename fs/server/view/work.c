@@ -2,6 +2,8 @@
  * its node says, because it grows before the journal does and shrinks after. */
 #include "internal.h"
 
+#include "carrelfs/layout.h"
+
 #include <stdio.h>
 
 #define COPY_STEP CFS_MIB
@@ -72,18 +74,9 @@ int view_work_fd(struct cfs_view *view, struct node *node)
     return node->fd;
 }
 
-static int write_sparsely(const struct cfs_view *view, int fd, const uint8_t *data, size_t size,
-                          uint64_t offset)
+static int write_piece(const void *view, int fd, const void *data, size_t size, uint64_t offset)
 {
-    for (size_t at = 0; at < size;) {
-        size_t end = at;
-        while (end < size && !cfs_all_zero(data + end, CFS_MIN(CFS_BLOCK, size - end)))
-            end += CFS_MIN(CFS_BLOCK, size - end);
-        if (view_pwrite(view, fd, data + at, end - at, offset + at) < (ssize_t)(end - at))
-            return cfs_errno();
-        at = end + CFS_BLOCK;
-    }
-    return 0;
+    return view_pwrite(view, fd, data, size, offset) < (ssize_t)size ? cfs_errno() : 0;
 }
 
 /* The first `keep` bytes of a file, as it was when the view was last locked. */
@@ -131,7 +124,9 @@ static int copy_bytes(const struct cfs_view *view, struct original *original, in
         size_t size = CFS_MIN(COPY_STEP, original->keep - at);
         const void *data = NULL;
         original->unreadable = peek_original(original, reader, at, size, &spare, &data) < 0;
-        CFS_TRY(original->unreadable ? -EIO : write_sparsely(view, fd, data, size, at));
+        CFS_TRY(original->unreadable
+                    ? -EIO
+                    : cfs_write_sparse_with(write_piece, view, fd, data, size, at));
         at += size;
     }
     return view->io->ftruncate(fd, (off_t)original->keep) < 0 ? cfs_errno() : 0;
