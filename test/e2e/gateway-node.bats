@@ -95,6 +95,8 @@ adds_packages() {
     installs a yarn install --frozen-lockfile
     fetched "https://private.test/npm/alpha/-/alpha-1.0.0.tgz login"
     run -1 grep -v private.test "$T/registry/log"
+    installs a yarn add beta
+    grep -F '"https://private.test/npm/beta/-/beta-1.0.0.tgz#' "$T/of-a/yarn.lock"
 }
 
 @test "each base name has its own registries and logins" {

@@ -111,6 +111,11 @@ made_by() {
     carrelfs warm package.json
     run -0 agent_runs fresh --network none -- corepack pnpm
     [[ $output == *"pnpm ran"* ]]
+
+    uses_from_conda node-22 nodejs=22
+    uses_from_npm corepack-0.36 corepack@0.36
+    run -0 agent_runs newer --network none -- corepack pnpm
+    [[ $output == *"pnpm ran"* ]]
 }
 
 @test "warm says how to go on when pnpm cannot switch to a pinned version" {

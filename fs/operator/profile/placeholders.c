@@ -119,38 +119,64 @@ static void add_registry_values(json_t *values, const struct cfs_profile *profil
     add_value(values, "registries", (char *)all.data);
 }
 
+/* The text of a small file under `prefix`, or NULL. PATH may lead into a project, where an agent
+ * could leave a pipe or a link. */
+static char *installed_text(const char *prefix, const char *name)
+{
+    cfs_autofree char *path = cfs_format("%s/%s", prefix, name);
+    cfs_autobuf struct cfs_buf text = {0};
+    struct stat status;
+    if (lstat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
+        cfs_read_file(AT_FDCWD, path, 64 * CFS_KIB, &text) < 0)
+        return NULL;
+    return (char *)cfs_steal(text.data);
+}
+
 static long defined_as(const char *header, const char *name)
 {
     const char *at = strstr(header, name);
     return at ? strtol(at + strlen(name), NULL, 10) : -1;
 }
 
-/* Each Node.js on `path` that came with its headers, which node-gyp would otherwise download. */
+/* A Node.js that came with its headers, which node-gyp would otherwise download. */
+static void add_node(json_t *values, const char *prefix)
+{
+    cfs_autofree char *header = installed_text(prefix, "include/node/node_version.h");
+    if (!header)
+        return;
+    cfs_autofree char *version =
+        cfs_format("%ld.%ld.%ld", defined_as(header, "#define NODE_MAJOR_VERSION"),
+                   defined_as(header, "#define NODE_MINOR_VERSION"),
+                   defined_as(header, "#define NODE_PATCH_VERSION"));
+    if (has_value(values, "node_version", version))
+        return;
+    add_value(values, "node_version", version);
+    add_value(values, "node_prefix", prefix);
+}
+
+/* Since 0.35, corepack uses a proxy only if Node.js is told to. That slows each start of Node.js,
+ * and version 22 warns of it, so it is not done for everyone. */
+static void add_corepack(json_t *values, const char *prefix)
+{
+    cfs_autofree char *text = installed_text(prefix, "lib/node_modules/corepack/package.json");
+    json_auto_t *manifest = text ? json_loads(text, 0, NULL) : NULL;
+    const char *version = json_string_value(json_object_get(manifest, "version"));
+    if (version && strverscmp(version, "0.35") >= 0)
+        add_value(values, "new_corepack", "");
+}
+
 static void add_node_values(json_t *values, const char *path)
 {
     add_value(values, "node_version", NULL);
     add_value(values, "node_prefix", NULL);
+    add_value(values, "new_corepack", NULL);
     cfs_autofree char *copy = cfs_strdup(path);
     for (char *rest = copy, *folder; (folder = strsep(&rest, ":"));) {
         if (folder[0] != '/' || !cfs_has_suffix(folder, "/bin"))
             continue;
         *strrchr(folder, '/') = '\0';
-        cfs_autofree char *file = cfs_format("%s/include/node/node_version.h", folder);
-        cfs_autobuf struct cfs_buf header = {0};
-        struct stat status;
-        /* PATH may lead into a project, where an agent could leave a pipe or a link. */
-        if (lstat(file, &status) < 0 || !S_ISREG(status.st_mode) ||
-            cfs_read_file(AT_FDCWD, file, 64 * CFS_KIB, &header) < 0 || !header.size)
-            continue;
-        const char *text = (char *)header.data;
-        cfs_autofree char *version =
-            cfs_format("%ld.%ld.%ld", defined_as(text, "#define NODE_MAJOR_VERSION"),
-                       defined_as(text, "#define NODE_MINOR_VERSION"),
-                       defined_as(text, "#define NODE_PATCH_VERSION"));
-        if (has_value(values, "node_version", version))
-            continue;
-        add_value(values, "node_version", version);
-        add_value(values, "node_prefix", folder);
+        add_node(values, folder);
+        add_corepack(values, folder);
     }
 }
 
