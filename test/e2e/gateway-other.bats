@@ -103,7 +103,7 @@ netrc() {
     mkdir "$HOME/.cargo"
     printf '%s\n' '[registries.our-own]' 'index = "sparse+https://private.test/cargo/index/"' \
         '[source.crates-io]' 'replace-with = "our-own"' >"$HOME/.cargo/config.toml"
-    printf '[registries.our-own]\ntoken = "%s"\n' $SECRET >"$HOME/.cargo/credentials.toml"
+    printf '[registries.our-own]\ntoken = "%s"\n' "$SECRET" >"$HOME/.cargo/credentials.toml"
     installs b sh -c 'cargo add alpha && cargo add --registry our-own beta && cargo fetch'
     fetched "https://private.test/cargo/v1/crates/alpha/1.0.0/download login"
     grep -F sparse+https://private.test/cargo/index/ "$T/of-b/Cargo.lock"

@@ -49,6 +49,7 @@ fetched() {
 
 # keeps_the_secret PRINCIPAL: it is in no variable or file that the sandbox has of its own.
 keeps_the_secret() {
+    # shellcheck disable=SC2016 # the sandbox's shell expands it
     agent_runs "$1" --network packages -- sh -c \
         'env; find /etc/carrelfs /etc/apt /.cargo "$HOME" /cache . -type f -exec cat {} + 2>/dev/null; echo end' \
         >"$T/seen"
