@@ -50,8 +50,8 @@ no_scratch_is_left() {
     echo mine >"$HOME/.npmrc"
     carrelfs warm -- sh -c 'cp ~/.npmrc made; pwd >/cache/where'
     [ "$(stat -c %u:%g made) $(<made)" = "1000:1000 mine" ]
-    [ "$(carrelfs run reader -- cat /cache/where)" = "$PWD" ]
     no_scratch_is_left
+    [ "$(carrelfs run reader -- cat /cache/where)" = "$PWD" ]
 }
 
 @test "a warm that adds nothing keeps the base, and existing views keep theirs" {
@@ -246,7 +246,8 @@ END
     carrelfs warm .
     [ "$(carrelfs run reader -- cat /cache/gems/saw | xargs)" = "{kept:1} include .included-1 https://gems.invalid/one" ]
     echo https://elsewhere.invalid/one >more/list
-    refused 1 "is outside the registries" carrelfs warm .
+    run -1 carrelfs warm .
+    [[ $output == *'"more/list": "https://elsewhere.invalid/one" is outside the registries'* ]]
 }
 
 # bats test_tags=slow
