@@ -1,6 +1,7 @@
 # Private Docker, Podman and containerd engines, for the tests and the benchmark. They are Debian's
 # packages, unpacked and not installed, so no service starts. Each runs in a mount namespace with its
-# own /run and /var/lib, keeps its files under $T, and sets up no network on the machine.
+# own /run and /var/lib in memory, has its settings and sockets under $T, and sets up no network on
+# the machine.
 #
 # The caller sets T, a new folder; BUILD, the build folder; and CARRELFS_CONFIG, which names the store.
 # shellcheck shell=bash
@@ -125,7 +126,6 @@ start_containerd() {
         "ipam": {"addresses": [{"address": "192.0.2.2/24"}]}}' >"$T/cni/none.conf"
     cat >"$T/containerd.toml" <<EOF
 version = 2
-root = "$T/containerd"
 disabled_plugins = [$disabled]
 [grpc]
   address = "$T/containerd.sock"
@@ -166,7 +166,7 @@ docker() {
 start_dockerd() {
     jq -n --arg t "$T" --arg runtime "$BUILD/fs/carrelfs-runtime" --arg config "--carrelfs-config=$CARRELFS_CONFIG" \
         --arg runsc "--carrelfs-oci-runtime=$ENGINES/usr/bin/runsc" --argjson more "${1:-"{}"}" '{
-        "data-root": "\($t)/docker", hosts: ["unix://\($t)/docker.sock"], group: "root",
+        hosts: ["unix://\($t)/docker.sock"], group: "root",
         containerd: "\($t)/containerd.sock", "deprecated-key-path": "\($t)/docker-key.json",
         bridge: "none", iptables: false, "ip-forward": false, "ip-masq": false, "live-restore": true,
         runtimes: {
@@ -214,7 +214,7 @@ conmon_path = ["$ENGINES/usr/bin/conmon"]
 carrelfs = ["$BUILD/fs/carrelfs-runtime"]
 EOF
     printf '%s\n' '[storage]' 'driver = "overlay"' 'runroot = "/run/podman-state"' \
-        "graphroot = \"$T/podman\"" >"$T/storage.conf"
+        'graphroot = "/var/lib/containers/storage"' >"$T/storage.conf"
     echo '{"default": [{"type": "insecureAcceptAnything"}]}' >"$T/policy.json"
     podman load --quiet --signature-policy "$T/policy.json" --input "$ENGINES/image.tar" >/dev/null
 }

@@ -21,7 +21,7 @@ configure() {
 }
 
 # For setup_file: a registry, a base with the package "warmed", and $T/project, which also needs
-# "unwarmed". $T/warmed needs only the first, and $T/cold only the second.
+# "unwarmed". $T/warmed needs only the first.
 engine_setup() {
     runtime_setup
     servers_setup
@@ -29,8 +29,12 @@ engine_setup() {
     mkdir "$HOME"
     start_made_up_npm
     configure '{}'
-    made_up_project "$T/warmed" warmed@1.0.0
     made_up_project "$T/project" warmed@1.0.0 unwarmed@1.0.0
+    mkdir "$T/warmed"
+    local file
+    for file in package.json package-lock.json; do
+        jq 'del(.. | objects | .unwarmed, .["node_modules/unwarmed"])' "$T/project/$file" >"$T/warmed/$file"
+    done
     carrelfs warm "$T/warmed/package-lock.json" >&2
     start_namespace
 }
@@ -82,20 +86,21 @@ installs_unseen() {
 # The ids of the processes that work for the store's containers, or with a name, of those so named.
 # Each has the store open, or else is the child of one that has.
 helper_processes() {
-    local pid parent name ours=' '
-    while read -r pid parent name; do
-        [[ $name == carrelfs-* ]] || continue
-        if [[ $ours == *" $parent "* || $(find "/proc/$pid/fd" -lname "$CARRELFS_STORE*" 2>/dev/null) ]]; then
-            ours+="$pid "
-            [[ $name != "${1:-$name}" ]] || echo "$pid"
-        fi
-    done < <(ps -e --forest -o pid=,ppid=,comm= | tr -d '\\_|')
+    local holders
+    # shellcheck disable=SC2016
+    holders=$(pgrep '^carrelfs-' | sed 's|.*|/proc/&/fd|' |
+        xargs -r sh -c 'find "$@" -lname "$0*"' "$CARRELFS_STORE" 2>/dev/null | cut -d/ -f3 | xargs)
+    ps -eH -o pid=,ppid=,stat=,comm= | awk -v ours=" $holders " -v name="${1:-}" '
+        $4 ~ /^carrelfs-/ && $3 !~ /^Z/ && (index(ours, " " $1 " ") || index(ours, " " $2 " ")) {
+            ours = ours $1 " "
+            if (name == "" || name == $4) print $1
+        }'
 }
 
 # Prints the store's mounts, helper processes, views and scratch folders.
 leftovers() {
     grep -F "$CARRELFS_STORE" "/proc/${NAMESPACE:-self}/mountinfo" || true
-    helper_processes
+    helper_processes ''
     find "$CARRELFS_STORE/views" "$CARRELFS_STORE/tmp" -mindepth 1 -maxdepth 1
 }
 

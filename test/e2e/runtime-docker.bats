@@ -1,0 +1,104 @@
+#!/usr/bin/env bats
+# carrelfs-runtime under a real Docker engine.
+# shellcheck disable=SC2016 # the container's shell expands these
+# bats file_tags=slow
+
+load helpers
+load servers
+load runtime
+
+setup_file() {
+    engine_setup
+    start_docker
+}
+
+teardown_file() {
+    engine_teardown
+}
+
+teardown() {
+    docker ps -aq | while read -r id; do docker rm -f "$id"; done
+    soon_nothing_is_left
+}
+
+start() {
+    docker run -d --name "$1" --runtime carrelfs --network none --user 1000:1000 \
+        -v "$T/$1:/work" -w /work "${@:2}" "$IMAGE"
+}
+
+inside() {
+    docker exec "$1" sh -ec "$2"
+}
+
+@test "docker exec installs a warmed and an unwarmed package with no network, and a second container finds no trace" {
+    installs_unseen start inside
+}
+
+@test "docker run installs with one flag, the view goes with the container, and the package log stays" {
+    new_work once
+    docker run --rm --cidfile "$T/id" --hostname task-7 --runtime carrelfs --network none --user 1000 \
+        --ulimit fsize=-1 -v "$T/once:/work" -w /work "$IMAGE" sh -ec "$INSTALL"
+    nothing_is_left
+    carrelfs log --principal "container-$(<"$T/id")" --json | tee /dev/stderr | jq -e --arg id "$(<"$T/id")" '
+        ([.packages[] | "\(.purl) \(.from)"] | unique) == ["pkg:npm/unwarmed@1.0.0 upstream", "pkg:npm/warmed@1.0.0 base"]
+        and (.labels | from_entries) == {container: $id, hostname: "task-7"}'
+}
+
+@test "a runtime's argument sets the network policy" {
+    new_work offline
+    : >"$T/npm-registry/log"
+    run ! docker run --rm --runtime carrelfs-offline --network none --user 1000 \
+        -v "$T/offline:/work" -w /work "$IMAGE" npm ci --no-audit --fetch-retries=0
+    [[ $output == *unwarmed* ]]
+    [ ! -s "$T/npm-registry/log" ]
+}
+
+@test "docker exec gets the variables, and keeps those that the user set" {
+    start kept -e PIP_CACHE_DIR=/mine
+    [ "$(docker exec -e GOMODCACHE=/also kept sh -c 'echo $PIP_CACHE_DIR $GOMODCACHE $npm_config_cache')" = "/mine /also /cache/npm" ]
+}
+
+@test "a container on the host's network gets a view, no gateway and a warning" {
+    run -0 docker run --rm --runtime carrelfs --network host "$IMAGE" sh -ec 'touch /cache/note; echo "proxy=$https_proxy."'
+    [[ $output == *"host's network, so it gets no gateway"* && $output == *proxy=.* ]]
+}
+
+@test "the engine shows why a view cannot be made, and the container does not start" {
+    configure '{runtime: {base: "0123456789abcdef"}}'
+    run ! docker run --rm --runtime carrelfs --network none "$IMAGE" echo started
+    configure '{}'
+    [[ $output == *"cannot make the container's view"*0123456789abcdef* && $output != *started* ]]
+}
+
+@test "a restarted container gets a new view" {
+    start again
+    inside again 'touch /cache/note'
+    docker restart -t 0 again
+    inside again 'test ! -e /cache/note; touch /cache/note'
+}
+
+@test "a container's cache and gateway outlive a restart of the engine, which as the default runtime needs no flag" {
+    new_work lasting
+    start lasting
+    inside lasting 'echo hello >/cache/before'
+    stop_daemon dockerd
+    stop_daemon containerd
+    start_containerd
+    start_dockerd '{"default-runtime": "carrelfs"}'
+    [ "$(inside lasting 'cat /cache/before')" = hello ]
+    inside lasting "$INSTALL"
+    docker run --rm --network none "$IMAGE" sh -c 'touch "$CARRELFS_CACHE/note" && grep -q "/cache fuse.carrelfs" /proc/mounts'
+}
+
+@test "20 containers, 5 at a time and some of them killed, leave nothing" {
+    churn 20 5
+    nothing_is_left
+}
+
+@test "containers that share a network each have their own view and gateway" {
+    new_work guest
+    start owner
+    docker run --rm --runtime carrelfs --network container:owner --user 1000 \
+        -v "$T/guest:/work" -w /work "$IMAGE" sh -ec 'touch /cache/note; echo "$https_proxy"' >"$T/proxy"
+    [ "$(inside owner 'test ! -e /cache/note; echo "$https_proxy"')" != "$(<"$T/proxy")" ]
+}

@@ -1,0 +1,333 @@
+#!/usr/bin/env bats
+# carrelfs-runtime over runc, called as an engine calls it.
+# shellcheck disable=SC2016 # the container's shell expands these
+
+load helpers
+load servers
+load runtime
+
+setup() {
+    runtime_setup
+    mkdir -p root/{bin,proc,dev,sys,cache,etc/carrelfs,usr/local/bin}
+    touch root/usr/local/bin/carrelfs-verify
+    cp -a "$ENGINES/image/root/bin" root/
+    ID=c$RANDOM$RANDOM
+}
+
+teardown() {
+    local id
+    for id in $(runc --root "$T/state" list -q); do
+        oci delete --force "$id"
+    done
+    servers_teardown
+    common_teardown
+}
+
+oci() {
+    carrelfs-runtime --root "$T/state" "$@"
+}
+
+# bundle SCRIPT [FILTER]: makes the bundle $T/bundle. The filter is jq's, and changes config.json.
+bundle() {
+    rm -rf bundle
+    mkdir bundle
+    runc spec --bundle bundle
+    jq --arg root "$T/root" --arg script "$1" '.root.path = $root
+        | .process += {terminal: false, args: ["sh", "-ec", $script], user: {uid: 1000, gid: 1001}}
+        | '"${2:-.}" bundle/config.json >bundle/new.json
+    mv bundle/new.json bundle/config.json
+}
+
+# runs [OPTION]...: the bundle, to its end.
+runs() {
+    local status=0
+    oci "$@" run --bundle bundle "$ID" </dev/null || status=$?
+    soon_nothing_is_left
+    return "$status"
+}
+
+# starts ID [FILTER]: a container that waits.
+starts() {
+    bundle 'exec sleep 600' "${2:-.}"
+    mv bundle "bundle-$1"
+    oci create --bundle "bundle-$1" "$1" </dev/null >"$1.log" 2>&1 3>&-
+    oci start "$1"
+}
+
+@test "a container gets a new view of the base that its user owns, and every profile's variables" {
+    import_sample_base
+    bundle 'stat -c %u:%g /cache; cat /cache/small; test ! -e /cache/note; touch /cache/note; env; test -s "$APT_CONFIG"'
+    for _ in 1 2; do
+        run -0 runs
+        [ "${lines[*]:0:2}" = "1000:1001 from the base" ]
+    done
+    mkdir plain
+    for name in $(carrelfs env plain --json | jq -r 'keys[]'); do
+        [[ $output == *$'\n'"$name="* ]]
+    done
+    [ "$(jq '[.mounts[] | select(.destination == "/cache")] | length' bundle/config.json)" = 1 ]
+}
+
+@test "in a user namespace the view belongs to the user as the host sees it" {
+    starts "$ID" '.linux.namespaces += [{type: "user"}]
+        | .linux.uidMappings = [{containerID: 0, hostID: 200000, size: 500}, {containerID: 500, hostID: 300000, size: 1000}]
+        | .linux.gidMappings = [{containerID: 0, hostID: 400000, size: 2000}]'
+    [ "$(oci exec "$ID" sh -ec 'echo hello >/cache/note; stat -c %u:%g /cache')" = 1000:1001 ]
+    [ "$(stat -c %u:%g store/tmp/*/view/note)" = 300500:401001 ]
+}
+
+@test "a variable that is set is kept, in either case, unless it is what env prints" {
+    bundle 'echo "$PIP_CACHE_DIR ${npm_config_cache-unset} $APT_CONFIG"' \
+        '.process.env += ["PIP_CACHE_DIR=/mine", "NPM_CONFIG_CACHE=/mine", "APT_CONFIG=/cache/.carrelfs/apt.conf"]'
+    [ "$(runs)" = "/mine unset /etc/carrelfs/apt.conf" ]
+}
+
+@test "linked mode changes the variables, and allowed hosts reach the gateway" {
+    bundle 'echo "${BUN_INSTALL_GLOBAL_STORE:-}"'
+    [ "$(runs --carrelfs-linked)" = 1 ]
+    [ "$(runs)" != 1 ]
+    configure '{runtime: {allow_hosts: ["127.0.0.1:4001", "127.0.0.1:4002"]}}'
+    bundle 'netstat -ltn'
+    [[ $(runs | sort) == *:4001*:4002* ]]
+    [[ $(runs --carrelfs-allow-hosts 127.0.0.1:4003 | grep :400) == *:4003* ]]
+}
+
+@test "prefetch downloads once what the working directory's lockfile names, and follows no symlink out" {
+    servers_setup
+    start_made_up_npm
+    configure '{runtime: {network: "none"}}'
+    mkdir -p volume/real private root/work
+    url=http://$ADDRESS/wanted/-/wanted-1.0.0.tgz
+    jq -n --arg url "$url" '{lockfileVersion: 3, packages: {"node_modules/wanted": {version: "1.0.0", resolved: $url}}}' |
+        tee volume/real/package-lock.json >private/package-lock.json
+    ln -s "$T/private" volume/link
+    volume=".mounts += [{destination: \"/work\", source: \"$T/volume\", options: [\"rbind\"]}]"
+    bundle "wget -Y off -qO- $url | tar -tz" "$volume | .process.cwd = \"/work/real\""
+    run ! runs
+    for _ in 1 2; do
+        run -0 runs --carrelfs-prefetch
+        [[ $output == *package/data* ]]
+    done
+    [ "$(downloads_of wanted)" = 1 ]
+    bundle true "$volume | .process.cwd = \"/work/link\""
+    run runs --carrelfs-prefetch
+    [[ $output == *"nothing is prefetched: cannot open the working directory"* ]]
+}
+
+@test "a number in config.json that needs all 64 bits reaches the real runtime as it was" {
+    bundle 'echo "$TEXT"' '.process.env += ["TEXT=\" 18446744073709551615 \\"]
+        | .process.rlimits += [{type: "RLIMIT_FSIZE", soft: "HUGE", hard: "HUGE"}]'
+    sed -i 's/"HUGE"/18446744073709551615/' bundle/config.json
+    [ "$(runs)" = "\" 18446744073709551615 \\" ]
+    grep -q '"soft":18446744073709551615,' bundle/config.json
+}
+
+@test "a volume at /cache is not hidden: the view and the variables move" {
+    mkdir -m 777 volume
+    mkdir -p root/var/cache/carrelfs
+    bundle 'touch /cache/data "$CARRELFS_CACHE/note"; echo "$npm_config_cache"; cat "$APT_CONFIG"' \
+        ".mounts += [{destination: \"/cache\", source: \"$T/volume\", options: [\"bind\"]}]"
+    run -0 runs
+    [[ $output == *"its view is at /var/cache/carrelfs"*/var/cache/carrelfs/npm*/var/cache/carrelfs/apt* ]]
+    [ "$(ls volume)" = data ]
+}
+
+@test "the base and the quota come from the config, and the runtime's arguments outrank it" {
+    import_sample_base
+    mkdir other
+    echo team >other/small
+    carrelfs base import other --base team-a
+    configure '{runtime: {base: "team-a", quota: "1M"}}'
+    bundle 'cat /cache/small; dd if=/dev/zero of=/cache/big bs=1M count=2 status=none'
+    run ! runs
+    [[ $output == team*"quota exceeded"* ]]
+    [ "$(runs --carrelfs-base current --carrelfs-quota=4M)" = "from the base" ]
+    run ! runs --carrelfs-base none
+    [[ $output == *"No such file"* ]]
+}
+
+@test "an annotation chooses only among what the config lists, and a variable chooses nothing" {
+    mkdir other
+    echo team >other/secret
+    carrelfs base import other --base team-a
+    bundle 'ls /cache' '.annotations = {"carrelfs.base": "team-a", "carrelfs.principal": "alice"}
+        | .process.env += ["CARRELFS_BASE=team-a", "CARRELFS_STORE=/nowhere"]'
+    run -0 runs
+    [[ $output == *"carrelfs.base is ignored"*"carrelfs.principal is ignored"* && $output != *secret* ]]
+
+    configure '{runtime: {annotations: {base: ["team-b"]}}}'
+    run ! runs
+    [[ $output == *"carrelfs.base may not be 'team-a'"* ]]
+    configure '{runtime: {annotations: {base: ["team-a", "team-b"]}}}'
+    run -0 runs
+    [[ $output == *secret* ]]
+}
+
+@test "naming a pod gives its view only to a container in the pod's network" {
+    in_pod=".annotations = {\"io.kubernetes.cri.sandbox-id\": \"$ID\"}"
+    starts "$ID" "$in_pod"
+    network=/proc/$(oci state "$ID" | jq .pid)/ns/net
+    in_network="(.linux.namespaces[] | select(.type == \"network\")).path = \"$network\""
+    starts "$ID-member" "$in_pod | $in_network"
+    oci exec "$ID-member" touch /cache/note
+    starts "$ID-fellow" "$in_pod | $in_network"
+    oci exec "$ID-fellow" test -e /cache/note
+
+    starts "$ID-stranger" "$in_pod"
+    run -1 oci exec "$ID-stranger" test -e /cache/note
+    grep -q "gets a view of its own" "$ID-stranger.log"
+}
+
+@test "containers share no file through which a lock could pass" {
+    starts "$ID-a"
+    starts "$ID-b"
+    list='stat -c %d /usr/local/bin/carrelfs-verify /etc/carrelfs /cache'
+    [ -z "$(comm -12 <(oci exec "$ID-a" sh -c "$list" | sort) <(oci exec "$ID-b" sh -c "$list" | sort))" ]
+    [ "$(oci exec "$ID-a" sh -c "$list" | wc -l)" = 3 ]
+}
+
+@test "another user in the container can write to the view only with any_user" {
+    starts "$ID-a"
+    run ! oci exec --user 2000 "$ID-a" mkdir /cache/npm
+    configure '{runtime: {any_user: true}}'
+    starts "$ID-b"
+    oci exec --user 2000 "$ID-b" mkdir /cache/npm
+    oci exec "$ID-b" touch /cache/npm/file
+}
+
+@test "carrelfs-verify checks provenance in an image with no libraries, and only verify is a read" {
+    import_sample_base
+    starts "$ID"
+    digest=$(sha256sum <seed/small | cut -d' ' -f1)
+    [ "$(oci exec "$ID" carrelfs-verify inspect --json /cache/small | jq -r '.[0].sha256')" = "$digest" ]
+    run carrelfs trace "$digest"
+    [[ $output != *container-* ]]
+
+    oci exec "$ID" sh -c 'echo mine >/cache/note'
+    [ "$(oci exec "$ID" carrelfs-verify verify /cache/small /cache/note)" = "2 verified, 0 failed" ]
+    run -1 oci exec "$ID" carrelfs-verify verify /bin/busybox
+    carrelfs key export --store "$T/another" >root/another.pem
+    run -1 oci exec "$ID" carrelfs-verify verify --key /another.pem /cache/small
+    run -0 carrelfs trace "$digest"
+    [[ $output == *container-* ]]
+}
+
+@test "a mistake in the settings stops a new container, names itself in the log, and stops no delete" {
+    starts "$ID-old"
+    bundle 'echo started'
+    while IFS='|' read -r settings text; do
+        configure "{runtime: $settings}"
+        run -1 oci --log log.json --log-format json run --bundle bundle "$ID" </dev/null
+        [[ $output == "carrelfs-runtime: "*"$text"* ]]
+        [ "$(jq -rs 'last | "\(.level) \(.msg)"' log.json)" = "error $output" ]
+    done <<'EOF'
+{oci_runtime: "absent"}|cannot find the OCI runtime absent
+{base: "0123456789abcdef"}|cannot make the container's view
+{netwrok: "none"}|"netwrok": there is no such setting
+{network: "all"}|give host, packages or none
+{annotations: {oci_runtime: ["sh"]}}|no annotation may set it
+{quota: "lots"}|'lots' is not a size
+EOF
+    run -1 oci --carrelfs-base
+    [[ $output == *"--carrelfs-base needs a value"* ]]
+    oci delete --force "$ID-old"
+    soon_nothing_is_left
+}
+
+@test "delete takes the view and its processes away, may come twice, and spares a running container" {
+    starts "$ID"
+    [ -n "$(helper_processes carrelfs-server)" ]
+    run ! oci delete "$ID"
+    oci exec "$ID" touch /cache/note
+    oci delete --force "$ID"
+    nothing_is_left
+    oci delete --force "$ID"
+}
+
+@test "a create that the real runtime fails leaves nothing, with no delete" {
+    for mistake in '.process.args = ["absent"]' '.root.path = "/absent"'; do
+        bundle true "$mistake"
+        run -1 oci create --bundle bundle "$ID"
+        [[ $output == *absent* && -e bundle/carrelfs-added.json ]]
+        soon_nothing_is_left
+    done
+}
+
+# bats test_tags=slow
+@test "a kill of the wrapper at any call leaves no mount or process, and gc removes the rest" {
+    carrelfs view list
+    bundle true
+    kills=0
+    for call in flock renameat2 bind clone wait4 connect sendto shutdown write ftruncate execve; do
+        for ((nth = 1; ; nth++)); do
+            # The first execve is the wrapper's own.
+            [ $call$nth != execve1 ] || continue
+            status=0
+            strace -o /dev/null -e inject=$call:signal=KILL:when=$nth \
+                carrelfs-runtime --root "$T/state" --carrelfs-oci-runtime true create --bundle bundle "$ID" ||
+                status=$?
+            ((status != 0)) || break
+            [ "$status" = 137 ]
+            kills=$((kills + 1))
+            eventually has_no_mount_or_process
+            carrelfs gc >/dev/null
+            nothing_is_left
+        done
+        soon_nothing_is_left
+    done
+    ((kills >= 10))
+}
+
+has_no_mount_or_process() {
+    [ -z "$(helper_processes)" ] && ! grep -qF "$CARRELFS_STORE" /proc/self/mountinfo
+}
+
+kill_helpers() {
+    local pids
+    mapfile -t pids < <(helper_processes)
+    kill -STOP "${pids[@]}"
+    kill -KILL "${pids[@]}" || true
+    for pid in "${pids[@]}"; do
+        eventually has_ended "$pid"
+    done
+}
+
+@test "after every helper was killed at once, as in a reboot, gc or delete or a new create clears up" {
+    starts "$ID-a"
+    kill_helpers
+    runc --root state delete --force "$ID-a"
+    run ! nothing_is_left
+    carrelfs gc
+    nothing_is_left
+
+    starts "$ID-b"
+    kill_helpers
+    oci delete --force "$ID-b"
+    nothing_is_left
+
+    starts "$ID"
+    oci exec "$ID" touch /cache/note
+    kill_helpers
+    runc --root state delete --force "$ID"
+    bundle 'test ! -e /cache/note'
+    runs
+}
+
+@test "the view's and the gateway's processes end when their supervisor is killed" {
+    starts "$ID"
+    [ -n "$(helper_processes carrelfs-front)" ]
+    helpers=$(helper_processes)
+    kill -KILL "$(helper_processes carrelfs-super)"
+    for pid in $helpers; do
+        eventually has_ended "$pid"
+    done
+    oci delete --force "$ID"
+    nothing_is_left
+}
+
+@test "gc leaves a running container's view alone" {
+    starts "$ID"
+    oci exec "$ID" sh -c 'echo hello >/cache/note'
+    carrelfs gc
+    [ "$(oci exec "$ID" cat /cache/note)" = hello ]
+}
