@@ -174,7 +174,8 @@ static int default_owner(const char *directory, struct cfs_view_options *view)
 static int remove_view(const struct cli *cli, const char *name, bool gateway_only)
 {
     cfs_packages_view_ending(cli->store, &cli->config, name, gateway_only);
-    return cfs_views_remove(cli->store, name);
+    int removed = cfs_views_remove(cli->store, name);
+    return removed == -ENOENT ? 0 : removed; /* gc came first */
 }
 
 static int run_in_view(struct cli *cli, const struct cfs_mount_options *mount,
