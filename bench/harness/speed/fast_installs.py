@@ -177,4 +177,6 @@ def copying(tool: FastTool, context: Context, folder: Path) -> Json:
         against(seconds, "overlayfs"),
         against(seconds, "native"),
     )
-    return {"rows": [row(f"{tool.title}, copying: install", seconds, *figures) | {"headline": True}]}
+    return {
+        "rows": [row(f"{tool.title}, copying: install", seconds, *figures) | {"headline": True}]
+    }

@@ -147,6 +147,10 @@ def create(context: Context, folder: Path) -> Json:
     return {
         "rows": [
             row(title, written, against(written, "fuse-overlayfs", 0.8)),
-            row("the same, until unmounted and on disk", saved, against(saved, "fuse-overlayfs", 1.0)),
+            row(
+                "the same, until unmounted and on disk",
+                saved,
+                against(saved, "fuse-overlayfs", 1.0),
+            ),
         ]
     }
