@@ -1,4 +1,5 @@
 /* Rigs of carrelfs views, in a store that is made for one probe and then removed. */
+#include "carrelfs/paths.h"
 #include "drill/rig.h"
 
 #include "carrelfs/keeper.h"
@@ -71,7 +72,7 @@ static int stock_base(const struct drill_rig *rig)
 
 static int for_each_pack(const struct drill_views *views, int flags, int (*visit)(int fd))
 {
-    cfs_autoclose int packs = cfs_open_dir(views->store->fd, "packs");
+    cfs_autoclose int packs = cfs_open_dir(views->store->fd, CFS_DIR_PACKS);
     cfs_autostrings struct cfs_strings names = {0};
     CFS_TRY(packs);
     CFS_TRY(cfs_list_dir(packs, ".", &names));

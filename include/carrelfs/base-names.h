@@ -5,8 +5,9 @@
 #define CARRELFS_BASE_NAMES_H
 
 #include "carrelfs/base.h"
+#include "carrelfs/paths.h"
 
-#define CFS_BASE_NAMES_DIR "names"
+#define CFS_BASE_NAMES_DIR CFS_DIR_NAMES
 
 /* 0 if `name` can be a base name. */
 int cfs_base_name_check(const char *name);

@@ -6,11 +6,12 @@
 #ifndef CARRELFS_PACKAGE_LOG_H
 #define CARRELFS_PACKAGE_LOG_H
 
+#include "carrelfs/paths.h"
 #include "carrelfs/store.h"
 
-#define CFS_PACKAGE_LOGS "packages/logs"
+#define CFS_PACKAGE_LOGS CFS_DIR_PACKAGES "/logs"
 /* Has an empty file for each principal whose logs the index may lack part of. */
-#define CFS_PACKAGE_PENDING "packages/pending"
+#define CFS_PACKAGE_PENDING CFS_DIR_PACKAGES "/pending"
 
 enum cfs_package_source { /* stored in the index */
                           CFS_FROM_BASE,

@@ -1,5 +1,5 @@
-/* Where everything lies in a store. No other file spells one of these names. docs/store-format.md
- * and docs/view-format.md say what the files hold. */
+/* Where everything lies in a store. Other files build their paths from these names.
+ * docs/store-format.md and docs/view-format.md say what the files hold. */
 #ifndef CARRELFS_PATHS_H
 #define CARRELFS_PATHS_H
 
@@ -13,6 +13,7 @@
 #define CFS_DIR_KEYS "keys"
 #define CFS_DIR_LOCKS "locks"
 #define CFS_DIR_NAMES "names"
+#define CFS_DIR_PACKAGES "packages"
 #define CFS_DIR_PACKS "packs"
 #define CFS_DIR_POOL "pool"
 #define CFS_DIR_REVOKED "revoked"
@@ -20,9 +21,14 @@
 #define CFS_DIR_VIEWS "views"
 /* Those that every store has. */
 #define CFS_STORE_FOLDERS                                                                          \
-    "keys", "bases", "packs", "blobs", "views", "audit", "revoked", "locks", "tmp"
+    CFS_DIR_KEYS, CFS_DIR_BASES, CFS_DIR_PACKS, CFS_DIR_BLOBS, CFS_DIR_VIEWS, CFS_DIR_AUDIT,       \
+        CFS_DIR_REVOKED, CFS_DIR_LOCKS, CFS_DIR_TMP
 
 #define CFS_FILE_FORMAT "format"
+#define CFS_FILE_SEQUENCE "sequence"
+#define CFS_FILE_OWN_KEYS CFS_DIR_KEYS "/own.pem"
+#define CFS_FILE_TRUSTED_KEYS CFS_DIR_KEYS "/trusted.pem"
+#define CFS_FILE_REVOKED_DIGESTS CFS_DIR_REVOKED "/digests"
 /* The test of direct reads, and the space that is kept for a full disk. */
 #define CFS_FILE_PROBE "probe"
 #define CFS_FILE_RESERVE "reserve"

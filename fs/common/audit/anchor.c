@@ -1,5 +1,6 @@
-/* A mark, kept away from a log, that the log has begun. Without it, a log whose files were all
- * removed would look like one that never had a record. */
+/* An empty file, kept away from a log, which says that the log has begun. Without it, a log whose
+ * files were all removed would look like one that never had a record. */
+#include "carrelfs/paths.h"
 #include "common/audit/writer.h"
 
 #include <fcntl.h>
@@ -31,7 +32,7 @@ void cfs_audit_anchor(struct cfs_audit *audit, int dirfd)
 
 bool cfs_audit_has_files(const struct cfs_store *store, const char *principal)
 {
-    cfs_autofree char *folder = cfs_format("audit/%s", principal);
+    cfs_autofree char *folder = cfs_format(CFS_DIR_AUDIT "/%s", principal);
     cfs_autostrings struct cfs_strings names = {0};
     return cfs_list_dir(store->fd, folder, &names) == 0 && names.count > 0;
 }

@@ -2,6 +2,7 @@
  *
  * The head is read before the segments, so all that it covers is there. What lies past it may be
  * half written, and is taken as far as it is sound. */
+#include "carrelfs/paths.h"
 #include "common/audit/folder.h"
 
 #include <fcntl.h>
@@ -232,7 +233,7 @@ static int read_stream(struct pass *pass, enum cfs_audit_stream stream)
 
 static int read_log(const struct cfs_store *store, struct pass *pass)
 {
-    cfs_autofree char *folder = cfs_format("audit/%s", pass->principal);
+    cfs_autofree char *folder = cfs_format(CFS_DIR_AUDIT "/%s", pass->principal);
     cfs_autoclose int dirfd = cfs_open_dir(store->fd, folder);
     if (dirfd < 0)
         return dirfd == -ENOENT ? 0 : dirfd;
@@ -273,7 +274,7 @@ int cfs_audit_read_directly(const struct cfs_store *store, const char *principal
 int cfs_audit_list(const struct cfs_store *store, struct cfs_strings *out)
 {
     cfs_autostrings struct cfs_strings names = {0};
-    CFS_TRY(cfs_list_dir(store->fd, "audit", &names));
+    CFS_TRY(cfs_list_dir(store->fd, CFS_DIR_AUDIT, &names));
     for (size_t i = 0; i < names.count; i++)
         if (strcmp(names.items[i], CFS_OPERATOR) == 0 || cfs_principal_check(names.items[i]) == 0)
             cfs_strings_add(out, names.items[i]);

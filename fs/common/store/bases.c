@@ -11,7 +11,8 @@
 static int read_manifest(const struct cfs_store *store, const struct cfs_digest *id,
                          struct cfs_buf *envelope)
 {
-    int rc = cfs_read_file(store->fd, cfs_name_of("bases/", id).text, MANIFEST_MAX, envelope);
+    int rc =
+        cfs_read_file(store->fd, cfs_name_of(CFS_DIR_BASES "/", id).text, MANIFEST_MAX, envelope);
     if (rc == -ENOENT)
         return cfs_fail(rc, "there is no base %s; see carrelfs base list", cfs_hex(id).text);
     return rc;
@@ -55,7 +56,7 @@ int cfs_base_open(const struct cfs_store *store, const struct cfs_digest *id, st
 
 int cfs_base_list(const struct cfs_store *store, struct cfs_digest **ids, size_t *count)
 {
-    return cfs_list_digests(store->fd, "bases", ids, count);
+    return cfs_list_digests(store->fd, CFS_DIR_BASES, ids, count);
 }
 
 int cfs_base_current(const struct cfs_store *store, struct cfs_digest *out)

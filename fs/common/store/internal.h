@@ -5,12 +5,6 @@
 #include "carrelfs/layout.h"
 #include "carrelfs/paths.h"
 
-#define CFS_FILE_FORMAT "format"
-#define CFS_FILE_SEQUENCE "sequence"
-#define CFS_FILE_OWN_KEYS CFS_DIR_KEYS "/own.pem"
-#define CFS_FILE_TRUSTED_KEYS CFS_DIR_KEYS "/trusted.pem"
-#define CFS_FILE_REVOKED_DIGESTS CFS_DIR_REVOKED "/digests"
-
 #define CFS_OFFSET_MAX (UINT64_C(1) << 56) /* sizes and offsets; their sums cannot overflow */
 
 int cfs_keys_create(const struct cfs_store *store);

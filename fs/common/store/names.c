@@ -14,7 +14,7 @@ struct cfs_name cfs_name_of(const char *prefix, const struct cfs_digest *digest)
 struct cfs_text cfs_blob_folder(const struct cfs_digest *digest)
 {
     struct cfs_text folder;
-    (void)snprintf(folder.text, sizeof folder.text, "blobs/%02x/", digest->bytes[0]);
+    (void)snprintf(folder.text, sizeof folder.text, CFS_DIR_BLOBS "/%02x/", digest->bytes[0]);
     return folder;
 }
 

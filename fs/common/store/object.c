@@ -13,7 +13,7 @@
 int cfs_object_open(const struct cfs_store *store, int dirfd, const char *name)
 {
     int flags = O_RDONLY | O_NOFOLLOW | O_CLOEXEC | (store->cached_reads ? 0 : O_DIRECT);
-    /* An access time would be one view's mark on an inode that others share. */
+    /* An access time would let one view change an inode that others share. */
     int fd = openat(dirfd, name, flags | O_NOATIME);
     if (fd < 0 && errno == EPERM)
         fd = openat(dirfd, name, flags);
@@ -122,7 +122,7 @@ int cfs_blob_check(const struct cfs_store *store, int dirfd, const char *name,
 int cfs_packed_check(const struct cfs_store *store, struct cfs_content *content)
 {
     cfs_autoclose int fd =
-        cfs_object_open(store, store->fd, cfs_name_of("packs/", &content->pack).text);
+        cfs_object_open(store, store->fd, cfs_name_of(CFS_DIR_PACKS "/", &content->pack).text);
     return fd < 0 ? fd : cfs_object_check(fd, content);
 }
 

@@ -132,7 +132,7 @@ int cfs_pack_revisions(const struct cfs_store *store, const struct cfs_digest *i
                        struct cfs_buf *out)
 {
     struct cfs_pack_index index = {0};
-    cfs_autoclose int fd = open_index(store->fd, cfs_name_of("packs/", id).text, &index);
+    cfs_autoclose int fd = open_index(store->fd, cfs_name_of(CFS_DIR_PACKS "/", id).text, &index);
     CFS_TRY(fd);
     uint8_t tail[sizeof(uint32_t) + sizeof CFS_REVISIONS_MAGIC - 1];
     if (index.start < sizeof tail)
@@ -156,7 +156,7 @@ void cfs_pack_find(const struct cfs_store *store, const struct cfs_digest *id,
 {
     struct cfs_pack_index index = {0};
     cfs_autobuf struct cfs_buf rows = {0};
-    cfs_autoclose int fd = open_index(store->fd, cfs_name_of("packs/", id).text, &index);
+    cfs_autoclose int fd = open_index(store->fd, cfs_name_of(CFS_DIR_PACKS "/", id).text, &index);
     for (struct cfs_content *item = items; fd >= 0 && item < items + count; item++) {
         uint8_t bucket = item->digest.bytes[0];
         if (!item->size || !cfs_digest_is_zero(&item->pack) ||
@@ -177,7 +177,7 @@ void cfs_packs_find(const struct cfs_store *store, struct cfs_content *items, si
 {
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t pack_count = 0;
-    if (cfs_list_digests(store->fd, "packs", &ids, &pack_count) < 0)
+    if (cfs_list_digests(store->fd, CFS_DIR_PACKS, &ids, &pack_count) < 0)
         return;
     for (size_t i = 0; i < pack_count; i++)
         if (!cfs_pack_is_set_aside(store, &ids[i]))

@@ -1,5 +1,6 @@
 /* Finds content and reads it. Small content comes out of windows onto packs and is checked as it
  * is delivered; large content is stream.c's. */
+#include "carrelfs/paths.h"
 #include "common/store/stream.h"
 
 #include <stdlib.h>
@@ -104,7 +105,7 @@ static int follow_ref(const struct cfs_reader *reader, struct cfs_content *place
 static int open_pack_file(const struct cfs_reader *reader, const struct cfs_digest *id, bool held)
 {
     return cfs_object_open(reader->store, held ? reader->refs_fd : reader->store->fd,
-                           cfs_name_of(held ? CFS_PACK_LINK_PREFIX : "packs/", id).text);
+                           cfs_name_of(held ? CFS_PACK_LINK_PREFIX : CFS_DIR_PACKS "/", id).text);
 }
 
 static int get_pack(struct cfs_reader *reader, const struct cfs_digest *id, bool held,
@@ -262,9 +263,9 @@ static ssize_t peek_large(struct cfs_reader *reader, struct cfs_content *place, 
 
 static int explain(int rc, const struct cfs_content *content, const struct cfs_content *place)
 {
-    struct cfs_name file = cfs_name_of("refs/", &content->digest);
+    struct cfs_name file = cfs_name_of(CFS_VIEW_REFS "/", &content->digest);
     if (!cfs_digest_is_zero(&place->pack))
-        file = cfs_name_of("packs/", &place->pack);
+        file = cfs_name_of(CFS_DIR_PACKS "/", &place->pack);
     if (!cfs_is_damage(rc))
         return cfs_fail(rc, "cannot read content %s in %s: %s", cfs_hex(&content->digest).text,
                         file.text, strerror(-rc));

@@ -1,5 +1,6 @@
 /* revoked/purls: a selector on each line, then the SHA-256 of those lines. */
 #include "carrelfs/revoked-purls.h"
+#include "carrelfs/paths.h"
 
 #include "carrelfs/layout.h"
 #include "carrelfs/purl.h"
@@ -9,7 +10,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FOLDER "revoked"
 #define LIST "purls"
 #define LIST_MAX (256 * CFS_MIB)
 
@@ -58,7 +58,8 @@ static int load(int revoked_fd, struct cfs_strings *selectors)
     size_t size = file.size - CFS_MIN(file.size, CFS_DIGEST_SIZE);
     struct cfs_digest sum = cfs_sha256(file.data, size);
     if (size == 0 || memcmp(&sum, file.data + size, sizeof sum) != 0)
-        return cfs_fail(-EBADMSG, FOLDER "/" LIST " is damaged; 'carrelfs fsck --repair' mends it");
+        return cfs_fail(-EBADMSG,
+                        CFS_DIR_REVOKED "/" LIST " is damaged; 'carrelfs fsck --repair' mends it");
     file.data[size] = '\0';
     char *rest = NULL;
     for (char *line = strtok_r((char *)file.data, "\n", &rest); line;
@@ -69,23 +70,23 @@ static int load(int revoked_fd, struct cfs_strings *selectors)
 
 int cfs_revoked_purls_load(const struct cfs_store *store, struct cfs_strings *selectors)
 {
-    cfs_autoclose int fd = cfs_open_dir(store->fd, FOLDER);
+    cfs_autoclose int fd = cfs_open_dir(store->fd, CFS_DIR_REVOKED);
     return fd < 0 ? fd : load(fd, selectors);
 }
 
 int cfs_revoked_purls_save(const struct cfs_store *store, const struct cfs_strings *selectors)
 {
     if (selectors->count == 0) {
-        if (unlinkat(store->fd, FOLDER "/" LIST, 0) == 0)
-            return cfs_sync_dir(store->fd, FOLDER);
-        return errno == ENOENT ? 0 : cfs_fail_errno("cannot remove " FOLDER "/" LIST);
+        if (unlinkat(store->fd, CFS_DIR_REVOKED "/" LIST, 0) == 0)
+            return cfs_sync_dir(store->fd, CFS_DIR_REVOKED);
+        return errno == ENOENT ? 0 : cfs_fail_errno("cannot remove " CFS_DIR_REVOKED "/" LIST);
     }
     cfs_autobuf struct cfs_buf file = {0};
     for (size_t i = 0; i < selectors->count; i++)
         cfs_buf_printf(&file, "%s\n", selectors->items[i]);
     struct cfs_digest sum = cfs_sha256(file.data, file.size);
     cfs_buf_add(&file, &sum, sizeof sum);
-    return cfs_replace_file(store->fd, FOLDER "/" LIST, file.data, file.size);
+    return cfs_replace_file(store->fd, CFS_DIR_REVOKED "/" LIST, file.data, file.size);
 }
 
 struct cfs_revoked_purls {
@@ -103,7 +104,7 @@ struct cfs_revoked_purls *cfs_revoked_purls_new(int revoked_fd)
 
 int cfs_revoked_purls_open(const struct cfs_store *store, struct cfs_revoked_purls **out)
 {
-    int fd = cfs_open_dir(store->fd, FOLDER);
+    int fd = cfs_open_dir(store->fd, CFS_DIR_REVOKED);
     CFS_TRY(fd);
     *out = cfs_revoked_purls_new(fd);
     return 0;
@@ -120,7 +121,7 @@ int cfs_revoked_purls_has(struct cfs_revoked_purls *list, const char *purl)
 {
     struct stat file = {0};
     if (fstatat(list->fd, LIST, &file, 0) < 0 && errno != ENOENT)
-        return cfs_fail_errno("cannot read " FOLDER "/" LIST);
+        return cfs_fail_errno("cannot read " CFS_DIR_REVOKED "/" LIST);
     if (!is_same_file(&file, &list->loaded)) {
         cfs_autostrings struct cfs_strings selectors = {0};
         CFS_TRY(load(list->fd, &selectors));

@@ -16,8 +16,8 @@ typedef int list_parser(const void *data, size_t size, struct cfs_revoked *out);
 
 struct cfs_name cfs_revoked_ranges_name(const struct cfs_digest *base, enum cfs_hide_reason reason)
 {
-    static const char *const PREFIXES[] = {"revoked/revoked-", "revoked/damaged-",
-                                           "revoked/emptied-"};
+    static const char *const PREFIXES[] = {CFS_DIR_REVOKED "/revoked-", CFS_DIR_REVOKED "/damaged-",
+                                           CFS_DIR_REVOKED "/emptied-"};
     return cfs_name_of(PREFIXES[reason], base);
 }
 

@@ -153,8 +153,8 @@ static uint64_t worth(const struct cfs_streams *streams, const struct segment *s
 {
     if (!segment->data)
         return 1;
-    bool spent = segment->finished && segment->used + FINISHED_FOR < streams->clock;
-    return spent || !segment->stream ? 0 : 1 + segment->used;
+    bool stale = segment->finished && segment->used + FINISHED_FOR < streams->clock;
+    return stale || !segment->stream ? 0 : 1 + segment->used;
 }
 
 /* Finds a segment, or makes it, in the state `fresh`, out of the one that is worth least. */

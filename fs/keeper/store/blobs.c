@@ -307,7 +307,7 @@ int cfs_blobs_replace_one(const struct cfs_store *store, int refs_fd,
 int cfs_content_export(const struct cfs_store *store, int refs_fd,
                        const struct cfs_content *content)
 {
-    cfs_autoclose int fd = openat(store->fd, "tmp", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+    cfs_autoclose int fd = openat(store->fd, CFS_DIR_TMP, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (fd < 0)
         return cfs_fail_errno("cannot make a file in %s/tmp", store->path);
     cfs_auto(cfs_reader) reader = NULL;

@@ -6,7 +6,7 @@
 
 int cfs_store_lock(const struct cfs_store *store, const char *name, bool exclusive)
 {
-    cfs_autofree char *path = cfs_format("locks/%s", name);
+    cfs_autofree char *path = cfs_format(CFS_DIR_LOCKS "/%s", name);
     cfs_autoclose int fd = openat(store->fd, path, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
     /* A read-only store can still be checked. No one has ever taken this lock in it. */
     if (fd < 0 && errno == EROFS)
@@ -22,7 +22,7 @@ int cfs_store_lock(const struct cfs_store *store, const char *name, bool exclusi
 
 bool cfs_store_is_locked(const struct cfs_store *store, const char *name)
 {
-    cfs_autofree char *path = cfs_format("locks/%s", name);
+    cfs_autofree char *path = cfs_format(CFS_DIR_LOCKS "/%s", name);
     cfs_autoclose int fd = openat(store->fd, path, O_RDONLY | O_CLOEXEC);
     return fd >= 0 && cfs_flock(fd, LOCK_EX | LOCK_NB) < 0;
 }

@@ -43,7 +43,8 @@ int cfs_refs_link(int from_fd, const char *from, int refs_fd, const char *name)
  * older inode, so that gives way only to a pack that is sound throughout. */
 static int hold_pack(const struct cfs_store *store, int refs_fd, const struct cfs_digest *id)
 {
-    struct cfs_name pack = cfs_name_of("packs/", id), link = cfs_name_of(CFS_PACK_LINK_PREFIX, id);
+    struct cfs_name pack = cfs_name_of(CFS_DIR_PACKS "/", id),
+                    link = cfs_name_of(CFS_PACK_LINK_PREFIX, id);
     struct stat wanted, held;
     if (fstatat(store->fd, pack.text, &wanted, 0) < 0)
         return cfs_fail_errno("cannot find %s", pack.text);

@@ -24,7 +24,8 @@ int cfs_tmpdir_new(const struct cfs_store *store, struct cfs_tmpdir **out)
 {
     int fd = -ENOENT;
     for (int i = 0; i < TRIES && fd == -ENOENT; i++) {
-        cfs_autofree char *path = cfs_format("%s/tmp/%s", store->path, cfs_random_name("").text);
+        cfs_autofree char *path =
+            cfs_format("%s/" CFS_DIR_TMP "/%s", store->path, cfs_random_name("").text);
         fd = make_locked_folder(path);
         if (fd >= 0) {
             *out = cfs_alloc(sizeof **out);
@@ -40,7 +41,8 @@ int cfs_tmpdir_take(const struct cfs_store *store, int dirfd, const char *name,
 {
     cfs_autoclose int fd = cfs_open_dir(dirfd, name);
     CFS_TRY(fd);
-    cfs_autofree char *path = cfs_format("%s/tmp/%s", store->path, cfs_random_name("").text);
+    cfs_autofree char *path =
+        cfs_format("%s/" CFS_DIR_TMP "/%s", store->path, cfs_random_name("").text);
     if (cfs_flock(fd, LOCK_EX) < 0 || renameat(dirfd, name, AT_FDCWD, path) < 0)
         return cfs_fail_errno("cannot move %s to %s", name, path);
     *out = cfs_alloc(sizeof **out);

@@ -1,5 +1,6 @@
 /* Making the next base. */
 #include "carrelfs/inventory.h"
+#include "carrelfs/paths.h"
 #include "carrelfs/revoked-purls.h"
 #include "operator/bases/draft.h"
 
@@ -480,7 +481,7 @@ int cfs_builder_commit(struct cfs_builder *builder, struct cfs_digest *id)
     CFS_TRY(tally(base, "", &base->root));
     CFS_TRY(cfs_base_walk(store, base, tally, base));
     for (size_t i = 0; i < base->pack_count; i++) {
-        struct cfs_name pack = cfs_name_of("packs/", &base->packs[i].id);
+        struct cfs_name pack = cfs_name_of(CFS_DIR_PACKS "/", &base->packs[i].id);
         struct stat file;
         if (fstatat(store->fd, pack.text, &file, 0) < 0)
             return cfs_fail_errno("run carrelfs fsck --repair: the base needs %s", pack.text);

@@ -1,5 +1,6 @@
 /* Writing packs. They wait in a scratch folder until the base is committed. */
 #include "operator/bases/packer.h"
+#include "carrelfs/paths.h"
 
 #include "carrelfs/direct-reads.h"
 
@@ -267,12 +268,13 @@ static int read_indexes(struct cfs_packer *packer)
 {
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0;
-    CFS_TRY(cfs_list_digests(packer->store->fd, "packs", &ids, &count));
+    CFS_TRY(cfs_list_digests(packer->store->fd, CFS_DIR_PACKS, &ids, &count));
     for (size_t i = 0; i < count; i++) {
         cfs_autofree struct cfs_content *objects = NULL;
         size_t object_count = 0;
         if (cfs_pack_is_set_aside(packer->store, &ids[i]) ||
-            cfs_pack_objects(packer->store->fd, "packs/", &ids[i], &objects, &object_count) < 0)
+            cfs_pack_objects(packer->store->fd, CFS_DIR_PACKS "/", &ids[i], &objects,
+                             &object_count) < 0)
             continue;
         for (size_t j = 0; j < object_count; j++)
             (void)remember(packer, &objects[j]);

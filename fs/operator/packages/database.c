@@ -1,4 +1,5 @@
 /* The index's SQLite database. */
+#include "carrelfs/paths.h"
 #include "operator/packages/index.h"
 
 #include "carrelfs/purl.h"
@@ -8,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define INDEX_FILE "packages/index.db"
+#define INDEX_FILE CFS_DIR_PACKAGES "/index.db"
 #define SCHEMA_VERSION 1
 
 /* `parts` is the union over all bases, since a path names the same package in each. */

@@ -1,6 +1,7 @@
 /* Registries limit the layers of a manifest, and a base may have any number of packs. So past the
  * limit, the layers of several packs are joined end to end into one blob, a bundle. A pull asks for
  * byte ranges of it, and so still fetches only the packs that it lacks. */
+#include "carrelfs/paths.h"
 #include "operator/remote/transfer.h"
 
 #include <fcntl.h>
@@ -97,7 +98,7 @@ static bool recall(const struct cfs_store *store, const struct cfs_base *base,
             return false;
         const struct cfs_pack_info *pack =
             bsearch(&id, base->packs, base->pack_count, sizeof *pack, cfs_compare_digests);
-        if (!pack && faccessat(store->fd, cfs_name_of("packs/", &id).text, F_OK, 0) < 0)
+        if (!pack && faccessat(store->fd, cfs_name_of(CFS_DIR_PACKS "/", &id).text, F_OK, 0) < 0)
             (void)unlinkat(store->fd, cfs_name_of("remote/bundles/", &bundle->digest).text, 0);
         if (!pack || !cfs_digest_equal(&layers[pack - base->packs].digest, &layer))
             return false;

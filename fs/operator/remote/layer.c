@@ -1,4 +1,5 @@
 /* Compresses a pack into a layer. */
+#include "carrelfs/paths.h"
 #include "operator/remote/transfer.h"
 
 #include <fcntl.h>
@@ -102,7 +103,7 @@ int cfs_layer_make(const struct cfs_store *store, const struct cfs_base *base,
     maker->store = store;
     maker->to = fd;
     maker->layer = out;
-    struct cfs_name name = cfs_name_of("packs/", &pack->id);
+    struct cfs_name name = cfs_name_of(CFS_DIR_PACKS "/", &pack->id);
     maker->from = openat(store->fd, name.text, O_RDONLY | O_CLOEXEC);
     if (maker->from < 0)
         return cfs_fail_errno("cannot open %s/%s", store->path, name.text);

@@ -1,5 +1,6 @@
 /* A patch is a layer whose directory objects are compressed against their earlier versions. Those
  * lie in other packs of the same base, so the artifact still holds all that a new host needs. */
+#include "carrelfs/paths.h"
 #include "operator/remote/transfer.h"
 
 #include <fcntl.h>
@@ -59,7 +60,7 @@ static bool has_digest(const struct cfs_buf *digests, const struct cfs_digest *d
 int cfs_patch_read_earlier(const struct cfs_store *store, const struct cfs_content *earlier,
                            struct cfs_buf *out, struct cfs_buf *needs)
 {
-    struct cfs_name name = cfs_name_of("packs/", &earlier->pack);
+    struct cfs_name name = cfs_name_of(CFS_DIR_PACKS "/", &earlier->pack);
     cfs_autoclose int fd = openat(store->fd, name.text, O_RDONLY | O_CLOEXEC);
     if (fd < 0 && errno == ENOENT)
         return cfs_fail(-ENOLINK, "it needs %s, which has not arrived or was removed", name.text);

@@ -1,5 +1,6 @@
 /* Takes a base from a registry. */
 #include "carrelfs/audit.h"
+#include "carrelfs/paths.h"
 #include "operator/remote/transfer.h"
 
 #include <fcntl.h>
@@ -91,7 +92,7 @@ static int check_tag(const struct pull *pull)
 
 static bool has_pack(const struct cfs_store *store, const struct cfs_pack_info *pack)
 {
-    cfs_autofree char *path = cfs_format("packs/%s", cfs_hex(&pack->id).text);
+    cfs_autofree char *path = cfs_format(CFS_DIR_PACKS "/%s", cfs_hex(&pack->id).text);
     struct stat file;
     return fstatat(store->fd, path, &file, 0) == 0 && (uint64_t)file.st_size == pack->size &&
            !cfs_pack_is_set_aside(store, &pack->id);

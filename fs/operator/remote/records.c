@@ -1,4 +1,5 @@
 /* Small JSON files under remote/ in the store. */
+#include "carrelfs/paths.h"
 #include "operator/remote/transfer.h"
 
 #include <fcntl.h>
@@ -76,6 +77,6 @@ static void prune(const struct cfs_store *store, const char *records, const char
 
 void cfs_records_prune(const struct cfs_store *store)
 {
-    prune(store, "remote/layers", "packs");
-    prune(store, "remote/bases", "bases");
+    prune(store, "remote/layers", CFS_DIR_PACKS);
+    prune(store, "remote/bases", CFS_DIR_BASES);
 }

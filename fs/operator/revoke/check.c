@@ -122,7 +122,8 @@ int cfs_trace_check_logs(const struct cfs_store *store,
     cfs_autostrings struct cfs_strings views = {0};
     CFS_TRY(cfs_views_list(store, false, &views));
     for (size_t i = 0; i < views.count; i++) {
-        cfs_autofree char *anchor = cfs_format("views/%s/state/" CFS_AUDIT_ANCHOR, views.items[i]);
+        cfs_autofree char *anchor =
+            cfs_format(CFS_DIR_VIEWS "/%s/" CFS_VIEW_STATE "/" CFS_AUDIT_ANCHOR, views.items[i]);
         struct stat file;
         if (fstatat(store->fd, anchor, &file, 0) == 0)
             json_object_set_new(begun, views.items[i], json_true());

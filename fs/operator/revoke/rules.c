@@ -1,11 +1,12 @@
 /* Keeping the record of what is revoked. */
 #include "operator/revoke/rules.h"
+#include "carrelfs/paths.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#define RULES_FILE "revoked/rules.json"
+#define RULES_FILE CFS_DIR_REVOKED "/rules.json"
 
 int cfs_rules_load(const struct cfs_store *store, json_t **out)
 {

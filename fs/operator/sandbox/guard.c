@@ -1,4 +1,5 @@
 /* Keeps the store and other views out of a sandbox. */
+#include "carrelfs/paths.h"
 #include "operator/sandbox/internal.h"
 
 #include <fcntl.h>
@@ -79,7 +80,7 @@ static bool next_mount(char **rest, struct mount_line *out)
 /* Whether `path` is the store, holds it, or is a part of it that a sandbox may not have. */
 static bool shows_store(const char *path, const char *store, bool scratch)
 {
-    cfs_autofree char *tmp = cfs_format("%s/tmp/", store);
+    cfs_autofree char *tmp = cfs_format("%s/" CFS_DIR_TMP "/", store);
     if (scratch && cfs_has_prefix(path, tmp))
         return false;
     return cfs_path_within(store, path) || cfs_path_within(path, store);

@@ -54,7 +54,7 @@ int cfs_base_last_sequence(const struct cfs_store *store, uint64_t *out)
 int cfs_base_install(const struct cfs_store *store, const struct cfs_base *base)
 {
     for (size_t i = 0; i < base->pack_count; i++) {
-        struct cfs_name pack = cfs_name_of("packs/", &base->packs[i].id);
+        struct cfs_name pack = cfs_name_of(CFS_DIR_PACKS "/", &base->packs[i].id);
         struct stat file;
         if (fstatat(store->fd, pack.text, &file, 0) < 0)
             return cfs_fail_errno("the base needs %s", pack.text);
@@ -65,8 +65,8 @@ int cfs_base_install(const struct cfs_store *store, const struct cfs_base *base)
     CFS_TRY(cfs_base_last_sequence(store, &last));
     cfs_autofree char *line = cfs_format("%" PRIu64 "\n", CFS_MAX(last, base->sequence));
     CFS_TRY(cfs_replace_file(store->fd, CFS_FILE_SEQUENCE, line, strlen(line)));
-    return cfs_replace_file(store->fd, cfs_name_of("bases/", &base->id).text, base->envelope.data,
-                            base->envelope.size);
+    return cfs_replace_file(store->fd, cfs_name_of(CFS_DIR_BASES "/", &base->id).text,
+                            base->envelope.data, base->envelope.size);
 }
 
 int cfs_base_remove(const struct cfs_store *store, const struct cfs_digest *id)
@@ -80,9 +80,9 @@ int cfs_base_remove(const struct cfs_store *store, const struct cfs_digest *id)
                         "base %s is current under the name '%s'; choose another with carrelfs base "
                         "use --base %s first",
                         cfs_hex(id).text, names.items[0], names.items[0]);
-    if (unlinkat(store->fd, cfs_name_of("bases/", id).text, 0) < 0)
+    if (unlinkat(store->fd, cfs_name_of(CFS_DIR_BASES "/", id).text, 0) < 0)
         return cfs_fail_errno("cannot remove base %s", cfs_hex(id).text);
-    CFS_TRY(cfs_sync_dir(store->fd, "bases"));
+    CFS_TRY(cfs_sync_dir(store->fd, CFS_DIR_BASES));
     CFS_TRY(cfs_revoked_save_ranges(store, id, CFS_HIDE_REVOKED, NULL, 0));
     CFS_TRY(cfs_revoked_save_ranges(store, id, CFS_HIDE_EMPTIED, NULL, 0));
     return cfs_revoked_save_ranges(store, id, CFS_HIDE_DAMAGED, NULL, 0);
@@ -92,13 +92,13 @@ int cfs_base_remove(const struct cfs_store *store, const struct cfs_digest *id)
 int cfs_pack_install(const struct cfs_store *store, int dirfd, const char *name,
                      const struct cfs_digest *id)
 {
-    struct cfs_name pack = cfs_name_of("packs/", id);
+    struct cfs_name pack = cfs_name_of(CFS_DIR_PACKS "/", id);
     cfs_autoclose int fd = openat(dirfd, name, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || fchmod(fd, 0600) < 0 || fsync(fd) < 0 ||
         renameat(dirfd, name, store->fd, pack.text) < 0)
         return cfs_fail_errno("cannot write %s", pack.text);
     if (!store->cached_reads)
         (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
-    CFS_TRY(cfs_sync_dir(store->fd, "packs"));
+    CFS_TRY(cfs_sync_dir(store->fd, CFS_DIR_PACKS));
     return cfs_remove_tree(store->fd, cfs_name_of(CFS_SET_ASIDE_PREFIX, id).text);
 }

@@ -16,7 +16,7 @@ static struct cfs_name key_name(const char *role, const struct cfs_pubkey *store
     char hex[2 * NAME_BYTES + 1];
     sodium_bin2hex(hex, sizeof hex, store_key->bytes, NAME_BYTES);
     struct cfs_name name;
-    (void)snprintf(name.text, sizeof name.text, "keys/%s-%s.key", role, hex);
+    (void)snprintf(name.text, sizeof name.text, CFS_DIR_KEYS "/%s-%s.key", role, hex);
     return name;
 }
 
@@ -96,7 +96,7 @@ int cfs_store_untrust(const struct cfs_store *store, const struct cfs_pubkey *ke
         return save_ring(store, CFS_FILE_TRUSTED_KEYS, &kept);
     /* An empty file would be a damaged one. */
     CFS_TRY(cfs_remove_tree(store->fd, CFS_FILE_TRUSTED_KEYS));
-    return cfs_sync_dir(store->fd, "keys");
+    return cfs_sync_dir(store->fd, CFS_DIR_KEYS);
 }
 
 int cfs_keys_sweep(const struct cfs_store *store)
@@ -108,10 +108,10 @@ int cfs_keys_sweep(const struct cfs_store *store)
     if (faccessat(store->fd, store_key.text, F_OK, 0) < 0)
         return 0;
     cfs_autostrings struct cfs_strings names = {0};
-    CFS_TRY(cfs_list_dir(store->fd, "keys", &names));
+    CFS_TRY(cfs_list_dir(store->fd, CFS_DIR_KEYS, &names));
     for (size_t i = 0; i < names.count; i++) {
         const char *name = names.items[i];
-        cfs_autofree char *path = cfs_format("keys/%s", name);
+        cfs_autofree char *path = cfs_format(CFS_DIR_KEYS "/%s", name);
         bool private = cfs_has_suffix(name, ".key") && (cfs_has_prefix(name, STORE_ROLE "-") ||
                                                         cfs_has_prefix(name, CFS_OPERATOR "-"));
         bool present = strcmp(path, store_key.text) == 0 ||

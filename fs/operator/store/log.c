@@ -1,5 +1,6 @@
 /* The operator's log. Any command may write to it, so each takes a lock, and takes it last. */
 #include "carrelfs/audit.h"
+#include "carrelfs/paths.h"
 #include "carrelfs/reserve.h"
 
 #include <string.h>
@@ -29,7 +30,7 @@ int cfs_audit_operator(const struct cfs_store *store, const char *action, json_t
     CFS_TRY(cfs_store_operator(store, &key, &signer));
     cfs_autoclose int lock = cfs_store_lock(store, LOCK_AUDIT, true);
     CFS_TRY(lock);
-    cfs_autoclose int dirfd = cfs_make_dir(store->fd, "audit/" CFS_OPERATOR);
+    cfs_autoclose int dirfd = cfs_make_dir(store->fd, CFS_DIR_AUDIT "/" CFS_OPERATOR);
     CFS_TRY(dirfd);
     cfs_auto(cfs_audit) audit = NULL;
     CFS_TRY(cfs_audit_open(dirfd, CFS_OPERATOR, key, &signer, 0, &audit));

@@ -8,7 +8,7 @@ static int save_list(const struct cfs_store *store, const char *name, struct cfs
 {
     if (rows->size == 0) {
         if (unlinkat(store->fd, name, 0) == 0)
-            return cfs_sync_dir(store->fd, "revoked");
+            return cfs_sync_dir(store->fd, CFS_DIR_REVOKED);
         return errno == ENOENT ? 0 : cfs_fail_errno("cannot remove %s", name);
     }
     struct cfs_digest sum = cfs_sha256(rows->data, rows->size);

@@ -16,7 +16,7 @@ struct cfs_write {
     char *path; /* escaped, as all paths here are */
 };
 
-struct cfs_actor {
+struct cfs_traced_principal {
     char *name;
     struct cfs_audit_summary log;
     /* When it first wrote the traced content, or had it promoted. */
@@ -33,7 +33,7 @@ struct cfs_actor {
 
 /* A principal read an entry, looked it up or saw it listed. */
 struct cfs_contact {
-    struct cfs_actor *actor;
+    struct cfs_traced_principal *principal;
     enum cfs_audit_kind kind;
     int64_t time;
     char *path;
@@ -53,9 +53,9 @@ struct cfs_promoted_entry {
     UT_hash_handle hh;
 };
 
-struct cfs_crossing {
+struct cfs_traced_promotion {
     const json_t *record; /* from cfs_history_load() */
-    struct cfs_actor *from;
+    struct cfs_traced_principal *from;
     int64_t time;
     struct cfs_promoted_entry *entries; /* the files, then the folders */
     size_t count, file_count;
@@ -65,9 +65,9 @@ struct cfs_facts {
     const struct cfs_store *store;
     const struct cfs_subject *subject;
     json_t *history, *warnings;
-    struct cfs_actor *actors;
-    struct cfs_crossing *crossings; /* oldest first */
-    size_t crossing_count;
+    struct cfs_traced_principal *principals;
+    struct cfs_traced_promotion *promotions; /* oldest first */
+    size_t promotion_count;
     struct cfs_promoted_entry *index;
     /* With the traced content, where no promotion of this store's put it. */
     struct cfs_contact *base_contacts;
@@ -76,10 +76,10 @@ struct cfs_facts {
 int cfs_facts_load(const struct cfs_store *store, const struct cfs_subject *subject,
                    struct cfs_facts **out);
 /* Finds or adds a principal. */
-struct cfs_actor *cfs_facts_actor(struct cfs_facts *facts, const char *name);
-int cfs_facts_load_writes(const struct cfs_facts *facts, struct cfs_actor *actor);
-/* The actor's writes of some content, once they are loaded. */
-const struct cfs_write *cfs_facts_writes_of(const struct cfs_actor *actor,
+struct cfs_traced_principal *cfs_facts_principal(struct cfs_facts *facts, const char *name);
+int cfs_facts_load_writes(const struct cfs_facts *facts, struct cfs_traced_principal *principal);
+/* The principal's writes of some content, once they are loaded. */
+const struct cfs_write *cfs_facts_writes_of(const struct cfs_traced_principal *principal,
                                             const struct cfs_digest *digest, size_t *count);
 bool cfs_facts_is_subject(const struct cfs_facts *facts, const struct cfs_digest *digest);
 void cfs_facts_free(struct cfs_facts *facts);

@@ -1,5 +1,6 @@
 /* Reading promotions back from the operator's log. */
 #include "operator/trace/history.h"
+#include "carrelfs/paths.h"
 
 #include "carrelfs/audit.h"
 
@@ -68,8 +69,8 @@ int cfs_history_load(const struct cfs_store *store, json_t *warnings, json_t **o
 int cfs_history_knows(const struct cfs_store *store, const char *principal)
 {
     CFS_TRY(cfs_principal_check(principal));
-    cfs_autofree char *view = cfs_format("views/%s", principal);
-    cfs_autofree char *log = cfs_format("audit/%s", principal);
+    cfs_autofree char *view = cfs_format(CFS_DIR_VIEWS "/%s", principal);
+    cfs_autofree char *log = cfs_format(CFS_DIR_AUDIT "/%s", principal);
     if (faccessat(store->fd, view, F_OK, 0) == 0 || faccessat(store->fd, log, F_OK, 0) == 0)
         return 0;
     return cfs_fail(-ENOENT, "the store has no view and no audit log of %s: see `view list`",

@@ -34,7 +34,7 @@ static const char *how(enum cfs_audit_kind kind)
 static int by_weight(const void *a, const void *b)
 {
     const struct meeting *left = a, *right = b;
-    int order = strcmp(left->contact->actor->name, right->contact->actor->name);
+    int order = strcmp(left->contact->principal->name, right->contact->principal->name);
     if (!order)
         order = ORDER(left->contact->kind, right->contact->kind);
     if (!order)
@@ -69,7 +69,7 @@ static json_t *reader_json(const struct meeting *meetings, size_t count)
                                         digest_json(meetings[i].digest), "how", how(contact->kind),
                                         "time", time_json(contact->time)));
     }
-    return json_pack("{ss ss so so}", "principal", meetings->contact->actor->name, "how",
+    return json_pack("{ss ss so so}", "principal", meetings->contact->principal->name, "how",
                      how(meetings->contact->kind), "time", time_json(first), "entries", entries);
 }
 
@@ -81,59 +81,60 @@ static json_t *readers_json(struct cfs_buf *list)
     if (count)
         qsort(meetings, count, sizeof *meetings, by_weight);
     for (size_t start = 0, end = 0; start < count; start = end) {
-        while (end < count && meetings[end].contact->actor == meetings[start].contact->actor)
+        while (end < count &&
+               meetings[end].contact->principal == meetings[start].contact->principal)
             end++;
         json_array_append_new(readers, reader_json(meetings + start, end - start));
     }
     return readers;
 }
 
-static int64_t written_at(const struct cfs_crossing *crossing,
+static int64_t written_at(const struct cfs_traced_promotion *promotion,
                           const struct cfs_promoted_entry *file)
 {
     size_t count = 0;
-    const struct cfs_write *writes = cfs_facts_writes_of(crossing->from, &file->digest, &count);
+    const struct cfs_write *writes = cfs_facts_writes_of(promotion->from, &file->digest, &count);
     int64_t latest = INT64_MIN;
     for (size_t i = 0; i < count; i++)
-        if (writes[i].time <= crossing->time)
+        if (writes[i].time <= promotion->time)
             latest = CFS_MAX(latest, writes[i].time);
     return latest;
 }
 
 /* NULL if it carried nothing that was reached. */
-static json_t *promotion_json(const struct cfs_crossing *crossing)
+static json_t *promotion_json(const struct cfs_traced_promotion *promotion)
 {
     json_auto_t *files = json_array();
     cfs_autobuf struct cfs_buf meetings = {0};
-    for (size_t i = 0; i < crossing->count; i++) {
-        const struct cfs_promoted_entry *entry = &crossing->entries[i];
+    for (size_t i = 0; i < promotion->count; i++) {
+        const struct cfs_promoted_entry *entry = &promotion->entries[i];
         if (!entry->reached)
             continue;
         add_meetings(&meetings, entry->contacts, &entry->digest);
-        if (i < crossing->file_count)
+        if (i < promotion->file_count)
             json_array_append_new(files, json_pack("{ss so so}", "path", entry->path, "sha256",
                                                    digest_json(&entry->digest), "written",
-                                                   time_json(written_at(crossing, entry))));
+                                                   time_json(written_at(promotion, entry))));
     }
     if (json_array_size(files) == 0)
         return NULL;
-    const json_t *record = crossing->record;
+    const json_t *record = promotion->record;
     return json_pack("{sO ss so ss sO? sO so}", "id", json_object_get(record, "id"), "principal",
-                     crossing->from->name, "time", time_json(crossing->time), "approval",
+                     promotion->from->name, "time", time_json(promotion->time), "approval",
                      cfs_member(record, "approval"), "base", json_object_get(record, "base"),
                      "files", files, "readers", readers_json(&meetings));
 }
 
-static void add_edges(json_t *edges, const json_t *promotion)
+static void add_edges(json_t *edges, const json_t *reported)
 {
     size_t i = 0;
     const json_t *reader = NULL;
-    const char *from = cfs_member(promotion, "principal");
-    json_array_foreach (json_object_get(promotion, "readers"), i, reader)
+    const char *from = cfs_member(reported, "principal");
+    json_array_foreach (json_object_get(reported, "readers"), i, reader)
         if (strcmp(cfs_member(reader, "principal"), from) != 0)
             json_array_append_new(edges, json_pack("{ss ss sO ss ss}", "from", from, "to",
                                                    cfs_member(reader, "principal"), "promotion",
-                                                   json_object_get(promotion, "id"), "how",
+                                                   json_object_get(reported, "id"), "how",
                                                    cfs_member(reader, "how"), "time",
                                                    cfs_member(reader, "time")));
 }
@@ -145,14 +146,16 @@ static int by_time(const void *a, const void *b)
                                      : strcmp(left->path, right->path);
 }
 
-static json_t *principal_json(const struct cfs_facts *facts, const struct cfs_actor *actor)
+static json_t *principal_json(const struct cfs_facts *facts,
+                              const struct cfs_traced_principal *principal)
 {
-    cfs_autofree struct cfs_write *writes = cfs_alloc((actor->write_count + 1) * sizeof *writes);
+    cfs_autofree struct cfs_write *writes =
+        cfs_alloc((principal->write_count + 1) * sizeof *writes);
     size_t count = 0;
-    for (size_t i = 0; i < actor->write_count; i++)
-        if (actor->writes[i].time >= actor->since ||
-            cfs_facts_is_subject(facts, &actor->writes[i].digest))
-            writes[count++] = actor->writes[i];
+    for (size_t i = 0; i < principal->write_count; i++)
+        if (principal->writes[i].time >= principal->since ||
+            cfs_facts_is_subject(facts, &principal->writes[i].digest))
+            writes[count++] = principal->writes[i];
     qsort(writes, count, sizeof *writes, by_time);
     json_t *wrote = json_array();
     for (size_t i = 0; i < count; i++)
@@ -160,54 +163,56 @@ static json_t *principal_json(const struct cfs_facts *facts, const struct cfs_ac
                                                digest_json(&writes[i].digest), "size",
                                                (json_int_t)writes[i].size, "time",
                                                time_json(writes[i].time)));
-    bool source = actor->source_time != CFS_NEVER && actor->source_time <= actor->since;
-    return json_pack("{ss sb so so sI}", "principal", actor->name, "source", source, "since",
-                     time_json(actor->since), "wrote", wrote, "dropped_records",
-                     (json_int_t)actor->log.dropped);
+    bool source = principal->source_time != CFS_NEVER && principal->source_time <= principal->since;
+    return json_pack("{ss sb so so sI}", "principal", principal->name, "source", source, "since",
+                     time_json(principal->since), "wrote", wrote, "dropped_records",
+                     (json_int_t)principal->log.dropped);
 }
 
-static int64_t entered(const struct cfs_actor *actor)
+static int64_t entered(const struct cfs_traced_principal *principal)
 {
-    return CFS_MIN(actor->since, actor->source_time);
+    return CFS_MIN(principal->since, principal->source_time);
 }
 
-static int by_entry(const struct cfs_actor *a, const struct cfs_actor *b)
+static int by_entry(const struct cfs_traced_principal *a, const struct cfs_traced_principal *b)
 {
     return entered(a) != entered(b) ? ORDER(entered(a), entered(b)) : strcmp(a->name, b->name);
 }
 
 static json_t *principals_json(struct cfs_facts *facts)
 {
-    json_t *principals = json_array();
-    HASH_SORT(facts->actors, by_entry);
-    for (const struct cfs_actor *actor = facts->actors; actor; actor = actor->hh.next) {
-        bool in_graph = entered(actor) != CFS_NEVER;
+    json_t *principal_list = json_array();
+    HASH_SORT(facts->principals, by_entry);
+    for (const struct cfs_traced_principal *principal = facts->principals; principal;
+         principal = principal->hh.next) {
+        bool in_graph = entered(principal) != CFS_NEVER;
         if (in_graph)
-            json_array_append_new(principals, principal_json(facts, actor));
+            json_array_append_new(principal_list, principal_json(facts, principal));
         /* Anyone's dropped records may have been of the traced content. */
-        if (actor->log.dropped && (in_graph || !facts->subject->principal))
+        if (principal->log.dropped && (in_graph || !facts->subject->principal))
             json_array_append_new(facts->warnings,
                                   json_sprintf("%s wrote more than its log holds: %" PRIu64
                                                " records of what it wrote until %s were dropped",
-                                               actor->name, actor->log.dropped,
-                                               cfs_time_text(actor->log.dropped_until).text));
+                                               principal->name, principal->log.dropped,
+                                               cfs_time_text(principal->log.dropped_until).text));
     }
-    return principals;
+    return principal_list;
 }
 
 json_t *cfs_facts_json(struct cfs_facts *facts)
 {
-    json_t *promotions = json_array(), *edges = json_array();
-    for (size_t i = 0; i < facts->crossing_count; i++) {
-        json_t *promotion = promotion_json(&facts->crossings[i]);
-        if (promotion) {
-            add_edges(edges, promotion);
-            json_array_append_new(promotions, promotion);
+    json_t *promotion_list = json_array(), *edges = json_array();
+    for (size_t i = 0; i < facts->promotion_count; i++) {
+        json_t *reported = promotion_json(&facts->promotions[i]);
+        if (reported) {
+            add_edges(edges, reported);
+            json_array_append_new(promotion_list, reported);
         }
     }
     cfs_autobuf struct cfs_buf meetings = {0};
     add_meetings(&meetings, facts->base_contacts, &facts->subject->digest);
     return json_pack("{so so so so so sO}", "subject", cfs_subject_json(facts->subject),
-                     "principals", principals_json(facts), "promotions", promotions, "base_readers",
-                     readers_json(&meetings), "edges", edges, "warnings", facts->warnings);
+                     "principals", principals_json(facts), "promotions", promotion_list,
+                     "base_readers", readers_json(&meetings), "edges", edges, "warnings",
+                     facts->warnings);
 }

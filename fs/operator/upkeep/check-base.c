@@ -1,4 +1,5 @@
 /* Checking bases: every directory object, file and signature, going on past damage. */
+#include "carrelfs/paths.h"
 #include "operator/upkeep/internal.h"
 
 #include "carrelfs/trace.h"
@@ -131,7 +132,7 @@ static void check_packs_present(struct fsck *fsck, const struct cfs_base *base)
     for (size_t i = 0; i < base->pack_count; i++) {
         const struct cfs_digest *id = &base->packs[i].id;
         struct cfs_pack_info *bad = upkeep_table_find(&fsck->packs, id);
-        struct cfs_name pack = cfs_name_of("packs/", id);
+        struct cfs_name pack = cfs_name_of(CFS_DIR_PACKS "/", id);
         if (!bad && faccessat(fsck->store->fd, pack.text, F_OK, 0) < 0) {
             bad = upkeep_table_get(&fsck->packs, id);
             if (!cfs_pack_is_set_aside(fsck->store, id))
@@ -173,7 +174,7 @@ static int check_name(const struct cfs_store *store, const char *name)
     struct cfs_digest id;
     CFS_TRY(cfs_base_name_read(store, name, &id));
     if (cfs_digest_is_zero(&id) ||
-        faccessat(store->fd, cfs_name_of("bases/", &id).text, F_OK, 0) == 0)
+        faccessat(store->fd, cfs_name_of(CFS_DIR_BASES "/", &id).text, F_OK, 0) == 0)
         return 0;
     return cfs_fail(-ENOENT,
                     "the %s base, %s, is missing; choose another with carrelfs base use --base %s",

@@ -1,4 +1,5 @@
 /* Checking a view: its records, and that each of its stored files can be read. */
+#include "carrelfs/paths.h"
 #include "carrelfs/snapshot.h"
 #include "operator/upkeep/internal.h"
 
@@ -111,7 +112,7 @@ int fsck_check_view(struct fsck *fsck, const char *name)
     check.confirming = true;
     if (rc == 0 && check.suspects.rows)
         rc = check_snapshot(&check);
-    cfs_autofree char *folder = cfs_format("views/%s", name);
+    cfs_autofree char *folder = cfs_format(CFS_DIR_VIEWS "/%s", name);
     if (rc == 0 || faccessat(fsck->store->fd, folder, F_OK, 0) < 0)
         return 0;
     return fsck_judge(fsck, cfs_context(rc, "view %s", name));

@@ -1,4 +1,5 @@
 /* Removing views, bases and logs. */
+#include "carrelfs/paths.h"
 #include "operator/upkeep/internal.h"
 
 #include "carrelfs/audit.h"
@@ -51,7 +52,7 @@ int cfs_upkeep_remove_base(const struct cfs_store *store, const struct cfs_diges
 
 static bool is_locked(const struct cfs_store *store, const char *name)
 {
-    cfs_autofree char *path = cfs_format("views/%s/lock", name);
+    cfs_autofree char *path = cfs_format(CFS_DIR_VIEWS "/%s/" CFS_VIEW_LOCK, name);
     cfs_autoclose int fd = openat(store->fd, path, O_RDONLY | O_CLOEXEC);
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
     return fd >= 0 && (fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK);
@@ -73,7 +74,7 @@ static int expire_view(struct gc *gc, const char *name)
     if (!scratch && age &&
         gc->now - cfs_mount_last_end(gc->store, name, !gc->options->dry_run) < age)
         return 0;
-    cfs_autofree char *path = cfs_format("views/%s", name);
+    cfs_autofree char *path = cfs_format(CFS_DIR_VIEWS "/%s", name);
     gc_count_tree(gc, gc->store->fd, path);
     if (!gc->options->dry_run)
         CFS_TRY(cfs_views_remove(gc->store, name));
@@ -109,12 +110,11 @@ int gc_list_bases_in_use(const struct gc *gc, struct upkeep_table *used)
     for (size_t i = 0; i < names.count; i++) {
         if (gc->options->dry_run && cfs_strings_has(&gc->report->views, names.items[i]))
             continue;
-        struct cfs_view_info info;
-        int rc = cfs_views_info(gc->store, names.items[i], &info);
-        if (rc == 0)
-            (void)upkeep_table_get(used, &info.base);
-        else if (rc != -ENOENT)
+        struct cfs_digest base;
+        int rc = cfs_views_base_in_use(gc->store, names.items[i], &base);
+        if (rc < 0)
             return cfs_context(rc, "no base was expired");
+        (void)upkeep_table_get(used, &base);
     }
     return 0;
 }
@@ -135,7 +135,7 @@ int gc_expire_bases(struct gc *gc)
         /* The file's time is when the base came here; a pulled one may have been made long ago. */
         struct stat file;
         if (upkeep_table_find(&used, &ids[i]) ||
-            fstatat(gc->store->fd, cfs_name_of("bases/", &ids[i]).text, &file, 0) < 0 ||
+            fstatat(gc->store->fd, cfs_name_of(CFS_DIR_BASES "/", &ids[i]).text, &file, 0) < 0 ||
             gc->now - file.st_mtim.tv_sec * CFS_SECOND < gc->options->base_age)
             continue;
         if (!gc->options->dry_run)

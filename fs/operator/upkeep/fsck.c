@@ -1,4 +1,5 @@
 /* fsck: one pass over the whole store, and another after any repairs. */
+#include "carrelfs/paths.h"
 #include "operator/upkeep/internal.h"
 
 #include "carrelfs/audit.h"
@@ -43,11 +44,11 @@ static int check_packs(struct fsck *fsck)
     const struct cfs_store *store = fsck->store;
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0;
-    CFS_TRY(cfs_list_digests(store->fd, "packs", &ids, &count));
+    CFS_TRY(cfs_list_digests(store->fd, CFS_DIR_PACKS, &ids, &count));
     fsck->report->packs = count;
     for (size_t i = 0; i < count; i++) {
         cfs_progress_report(fsck->options->progress, "checking packs", i, count);
-        struct cfs_name pack = cfs_name_of("packs/", &ids[i]);
+        struct cfs_name pack = cfs_name_of(CFS_DIR_PACKS "/", &ids[i]);
         int damaged = is_damaged(cfs_pack_check(store, store->fd, pack.text, &ids[i]), &pack);
         CFS_TRY(damaged);
         bool set_aside = cfs_pack_is_set_aside(store, &ids[i]);

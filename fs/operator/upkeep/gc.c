@@ -1,5 +1,6 @@
 /* gc: removing what nothing uses. A failure in one part is a warning, and the rest goes on, since
  * gc is what a person runs when the disk is full. */
+#include "carrelfs/paths.h"
 #include "operator/upkeep/internal.h"
 
 #include "carrelfs/audit.h"
@@ -43,9 +44,9 @@ static void clear_dead_mounts(const struct cfs_store *store, int fd, const char 
 static int clear_scratch(struct gc *gc)
 {
     cfs_autostrings struct cfs_strings names = {0};
-    CFS_TRY(cfs_list_dir(gc->store->fd, "tmp", &names));
+    CFS_TRY(cfs_list_dir(gc->store->fd, CFS_DIR_TMP, &names));
     for (size_t i = 0; i < names.count; i++) {
-        cfs_autofree char *path = cfs_format("tmp/%s", names.items[i]);
+        cfs_autofree char *path = cfs_format(CFS_DIR_TMP "/%s", names.items[i]);
         cfs_autoclose int fd =
             openat(gc->store->fd, path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
         if (fd < 0 || cfs_flock(fd, LOCK_EX | LOCK_NB) < 0)
@@ -60,7 +61,7 @@ static int clear_scratch(struct gc *gc)
 /* Whoever writes in these folders holds CFS_LOCK_BUILD. */
 static int clear_temporaries(struct gc *gc)
 {
-    static const char *const folders[] = {".", "bases", "revoked", CFS_BASE_NAMES_DIR};
+    static const char *const folders[] = {".", CFS_DIR_BASES, CFS_DIR_REVOKED, CFS_BASE_NAMES_DIR};
     for (size_t i = 0; i < CFS_COUNT(folders); i++) {
         cfs_autoclose int fd = cfs_open_dir(gc->store->fd, folders[i]);
         cfs_autostrings struct cfs_strings names = {0};
@@ -126,11 +127,11 @@ static int remove_packs(struct gc *gc)
         gc_warn(gc, cfs_context(rc, "no pack was removed"));
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0;
-    CFS_TRY(cfs_list_digests(gc->store->fd, "packs", &ids, &count));
+    CFS_TRY(cfs_list_digests(gc->store->fd, CFS_DIR_PACKS, &ids, &count));
     for (size_t i = 0; i < count; i++) {
         cfs_progress_report(gc->options->progress, "removing packs", i, count);
         if (known && !upkeep_table_find(&used, &ids[i]))
-            CFS_TRY(discard(gc, gc->store->fd, cfs_name_of("packs/", &ids[i]).text,
+            CFS_TRY(discard(gc, gc->store->fd, cfs_name_of(CFS_DIR_PACKS "/", &ids[i]).text,
                             &gc->report->packs));
         else if (!cfs_pack_is_set_aside(gc->store, &ids[i]))
             cfs_buf_add(&gc->packs, &ids[i], sizeof ids[i]);
@@ -146,7 +147,7 @@ static int collect_bases(struct gc *gc)
     gc_warn(gc, gc_expire_bases(gc));
     /* A manifest whose removal was lost in a power cut would come back without its packs. */
     if (!gc->options->dry_run)
-        CFS_TRY(cfs_sync_dir(gc->store->fd, "bases"));
+        CFS_TRY(cfs_sync_dir(gc->store->fd, CFS_DIR_BASES));
     return remove_packs(gc);
 }
 

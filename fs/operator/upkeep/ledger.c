@@ -1,4 +1,5 @@
 /* What gc frees. A file's blocks go with its last link. */
+#include "carrelfs/paths.h"
 #include "operator/upkeep/internal.h"
 
 uint64_t gc_count_link(struct gc *gc, const struct stat *file)
@@ -45,7 +46,7 @@ static void count_tree(struct gc *gc, int dirfd, const char *name, dev_t device,
     if (fd < 0 || cfs_list_dir(fd, ".", &names) < 0)
         return;
     for (size_t i = 0; i < names.count; i++)
-        count_tree(gc, fd, names.items[i], device, strcmp(name, "refs") == 0);
+        count_tree(gc, fd, names.items[i], device, strcmp(name, CFS_VIEW_REFS) == 0);
 }
 
 void gc_count_tree(struct gc *gc, int dirfd, const char *name)

@@ -1,4 +1,5 @@
 /* Finding good copies of damaged content, and mending packs with them. */
+#include "carrelfs/paths.h"
 #include "operator/upkeep/internal.h"
 
 #include "carrelfs/direct-reads.h"
@@ -17,7 +18,7 @@ static int copy_from_packs(const struct cfs_store *store, const struct cfs_conte
 {
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0;
-    CFS_TRY(cfs_list_digests(store->fd, "packs", &ids, &count));
+    CFS_TRY(cfs_list_digests(store->fd, CFS_DIR_PACKS, &ids, &count));
     int fd = -EIO;
     for (size_t i = 0; fd == -EIO && i < count; i++) {
         struct cfs_content place = *content;
@@ -61,7 +62,7 @@ static int take_from_views(const struct cfs_store *store, int scratch_fd,
 {
     struct cfs_name link = cfs_name_of(CFS_PACK_LINK_PREFIX, id);
     struct stat tried = {0}, held;
-    (void)fstatat(store->fd, cfs_name_of("packs/", id).text, &tried, 0);
+    (void)fstatat(store->fd, cfs_name_of(CFS_DIR_PACKS "/", id).text, &tried, 0);
     cfs_autostrings struct cfs_strings names = {0};
     CFS_TRY(cfs_views_list(store, true, &names));
     for (size_t i = 0; i < names.count; i++) {
@@ -77,7 +78,7 @@ static int take_from_views(const struct cfs_store *store, int scratch_fd,
 /* What the disk cannot read stays zero. */
 static int copy_pack(const struct cfs_store *store, const struct cfs_pack_info *pack, int to)
 {
-    struct cfs_name name = cfs_name_of("packs/", &pack->id);
+    struct cfs_name name = cfs_name_of(CFS_DIR_PACKS "/", &pack->id);
     cfs_autoclose int from = openat(store->fd, name.text, O_RDONLY | O_CLOEXEC);
     if (from < 0 && errno != ENOENT)
         return cfs_fail_errno("cannot open %s", name.text);
@@ -141,7 +142,7 @@ int fsck_mend_pack(struct fsck *fsck, const struct cfs_pack_info *pack)
 {
     const struct cfs_store *store = fsck->store;
     struct cfs_strings *repairs = &fsck->report->repairs;
-    struct cfs_name name = cfs_name_of("packs/", &pack->id);
+    struct cfs_name name = cfs_name_of(CFS_DIR_PACKS "/", &pack->id);
     cfs_auto(cfs_tmpdir) scratch = NULL;
     CFS_TRY(cfs_tmpdir_new(store, &scratch));
     int mended = take_from_views(store, scratch->fd, &pack->id);

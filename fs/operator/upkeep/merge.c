@@ -1,5 +1,6 @@
 /* Tidying one view's refs/. A reference is only ever replaced, in one step, by another to a copy
  * that was just read back, so a mounted view notices nothing. */
+#include "carrelfs/paths.h"
 #include "operator/upkeep/internal.h"
 
 #include <stdio.h>
@@ -207,7 +208,7 @@ static int tidy_link(struct tidy *tidy, const struct cfs_digest *pack)
     const struct cfs_store *store = tidy->store;
     bool dry_run = tidy->gc->options->dry_run;
     struct cfs_name link = cfs_name_of(CFS_PACK_LINK_PREFIX, pack);
-    struct cfs_name shared = cfs_name_of("packs/", pack);
+    struct cfs_name shared = cfs_name_of(CFS_DIR_PACKS "/", pack);
     struct stat held, listed;
     if (fstatat(tidy->refs_fd, link.text, &held, 0) < 0)
         return cfs_fail_errno("cannot read refs/%s", link.text);

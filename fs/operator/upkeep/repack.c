@@ -1,4 +1,5 @@
 /* gc's part in repacking: which packs could ever go, and dropping the base that was replaced. */
+#include "carrelfs/paths.h"
 #include "operator/upkeep/internal.h"
 
 #include "carrelfs/audit.h"
@@ -38,7 +39,7 @@ static int repack(struct gc *gc, const struct cfs_store *named, const struct cfs
 {
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0;
-    CFS_TRY(cfs_list_digests(named->fd, "packs", &ids, &count));
+    CFS_TRY(cfs_list_digests(named->fd, CFS_DIR_PACKS, &ids, &count));
     struct cfs_digest id;
     CFS_TRY(cfs_repack(named, plan, &id));
     count_new_packs(gc, &(struct cfs_buf){(uint8_t *)ids, count * sizeof *ids}, &id);

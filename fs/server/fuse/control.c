@@ -15,7 +15,7 @@ struct connection {
 };
 
 /* One at a time, so that none returns while an earlier one is still telling the kernel. */
-static int refresh(struct server *server)
+static int reload_revocations(struct server *server)
 {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
     (void)pthread_mutex_lock(&turn);
@@ -30,7 +30,7 @@ static int obey(struct server *server, char command)
     case CFS_CONTROL_STATUS:
         return 0;
     case CFS_CONTROL_RELOAD_REVOCATIONS:
-        return refresh(server);
+        return reload_revocations(server);
     case CFS_CONTROL_FLUSH:
         return cfs_view_flush(server->view);
     default:

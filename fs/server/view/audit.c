@@ -18,7 +18,7 @@ int view_audit(struct cfs_view *view, enum cfs_audit_kind kind, const struct loo
         (kind != CFS_AUDIT_DELIVERED && origin != CFS_ORIGIN_PROMOTED) ||
         view->options.mode == CFS_VIEW_SNAPSHOT)
         return 0;
-    /* A file that was carried over from an earlier base has no place, and no path, in this one. */
+    /* A file that a rebase kept from an earlier base has no entry, and no path, in this one. */
     bool in_base = found->id <= view->base->root.span;
     if (in_base && !view->audited)
         view->audited = cfs_alloc(view->base->root.span);

@@ -41,19 +41,19 @@ static uint64_t journal_size(const struct cfs_view *view)
 
 int view_keep_up(struct cfs_view *view)
 {
-    bool fold = false;
+    bool checkpoint = false;
     bool collect = false;
     {
         VIEW_GUARD(view_lock(view));
-        fold = journal_size(view) > JOURNAL_MAX;
+        checkpoint = journal_size(view) > JOURNAL_MAX;
         collect = view->deferred_work.size &&
                   view->deferred_bytes > CFS_MIN(DEFERRED_MAX, view->options.limits.quota);
     }
-    if (!collect && !fold)
+    if (!collect && !checkpoint)
         return 0;
     CFS_TRY(view_slow_begin(view));
     int rc = collect ? view_collect_work(view) : 0;
-    if (rc == 0 && fold)
+    if (rc == 0 && checkpoint)
         rc = view_checkpoint(view);
     view_slow_end(view);
     return rc;

@@ -1,4 +1,5 @@
-/* Folding the journal into the index. The view is locked only while what changed is copied. */
+/* Checkpoints: writing the changes in the journal into the index. The view is locked only while
+ * what changed is copied. */
 #include "internal.h"
 
 void view_mark_indexed(struct cfs_view *view)
@@ -63,7 +64,7 @@ static int checkpoint_once(struct cfs_view *view)
     struct journal *journal = &view->journal;
     {
         VIEW_GUARD(view_lock(view));
-        /* Rows from a fold that failed go first, and alone. */
+        /* Rows from a checkpoint that failed go first, and alone. */
         if (view->pending_position.sequence <= view->checkpointed) {
             take_turns(view);
             gather_rows(view);
@@ -73,8 +74,8 @@ static int checkpoint_once(struct cfs_view *view)
         CFS_TRY(view_index_write(view, &view->pending_rows, &view->pending_position));
     cfs_buf_clear(&view->pending_rows);
 
-    int spent = !journal->active;
-    int rc = view->io->ftruncate(journal->fd[spent], 0) < 0
+    int emptied = !journal->active;
+    int rc = view->io->ftruncate(journal->fd[emptied], 0) < 0
                  ? cfs_fail_errno("cannot empty the journal")
                  : 0;
     VIEW_GUARD(view_lock(view));
@@ -82,7 +83,7 @@ static int checkpoint_once(struct cfs_view *view)
     journal->synced = CFS_MAX(journal->synced, view->checkpointed);
     view_journal_note_synced(view);
     if (rc == 0)
-        journal->size[spent] = 0;
+        journal->size[emptied] = 0;
     return rc;
 }
 

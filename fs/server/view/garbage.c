@@ -33,18 +33,18 @@ static void put_back(struct cfs_view *view, struct cfs_buf *list, const struct c
 
 int view_collect_work(struct cfs_view *view)
 {
-    cfs_autobuf struct cfs_buf spent = {0};
+    cfs_autobuf struct cfs_buf unused = {0};
     uint64_t bytes = 0;
     {
         VIEW_GUARD(view_lock(view));
-        spent = take_all(&view->deferred_work);
+        unused = take_all(&view->deferred_work);
         bytes = view->deferred_bytes - view->collecting_bytes;
         view->collecting_bytes += bytes;
     }
-    int rc = spent.size ? view_sync(view) : 0;
+    int rc = unused.size ? view_sync(view) : 0;
     if (rc < 0)
-        put_back(view, &view->deferred_work, &spent);
-    for (struct cfs_cursor cursor = {spent.data, spent.size, false}; rc == 0 && cursor.left;) {
+        put_back(view, &view->deferred_work, &unused);
+    for (struct cfs_cursor cursor = {unused.data, unused.size, false}; rc == 0 && cursor.left;) {
         struct cfs_text name = view_work_name(cfs_take_u64(&cursor));
         if (view->io->unlinkat(view->work_fd, name.text, 0) < 0 && errno != ENOENT)
             cfs_log("cannot remove work file %s: %s", name.text, strerror(errno));
@@ -64,24 +64,24 @@ static int release(struct cfs_view *view, const struct cfs_digest *digests, size
 /* Runs under `background_lock`, as sealing does, so nothing comes to hold a reference meanwhile. */
 int view_collect_refs(struct cfs_view *view)
 {
-    cfs_autobuf struct cfs_buf spent = {0};
+    cfs_autobuf struct cfs_buf unused = {0};
     size_t count = 0;
     {
         VIEW_GUARD(view_lock(view));
-        spent = take_all(&view->deferred_refs);
-        struct cfs_digest *digests = (struct cfs_digest *)spent.data;
-        for (size_t i = 0; i < spent.size / sizeof *digests; i++)
+        unused = take_all(&view->deferred_refs);
+        struct cfs_digest *digests = (struct cfs_digest *)unused.data;
+        for (size_t i = 0; i < unused.size / sizeof *digests; i++)
             if (!view_holds(view, &digests[i]))
                 digests[count++] = digests[i];
-        spent.size = count * sizeof *digests;
+        unused.size = count * sizeof *digests;
     }
     if (!count)
         return 0;
     int rc = view_sync(view);
     if (rc == 0)
-        rc = release(view, (const struct cfs_digest *)spent.data, count);
+        rc = release(view, (const struct cfs_digest *)unused.data, count);
     if (rc < 0) {
-        put_back(view, &view->deferred_refs, &spent);
+        put_back(view, &view->deferred_refs, &unused);
         return rc;
     }
     /* An open descriptor would keep a blob's blocks from being freed. */

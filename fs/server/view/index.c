@@ -5,7 +5,6 @@
 #include <sqlite3.h>
 #include <stdio.h>
 
-#define INDEX_FILE "index.db"
 #define VFS_NAME "carrelfs"
 #define BUSY_MILLISECONDS 60000
 
@@ -51,7 +50,7 @@ static void register_vfs(void)
 
 static int failed(sqlite3 *db)
 {
-    return cfs_fail(sqlite3_errcode(db) == SQLITE_FULL ? -ENOSPC : -EIO, INDEX_FILE ": %s",
+    return cfs_fail(sqlite3_errcode(db) == SQLITE_FULL ? -ENOSPC : -EIO, CFS_STATE_INDEX ": %s",
                     sqlite3_errmsg(db));
 }
 
@@ -59,7 +58,7 @@ static int index_open(const struct cfs_view *view, sqlite3 **db)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     (void)pthread_once(&once, register_vfs);
-    cfs_autofree char *path = cfs_format("/proc/self/fd/%d/" INDEX_FILE, view->state_fd);
+    cfs_autofree char *path = cfs_format("/proc/self/fd/%d/" CFS_STATE_INDEX, view->state_fd);
     if (sqlite3_open_v2(path, db, SQLITE_OPEN_READWRITE, VFS_NAME) != SQLITE_OK)
         return failed(*db);
     (void)sqlite3_busy_timeout(*db, BUSY_MILLISECONDS);
@@ -81,15 +80,17 @@ static sqlite3_int64 checksum(const struct cfs_view *view, const void *record, s
     return (sqlite3_int64)XXH3_64bits_withSeed(record, size, view->identity.salt);
 }
 
-/* Gives 0 if nothing was ever folded, else 1. */
+/* Gives 0 if there was never a checkpoint, else 1. */
 static int open_if_written(const struct cfs_view *view, sqlite3 **db)
 {
     struct stat file;
-    bool folded = fstatat(view->state_fd, CFS_STATE_CHECKPOINTED, &file, 0) == 0;
-    if (fstatat(view->state_fd, INDEX_FILE, &file, 0) < 0)
-        return cfs_fail_errno("cannot find " INDEX_FILE);
+    bool checkpointed = fstatat(view->state_fd, CFS_STATE_CHECKPOINTED, &file, 0) == 0;
+    if (fstatat(view->state_fd, CFS_STATE_INDEX, &file, 0) < 0)
+        return cfs_fail_errno("cannot find " CFS_STATE_INDEX);
     if (file.st_size == 0)
-        return folded ? cfs_fail(-EBADMSG, INDEX_FILE ": it was written, and is now empty") : 0;
+        return checkpointed
+                   ? cfs_fail(-EBADMSG, CFS_STATE_INDEX ": it was written, and is now empty")
+                   : 0;
     CFS_TRY(index_open(view, db));
     CFS_TRY(run(*db, "BEGIN"));
     cfs_auto(sqlite3_stmt) query = NULL;
@@ -106,9 +107,9 @@ static int load_rows(struct cfs_view *view, sqlite3 *db, const char *sql)
         const void *record = sqlite3_column_blob(query, 1);
         size_t size = (size_t)sqlite3_column_bytes(query, 1);
         if (checksum(view, record, size) != sqlite3_column_int64(query, 0))
-            return cfs_fail(-EBADMSG, INDEX_FILE ": a row is damaged");
+            return cfs_fail(-EBADMSG, CFS_STATE_INDEX ": a row is damaged");
         if (view_apply(view, record, size) < 0)
-            return cfs_context(-EBADMSG, INDEX_FILE);
+            return cfs_context(-EBADMSG, CFS_STATE_INDEX);
     }
     return step == SQLITE_DONE ? 0 : failed(db);
 }
@@ -124,7 +125,7 @@ int view_index_load(struct cfs_view *view)
     cfs_auto(sqlite3_stmt) query = NULL;
     CFS_TRY(prepare(db, "SELECT sequence, request, answer, next_id FROM mark", &query));
     if (sqlite3_step(query) != SQLITE_ROW)
-        return cfs_fail(-EBADMSG, INDEX_FILE ": its mark is missing");
+        return cfs_fail(-EBADMSG, CFS_STATE_INDEX ": its position in the journal is missing");
     view->position.sequence = (uint64_t)sqlite3_column_int64(query, 0);
     view->position.request = (uint64_t)sqlite3_column_int64(query, 1);
     view->position.answer = (uint64_t)sqlite3_column_int64(query, 2);
@@ -174,7 +175,7 @@ static int write_rows(const struct cfs_view *view, sqlite3 *db, const struct cfs
 }
 
 int view_index_write(const struct cfs_view *view, const struct cfs_buf *rows,
-                     const struct journal_position *mark)
+                     const struct journal_position *position)
 {
     cfs_auto(sqlite3) db = NULL;
     CFS_TRY(index_open(view, &db));
@@ -182,15 +183,17 @@ int view_index_write(const struct cfs_view *view, const struct cfs_buf *rows,
     CFS_TRY(write_rows(view, db, rows));
     cfs_auto(sqlite3_stmt) put_mark = NULL;
     CFS_TRY(prepare(db, "INSERT INTO mark VALUES(?, ?, ?, ?)", &put_mark));
-    const uint64_t values[] = {mark->sequence, mark->request, mark->answer, mark->next_id};
+    const uint64_t values[] = {position->sequence, position->request, position->answer,
+                               position->next_id};
     for (size_t i = 0; i < CFS_COUNT(values); i++)
         (void)sqlite3_bind_int64(put_mark, (int)i + 1, (sqlite3_int64)values[i]);
     CFS_TRY(step_once(db, put_mark));
     CFS_TRY(run(db, "COMMIT"));
-    /* Only a safeguard, so it may fail. */
-    int folded =
+    /* This file lets an index that was later emptied be told from a new one. The checkpoint is
+     * whole without it, so making it may fail. */
+    int checkpointed =
         openat(view->state_fd, CFS_STATE_CHECKPOINTED, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    cfs_closep(&folded);
+    cfs_closep(&checkpointed);
     return 0;
 }
 
@@ -205,5 +208,5 @@ int view_index_check(const struct cfs_view *view)
     if (sqlite3_step(query) != SQLITE_ROW)
         return failed(db);
     const char *verdict = (const char *)sqlite3_column_text(query, 0);
-    return strcmp(verdict, "ok") == 0 ? 0 : cfs_fail(-EBADMSG, INDEX_FILE ": %s", verdict);
+    return strcmp(verdict, "ok") == 0 ? 0 : cfs_fail(-EBADMSG, CFS_STATE_INDEX ": %s", verdict);
 }

@@ -146,8 +146,9 @@ struct journal {
     uint64_t reserved; /* of the active file */
     int synced_fd;     /* of CFS_STATE_SYNCED, or -1 */
     int active;
-    uint64_t synced;         /* every transaction up to this one is durable */
-    uint64_t sync_failed_at; /* a sync failed: only a fold past this makes things durable again */
+    uint64_t synced; /* every transaction up to this one is durable */
+    uint64_t
+        sync_failed_at; /* a sync failed: only a checkpoint past this makes things durable again */
 };
 
 struct cfs_view {
@@ -297,7 +298,7 @@ static inline bool view_answered(const struct cfs_view *view, const struct cfs_c
 }
 /* Loads the index and replays the journal. */
 int view_recover(struct cfs_view *view);
-/* Applies the transactions in `file` that follow on from the view's mark. `end` is set to where
+/* Applies the transactions in `file` that follow on from the view's position. `end` is set to where
  * the last one that the view now has ends. */
 int view_replay(struct cfs_view *view, const struct cfs_buf *file, uint64_t *end);
 /* Whether a live server has synced changes that this snapshot lacks. */
@@ -319,7 +320,7 @@ int view_index_load(struct cfs_view *view);
 void view_mark_indexed(struct cfs_view *view);
 /* These three are called unlocked. */
 int view_index_write(const struct cfs_view *view, const struct cfs_buf *rows,
-                     const struct journal_position *mark);
+                     const struct journal_position *position);
 int view_index_check(const struct cfs_view *view);
 int view_checkpoint(struct cfs_view *view);
 
@@ -418,7 +419,8 @@ void view_work_adopt(struct cfs_view *view, struct node *node, int fd);
 /* Gives how much was written, or an error if that is nothing. */
 ssize_t view_pwrite(const struct cfs_view *view, int fd, const void *data, size_t size,
                     uint64_t offset);
-/* After a crash, makes each node agree with its work file, and spends those of no node. */
+/* After a crash, makes each node agree with its work file, and lets go of those that no node has.
+ */
 int view_work_reconcile(struct cfs_view *view);
 
 /* ---- sealed-work.c ---- */

@@ -1,4 +1,5 @@
-/* The journal: two files that take turns, so that one can be folded while the other grows. */
+/* The journal: two files that take turns, so that a checkpoint can empty one while the other grows.
+ */
 #include "internal.h"
 
 #include <endian.h>
@@ -11,7 +12,7 @@
 #define RESERVE_VITAL (64 * CFS_KIB) /* the last of it */
 #define RESERVE_STEP_MAX (4 * CFS_MIB)
 
-static const char *const FILE_NAMES[] = {"journal.0", "journal.1"};
+static const char *const FILE_NAMES[] = {CFS_STATE_JOURNAL_0, CFS_STATE_JOURNAL_1};
 
 static uint64_t checksum(const struct cfs_view *view, const uint8_t *txn, size_t size)
 {
@@ -187,7 +188,8 @@ static int take_over(struct cfs_view *view, const struct cfs_buf *files)
 static int recover_from(struct cfs_view *view, struct cfs_buf *files)
 {
     uint64_t synced = last_synced(view);
-    /* The journal is read before the index: what a live server then folds away is in the index. */
+    /* The journal is read before the index: what a live server's checkpoint then takes out of it is
+     * in the index. */
     for (int i = 0; i < 2; i++)
         CFS_TRY(cfs_read_file(view->state_fd, FILE_NAMES[i], FILE_MAX, &files[i]));
     int rc = view_index_load(view);

@@ -103,14 +103,15 @@ static int reload(struct cfs_view *view, struct cfs_buf *changes)
     const struct cfs_revoked *told = view->options.mode == CFS_VIEW_RESUME ? &nothing : old;
     note_ranges(view, old, view->revoked, changes);
     note_ranges(view, view->revoked, told, changes);
-    /* Files carried over from an earlier base are in no range, and folders may stop sheltering. */
+    /* Files that a rebase kept from an earlier base are in no range. And a folder that stayed for
+     * the view's own files may now be hidden, as part of a revoked package. */
     for (const struct node *node = view->nodes; node; node = node->hh.next) {
         const struct cfs_digest *digest = &node->attrs.seal.digest;
-        bool carried =
+        bool kept =
             node->extra[EXTRA_EARLIER_SIGNER] &&
             (cfs_revoked_content(old, digest, node->attrs.origin, node->attrs.written) ||
              cfs_revoked_content(view->revoked, digest, node->attrs.origin, node->attrs.written));
-        if (carried || (node->has_own_files && is_in_revoked_package(view, node)))
+        if (kept || (node->has_own_files && is_in_revoked_package(view, node)))
             note_names(changes, node);
     }
     cfs_reader_rest(view->reader);

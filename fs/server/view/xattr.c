@@ -24,9 +24,9 @@ void view_provenance(const struct cfs_view *view, const struct lookup *file, str
     out->statement = view_statement(view, &file->attrs);
     out->signature = file->attrs.seal.signature;
     out->signer = view->signer;
-    const struct bytes *carried = file->node->extra[EXTRA_EARLIER_SIGNER];
-    if (carried) {
-        struct cfs_cursor cursor = {carried->data, carried->size, false};
+    const struct bytes *earlier = file->node->extra[EXTRA_EARLIER_SIGNER];
+    if (earlier) {
+        struct cfs_cursor cursor = {earlier->data, earlier->size, false};
         cfs_signer_take(&cursor, &out->signer);
         out->statement.principal = CFS_OPERATOR;
         out->statement.purl = cursor.left ? (const char *)cursor.data : NULL;
