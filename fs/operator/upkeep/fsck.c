@@ -7,21 +7,6 @@
 #include "carrelfs/reserve.h"
 #include "carrelfs/trace.h"
 
-void fsck_problem(void *context, const char *message)
-{
-    struct fsck *fsck = context;
-    cfs_strings_add(fsck->problems, message);
-}
-
-int fsck_judge(struct fsck *fsck, int rc)
-{
-    if (rc == -ENOMEM || rc == -EMFILE || rc == -ENFILE || rc == -ENOSPC)
-        return rc;
-    if (rc < 0)
-        fsck_problem(fsck, cfs_error());
-    return 0;
-}
-
 static int check_keys(struct fsck *fsck)
 {
     cfs_autokeyring struct cfs_keyring ring = {0};

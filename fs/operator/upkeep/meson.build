@@ -10,6 +10,7 @@ operator_sources += files(
   'ledger.c',
   'mend.c',
   'merge.c',
+  'problems.c',
   'repack.c',
   'repair.c',
   'report.c',
