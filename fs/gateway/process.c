@@ -39,6 +39,9 @@ static int give_up_root(void)
 {
     if (geteuid() != 0)
         return 0;
+    /* The kernel counts threads for each user, so this limit would be one that all gateways share.
+     * The limit on connections bounds a gateway's threads instead. */
+    (void)setrlimit(RLIMIT_NPROC, &(struct rlimit){RLIM_INFINITY, RLIM_INFINITY});
     /* Root in a user namespace may be barred from dropping groups. */
     (void)setgroups(0, NULL);
     if (setgid(GATEWAY_USER) == 0 && setuid(GATEWAY_USER) == 0)
