@@ -10,7 +10,7 @@ from pathlib import Path
 from ..context import Context
 from ..npm import downloads
 from ..npm.installer import PNPM, Installer, installing
-from ..npm.projects import LOCKFILE, Project, chosen_projects, read_project
+from ..npm.projects import LOCKFILE, Project, chosen_projects, npm_cache, read_project
 from ..stats import Figure, against, interleave, ratio_of_medians, row
 from ..system import MIB, REPO, BenchError, Json, flush, new_folder, overlay, run, timed
 from ..usage import unshared_disk_bytes
@@ -133,7 +133,9 @@ class Bench:
 
 @contextmanager
 def _bench(context: Context, folder: Path, tool: FastTool) -> Iterator[Bench]:
-    tested = read_project(TESTED_PROJECT, TESTED_PROJECT.name)
+    tested = read_project(
+        TESTED_PROJECT / LOCKFILE, TESTED_PROJECT.name, lambda: context.program, npm_cache(context)
+    )
     project = chosen_projects(context)[0] if context.quick else tested
     with installing(context, folder, PNPM, [project]) as installer:
         yield Bench(installer, tool, project)
