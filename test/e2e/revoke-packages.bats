@@ -19,6 +19,12 @@ installs() {
     agent_runs "$1" --rm --network "$2" -- "${@:3}"
 }
 
+# is_refused PRINCIPAL COMMAND...: the install fails, and it is the gateway that says why.
+is_refused() {
+    run ! installs "$1" packages "${@:2}"
+    grep '^carrelfs: .*revoked' <<<"$output"
+}
+
 readers() {
     jq -r '[.readers[] | "\(.principal):\(.from)"] | sort | join(" ")'
 }
@@ -32,6 +38,8 @@ YARN=(yarn install --frozen-lockfile)
 node_project() {
     own_home
     start_made_up_npm
+    # shellcheck disable=SC2154 # start_made_up_npm sets it
+    export pnpm_config_registry=$npm_config_registry YARN_REGISTRY=$npm_config_registry
     made_up_project . bad@1.0.0 @scope/good@1.0.0
     pnpm install --lockfile-only --store-dir "$T/resolving" --config.cache-dir="$T/resolving"
     rm -rf node_modules
@@ -41,8 +49,7 @@ node_project() {
     uses_from_npm pnpm-10 pnpm@10
     uses_from_npm yarn-1 yarn@1
     node_project
-    # shellcheck disable=SC2154 # start_made_up_npm sets it
-    yarn install --cache-folder "$T/resolving" --registry "$npm_config_registry"
+    yarn install --cache-folder "$T/resolving"
     cp node_modules/bad/data "$T/data"
     rm -r node_modules
     carrelfs warm package-lock.json
@@ -70,16 +77,16 @@ node_project() {
     run -0 carrelfs revoke "$tarball"
     [[ $output == *by-npm* && $output == *by-pnpm* && $output == *by-yarn* ]]
     run ! installs pnpm-after-digest none "${PNPM[@]}" --config.fetch-retries=0
+    [[ $output == *bad-1.0.0.tgz* ]]
     [ -z "$(find "$T/mounted/yarn" "$T/mounted/pnpm/store" -name '*bad*')" ]
     carrelfs revoke --undo "$tarball"
 
     [ "$(carrelfs revoke pkg:npm/bad --json | readers)" = \
         "by-npm:base by-pnpm:base by-yarn:base cold:upstream mounted:base" ]
     : >"$T/npm-registry/log"
-    run ! installs npm-after packages "${NPM[@]}"
-    run ! installs pnpm-after packages "${PNPM[@]}" --config.fetch-retries=0
-    run ! installs yarn-after packages "${YARN[@]}"
-    [[ $output == *revoked* ]]
+    is_refused npm-after "${NPM[@]}"
+    is_refused pnpm-after "${PNPM[@]}" --config.fetch-retries=0
+    is_refused yarn-after "${YARN[@]}"
     run -1 grep tgz "$T/npm-registry/log"
     carrelfs sbom | jq -e '[.components[].purl] == ["pkg:npm/%40scope/good@1.0.0"]'
 
@@ -93,7 +100,6 @@ node_project() {
     node_project
     mkdir "$T/of-other"
     echo '{"dependencies": {"bad": "2.0.0"}}' >"$T/of-other/package.json"
-    export pnpm_config_registry=$npm_config_registry
     (cd "$T/of-other" && pnpm install --lockfile-only --store-dir "$T/resolving" --config.cache-dir="$T/resolving")
     carrelfs warm pnpm-lock.yaml "$T/of-other/pnpm-lock.yaml"
     installs before none "${PNPM[@]}"
@@ -102,7 +108,7 @@ node_project() {
         jq -e '[.files[].purl] | sort == ["pkg:npm/bad@1.0.0", "pkg:npm/bad@2.0.0"]'
 
     carrelfs revoke pkg:npm/bad@1.0.0
-    run ! installs after packages "${PNPM[@]}" --config.fetch-retries=0
+    is_refused after "${PNPM[@]}" --config.fetch-retries=0
     installs other none "${PNPM[@]}"
     carrelfs trace "$shared" --json | jq -e 'any(.base_readers[]; .principal == "other")'
     [ "$(carrelfs trace pkg:npm/bad@1.0.0 --json | readers)" = before:base ]
@@ -130,8 +136,8 @@ node_project() {
     jq -e '.packages[0].bases | any(.forms == ["pip", "registry", "uv"])' "$T/report"
     [ "$(readers <"$T/report")" = "by-uv:base cold:upstream" ]
     package_bytes
-    run ! installs uv-after packages uv sync --frozen
-    run ! installs pip-after packages "${pip[@]}"
+    is_refused uv-after uv sync --frozen
+    is_refused pip-after "${pip[@]}"
     [ "$(package_bytes)" = 0 ]
 }
 

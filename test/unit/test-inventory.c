@@ -1,0 +1,145 @@
+/* Which package a file belongs to, where only its bytes tell. */
+#include "carrelfs/inventory.h"
+#include "support.h"
+
+#include <sodium.h>
+#include <sqlite3.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define SHA512_SIZE 64
+
+static int read_memory(void *data, uint64_t offset, size_t size, void *out)
+{
+    memcpy(out, (const uint8_t *)data + offset, size);
+    return 0;
+}
+
+static void add(struct cfs_inventory *inventory, const char *path, void *data, size_t size)
+{
+    ck_ok(cfs_inventory_add(
+        inventory,
+        &(struct cfs_inventory_entry){
+            .path = path, .mode = S_IFREG, .size = size, .read = read_memory, .context = data}));
+}
+
+static struct cfs_profiles *shipped(void)
+{
+    struct cfs_profiles *profiles = NULL;
+    ck_ok(cfs_profiles_load(NULL, &profiles));
+    return profiles;
+}
+
+/* The file in pnpm 10's store whose digest is one byte over and over. */
+static char *pooled_path(uint8_t byte, const char *suffix)
+{
+    struct cfs_buf path = {0};
+    cfs_buf_printf(&path, "pnpm/store/v10/files/%02x/", byte);
+    for (int i = 1; i < SHA512_SIZE; i++)
+        cfs_buf_printf(&path, "%02x", byte);
+    cfs_buf_printf(&path, "%s", suffix);
+    return (char *)path.data;
+}
+
+static json_t *add_pooled(struct cfs_inventory *inventory, uint8_t byte, int mode)
+{
+    uint8_t digest[SHA512_SIZE];
+    char text[2 * SHA512_SIZE];
+    memset(digest, byte, sizeof digest);
+    sodium_bin2base64(text, sizeof text, digest, sizeof digest, sodium_base64_VARIANT_ORIGINAL);
+    cfs_autofree char *path = pooled_path(byte, mode & S_IXUSR ? "-exec" : "");
+    add(inventory, path, NULL, 0);
+    return json_pack("{ss+ si}", "integrity", "sha512-", text, "mode", mode);
+}
+
+/* Its licence is file 0, its package.json is file `own`, and its program is the next. */
+static void add_pnpm_package(struct cfs_inventory *inventory, const char *name, uint8_t own)
+{
+    json_auto_t *index =
+        json_pack("{ss ss s{so so so}}", "name", name, "version", "1.0.0", "files", "LICENSE",
+                  add_pooled(inventory, 0, 0644), "package.json", add_pooled(inventory, own, 0644),
+                  "cli.js", add_pooled(inventory, own + 1, 0755));
+    cfs_autofree char *text = json_dumps(index, 0);
+    cfs_autofree char *path = cfs_format("pnpm/store/v10/index/00/00-%s@1.0.0.json", name);
+    add(inventory, path, text, strlen(text));
+}
+
+static bool starts_with(void *prefix, const char *purl)
+{
+    return cfs_has_prefix(purl, prefix);
+}
+
+START_TEST(a_file_that_pnpm_packages_share_goes_only_with_the_last)
+{
+    cfs_auto(cfs_profiles) profiles = shipped();
+    cfs_auto(cfs_inventory) inventory = cfs_inventory_new(profiles);
+    add_pnpm_package(inventory, "a", 1);
+    add_pnpm_package(inventory, "b", 3);
+    cfs_autofree char *licence = pooled_path(0, "");
+    cfs_autofree char *program = pooled_path(2, "-exec");
+    ck_assert_pstr_eq(cfs_inventory_purl(inventory, licence), NULL);
+    ck_assert_pstr_eq(cfs_inventory_purl(inventory, program), "pkg:npm/a@1.0.0");
+
+    cfs_autostrings struct cfs_strings one = {0};
+    cfs_autostrings struct cfs_strings both = {0};
+    cfs_inventory_paths(inventory, starts_with, (char[]){"pkg:npm/a"}, &one);
+    cfs_inventory_paths(inventory, starts_with, (char[]){"pkg:npm/"}, &both);
+    ck_assert(one.count == 3 && cfs_strings_has(&one, program));
+    ck_assert(both.count == 7 && cfs_strings_has(&both, licence));
+}
+END_TEST
+
+static void add_zip_member(struct cfs_buf *zip, const char *name)
+{
+    const size_t fields = 42;
+    cfs_buf_printf(zip, "PK\1\2");
+    memset(cfs_buf_grow(zip, fields), 0, fields);
+    cfs_buf_printf(zip, "%s", name);
+}
+
+START_TEST(a_zip_file_tells_its_package_and_not_one_that_it_bundles)
+{
+    cfs_auto(cfs_profiles) profiles = shipped();
+    cfs_auto(cfs_inventory) inventory = cfs_inventory_new(profiles);
+    const char *wheel_path = "pip/http-v2/0/0/0/0/0/00.body";
+    const char *yarn_path = "yarn-berry/cache/@a-b-c-npm-1.0.0-0123456789-10c0.zip";
+    cfs_autobuf struct cfs_buf wheel = {0};
+    cfs_autobuf struct cfs_buf yarn = {0};
+    add_zip_member(&wheel, "my_tool/_vendor/six-1.16.0.dist-info/RECORD");
+    add_zip_member(&wheel, "My_Tool-2.0.dist-info/RECORD");
+    add_zip_member(&yarn, "node_modules/@a-b/c/node_modules/@d/e/package.json");
+    add(inventory, wheel_path, wheel.data, wheel.size);
+    add(inventory, yarn_path, yarn.data, yarn.size);
+    ck_assert_pstr_eq(cfs_inventory_purl(inventory, wheel_path), "pkg:pypi/my-tool@2.0");
+    ck_assert_pstr_eq(cfs_inventory_purl(inventory, yarn_path), "pkg:npm/%40a-b/c@1.0.0");
+}
+END_TEST
+
+START_TEST(a_malformed_pnpm_database_names_no_package)
+{
+    sqlite3 *db = NULL;
+    sqlite3_int64 size = 0;
+    ck_assert_int_eq(sqlite3_open(":memory:", &db), SQLITE_OK);
+    ck_assert_int_eq(sqlite3_exec(db,
+                                  "CREATE TABLE package_index(key, data);"
+                                  "INSERT INTO package_index VALUES (NULL, NULL), ('a@1.0.0', 1),"
+                                  "(char(9) || '@', x'd980'), (char(9) || 'a@1.0.0', x'd98030')",
+                                  NULL, NULL, NULL),
+                     SQLITE_OK);
+    uint8_t *bytes = sqlite3_serialize(db, "main", &size, 0);
+    cfs_auto(cfs_profiles) profiles = shipped();
+    cfs_auto(cfs_inventory) inventory = cfs_inventory_new(profiles);
+    for (size_t cut = (size_t)size; cut > 0; cut /= 2)
+        add(inventory, "pnpm/store/v11/index.db", bytes, cut);
+    size_t count = 1;
+    (void)cfs_inventory_list(inventory, &count);
+    ck_assert_uint_eq(count, 0);
+    sqlite3_free(bytes);
+    sqlite3_close(db);
+}
+END_TEST
+
+TEST_MAIN("inventory", a_file_that_pnpm_packages_share_goes_only_with_the_last,
+          a_zip_file_tells_its_package_and_not_one_that_it_bundles,
+          a_malformed_pnpm_database_names_no_package)
