@@ -30,11 +30,11 @@ finds() {
 }
 
 @test "the documented set-up of each engine passes, with a BOM and CRLF too" {
-    for _ in clean saved; do
+    for form in clean saved; do
+        [ $form = clean ] || sed -i '1s/^/\xef\xbb\xbf/; s/$/\r/' daemon.json containers.conf config.toml
         finds ok 'Docker the runtime "carrelfs", which wraps runc' daemon.json
         finds ok 'Podman the runtime "carrelfs"' containers.conf
         finds ok 'containerd the runtime "carrelfs"' config.toml
-        sed -i '1s/^/\xef\xbb\xbf/; s/$/\r/' daemon.json containers.conf config.toml
     done
     carrelfs doctor --engine-config config.toml
 }

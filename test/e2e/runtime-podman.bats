@@ -51,7 +51,7 @@ inside() {
     podman_with_no_flag --runtime runc run --rm --network none --user 1000 -v agent-7:/cache "$IMAGE" \
         sh -ec 'grep -rq warmed /cache; echo hello >/cache/note'
     podman volume rm agent-7
-    [ "$(carrelfs run agent-7 -- cat /cache/note)" = hello ]
+    [ "$(cd "$T/project" && carrelfs run agent-7 -- cat /cache/note)" = hello ]
     carrelfs view rm agent-7
 }
 

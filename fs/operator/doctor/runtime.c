@@ -178,22 +178,25 @@ void cfs_doctor_runtime(const struct cfs_config *config, const struct cfs_string
                         struct cfs_findings *findings)
 {
     struct survey survey = {config, findings};
-    bool named = files->count > 0;
+    bool named = files->count > 0, all_read = true;
     __attribute__((cleanup(globfree))) glob_t usual = {0};
     if (!named)
         (void)glob(USUAL_FILES, GLOB_BRACE, NULL, &usual);
     for (size_t i = 0; i < (named ? files->count : usual.gl_pathc); i++) {
         survey.file = named ? files->items[i] : usual.gl_pathv[i];
-        if (read_engine_file(&survey) < 0)
-            cfs_findings_add(findings, CHECK, named ? CFS_HEALTH_FAILED : CFS_HEALTH_NOTE, "%s",
-                             cfs_error());
+        if (read_engine_file(&survey) == 0)
+            continue;
+        all_read = false;
+        cfs_findings_add(findings, CHECK, named ? CFS_HEALTH_FAILED : CFS_HEALTH_NOTE, "%s",
+                         cfs_error());
     }
     if (survey.entries)
         return;
     cfs_autosettings struct cfs_runtime_settings settings = {0};
     if (load_settings(config, NULL, &settings) < 0)
         cfs_findings_add(findings, CHECK, CFS_HEALTH_FAILED, "%s", cfs_error());
-    cfs_findings_add(findings, CHECK, named ? CFS_HEALTH_FAILED : CFS_HEALTH_NOTE,
-                     "no container engine is set up to use " CFS_RUNTIME_PROGRAM
-                     "; " CFS_RUNTIME_PROGRAM "(8) has the lines to add");
+    if (all_read)
+        cfs_findings_add(findings, CHECK, named ? CFS_HEALTH_FAILED : CFS_HEALTH_NOTE,
+                         "no container engine is set up to use " CFS_RUNTIME_PROGRAM
+                         "; " CFS_RUNTIME_PROGRAM "(8) has the lines to add");
 }
