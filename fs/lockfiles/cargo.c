@@ -40,8 +40,8 @@ int read_cargo(const char *text, struct listing *listing)
                     json_pack("{s:s, s:s*, s:s, s:s, s:o*}", "kind", "cargo", "index", index,
                               "crate", name, "version", text_of(item, "version"), "digest",
                               checksum ? json_sprintf("sha256:%s", checksum) : NULL));
-        listing_add(listing, json_pack("{s:s, s:s*, s:o}", "kind", "cargo", "index", index, "path",
-                                       index_path(name)));
+        listing_add(listing, json_pack("{s:s, s:s*, s:o, s:b}", "kind", "cargo", "index", index,
+                                       "path", index_path(name), "metadata", true));
     }
     return 0;
 }

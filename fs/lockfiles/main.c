@@ -6,13 +6,23 @@
 #include <stdio.h>
 #include <unistd.h>
 
-enum { FILE_FD = CFS_FIRST_PASSED_FD, ANSWER_FD };
+enum { FILE_FD = CFS_FIRST_PASSED_FD, ANSWER_FD, PROJECT_FD };
 enum { NAME = 1, CPU, LIBC, PYTHON, ARGUMENTS };
 
 static long minor_version(const char *text)
 {
     const char *dot = strchr(text, '.');
     return dot ? strtol(dot + 1, NULL, 10) : 0;
+}
+
+static long pinned_pnpm(void)
+{
+    static const char PNPM[] = "pnpm@";
+    cfs_autofree char *text = cfs_resize(NULL, CFS_PROJECT_FILE_MAX, 1);
+    ssize_t size = cfs_pread_all(PROJECT_FD, text, CFS_PROJECT_FILE_MAX, 0);
+    json_auto_t *project = size > 0 ? json_loadb(text, (size_t)size, 0, NULL) : NULL;
+    const char *pinned = text_of(project, "packageManager");
+    return pinned && cfs_has_prefix(pinned, PNPM) ? strtol(pinned + strlen(PNPM), NULL, 10) : 0;
 }
 
 static int run(int argc, char **argv, json_t **answer)
@@ -31,7 +41,8 @@ static int run(int argc, char **argv, json_t **answer)
         return cfs_fail((int)size, "it cannot be read: %s", strerror((int)-size));
     file.data[file.size = (size_t)size] = '\0';
     const struct platform platform = {argv[CPU], strcmp(argv[LIBC], "musl") == 0,
-                                      minor_version(argv[LIBC]), minor_version(argv[PYTHON])};
+                                      minor_version(argv[LIBC]), minor_version(argv[PYTHON]),
+                                      pinned_pnpm()};
     return listing_read(argv[NAME], &file, &platform, answer);
 }
 

@@ -82,3 +82,9 @@ void node_add(struct listing *listing, const struct node_package *package)
                                        slash ? slash + 1 : package->name, package->version),
                           "digest", find_digest(package)));
 }
+
+void node_add_metadata(struct listing *listing, const char *name)
+{
+    listing_add(listing, json_pack("{s:s, s:s%, s:s, s:b}", "kind", "npm", "scope", name,
+                                   strcspn(name, "/"), "path", name, "metadata", true));
+}

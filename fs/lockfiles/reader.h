@@ -14,6 +14,7 @@ struct platform {
     bool musl;         /* else glibc */
     long glibc_minor;  /* 36 for 2.36 */
     long python_minor; /* 11 for 3.11; 0 if it is not known */
+    long pnpm_major;   /* that the project pins, or 0 */
 };
 
 struct listing {
@@ -55,6 +56,7 @@ struct node_package {
     const char *integrity; /* or NULL */
 };
 void node_add(struct listing *listing, const struct node_package *package);
+void node_add_metadata(struct listing *listing, const char *name);
 /* Whether the "os", "cpu" and "libc" of a package's description admit the platform. */
 bool node_fits(const struct platform *platform, const json_t *description);
 /* Splits "name@rest" in place, minding a scope's '@'. Gives the rest, or NULL. */

@@ -7,8 +7,6 @@
 #include "carrelfs/base.h"
 #include "carrelfs/paths.h"
 
-#define CFS_BASE_NAMES_DIR CFS_DIR_NAMES
-
 /* 0 if `name` can be a base name. */
 int cfs_base_name_check(const char *name);
 /* Checks the name, and makes it the handle's. A name that has no base yet is empty. */

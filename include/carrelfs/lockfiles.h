@@ -5,7 +5,8 @@
  *     carrelfs-lockfiles go-zip                   works out the "h1" digest of a Go module's zip
  *
  * CPU is as uname() gives it. LIBC is "musl", or "glibc" and its version. PYTHON is "3.N", or is
- * empty. The file is the first descriptor that is passed. A JSON object goes to the second: either
+ * empty. The file is the first descriptor that is passed. The project's package.json, if there
+ * is one, is the third. A JSON object goes to the second: either
  * {"error"}, or {"digest"}, or {"entries", "elsewhere"}, where the last counts the packages that
  * come from no registry. An entry has:
  *
@@ -24,6 +25,7 @@
 #define CFS_LOCKFILES_GO_ZIP "go-zip"
 
 #define CFS_LOCKFILE_SIZE_MAX (32 * CFS_MIB)
+#define CFS_PROJECT_FILE_MAX CFS_MIB
 #define CFS_LOCKFILE_PACKAGES_MAX 20000
 
 /* Each file's name, and the function in that program that reads it. */

@@ -40,6 +40,11 @@ node_tool() {
 @test "pnpm 10" {
     uses_from_npm pnpm-10 pnpm@10
     node_tool "pnpm install --lockfile-only" "pnpm install --frozen-lockfile"
+    grep -x /one "$T/npm-registry/log"
+    echo '{"packageManager": "pnpm@10.0.0"}' >package.json
+    : >"$T/npm-registry/log"
+    carrelfs run pinned --prefetch --network none -- true
+    run ! grep -x /one "$T/npm-registry/log"
 }
 
 @test "pnpm 11" {

@@ -7,7 +7,7 @@
 #define SHA1 "sha1-AAECAwQFBgcICQoLDA0ODxAREhM="
 #define SHA1_HEX "sha1:000102030405060708090a0b0c0d0e0f10111213"
 
-static const struct platform PLATFORM = {"x86_64", false, 36, 11};
+static const struct platform PLATFORM = {"x86_64", false, 36, 11, .pnpm_major = 10};
 
 /* A line for each entry: where it is, and its digest if it has one. */
 static char *list(const char *name, const char *text)

@@ -43,7 +43,7 @@ def flatten(program: Path, lockfile: Path) -> tuple[Json, Json, int]:
     for entry in answer["entries"]:
         if found := TARBALL.search(unquote(entry.get("url") or entry["path"])):
             digests[found["name"], found["version"]] = entry.get("digest")
-        else:
+        elif "metadata" not in entry:
             left_out += 1
     manifest: Json = {"name": "flattened", "version": "1.0.0", "dependencies": {}}
     packages = {"": manifest}

@@ -99,6 +99,8 @@ static const char *find_downloads(struct chooser *chooser, const char *url)
 static void choose_entry(struct chooser *chooser, const json_t *entry)
 {
     const struct cfs_upstreams *upstreams = chooser->prefetch->options.upstreams;
+    if (json_object_get(entry, "metadata") && !chooser->prefetch->options.offline)
+        return;
     cfs_autofree char *config = prefetch_crate_config_url(upstreams, entry);
     cfs_autofree char *url = config ? prefetch_crate_url(find_downloads(chooser, config), entry)
                                     : prefetch_entry_url(upstreams, entry);

@@ -44,7 +44,7 @@ static int read_answer(int fd, struct cfs_buf *out)
     return cfs_fail(-EFBIG, "it names too much");
 }
 
-static int ask(const char *const *arguments, int file_fd, json_t **out)
+static int ask(const char *const *arguments, int file_fd, int project_fd, json_t **out)
 {
     cfs_autoclose int program = cfs_program_open(CFS_LOCKFILES_PROGRAM);
     CFS_TRY(program);
@@ -52,7 +52,8 @@ static int ask(const char *const *arguments, int file_fd, json_t **out)
     if (pipe2(ends, O_CLOEXEC) < 0)
         return cfs_fail_errno("cannot start " CFS_LOCKFILES_PROGRAM);
     cfs_autoclose int from_reader = ends[0];
-    pid_t pid = cfs_program_start(program, arguments, (const int[]){file_fd, ends[1]}, 2);
+    pid_t pid = cfs_program_start(program, arguments,
+                                  (const int[]){file_fd, ends[1], CFS_MAX(project_fd, -1)}, 3);
     cfs_closep(&ends[1]);
     CFS_TRY(pid);
     cfs_autobuf struct cfs_buf text = {0};
@@ -71,7 +72,8 @@ static int ask(const char *const *arguments, int file_fd, json_t **out)
 int prefetch_go_zip_digest(int fd, struct cfs_digest *out)
 {
     json_auto_t *answer = NULL;
-    CFS_TRY(ask((const char *[]){CFS_LOCKFILES_PROGRAM, CFS_LOCKFILES_GO_ZIP, NULL}, fd, &answer));
+    CFS_TRY(
+        ask((const char *[]){CFS_LOCKFILES_PROGRAM, CFS_LOCKFILES_GO_ZIP, NULL}, fd, -1, &answer));
     const char *digest = json_string_value(json_object_get(answer, "digest"));
     return cfs_digest_parse(digest ? digest : "", out);
 }
@@ -155,10 +157,11 @@ static int read_lockfile(const struct cfs_prefetch_options *options,
 {
     cfs_autoclose int fd = open_regular(options->dir_fd, name, CFS_LOCKFILE_SIZE_MAX);
     CFS_TRY(fd);
+    cfs_autoclose int project = open_regular(options->dir_fd, "package.json", CFS_PROJECT_FILE_MAX);
     json_auto_t *answer = NULL;
     CFS_TRY(ask((const char *[]){CFS_LOCKFILES_PROGRAM, name, platform->system.machine,
                                  platform->libc, platform->python, NULL},
-                fd, &answer));
+                fd, project, &answer));
     json_t *found = json_object_get(answer, "entries");
     /* A package gives two entries at most. */
     if (json_array_size(found) > (size_t)2 * CFS_LOCKFILE_PACKAGES_MAX)

@@ -4,6 +4,7 @@
 #include "operator/upkeep/internal.h"
 
 #include "carrelfs/audit.h"
+#include "carrelfs/prefetch.h"
 #include "carrelfs/reserve.h"
 
 #include <linux/magic.h>
@@ -61,7 +62,7 @@ static int clear_scratch(struct gc *gc)
 /* Whoever writes in these folders holds CFS_LOCK_BUILD. */
 static int clear_temporaries(struct gc *gc)
 {
-    static const char *const folders[] = {".", CFS_DIR_BASES, CFS_DIR_REVOKED, CFS_BASE_NAMES_DIR};
+    static const char *const folders[] = {".", CFS_DIR_BASES, CFS_DIR_REVOKED, CFS_DIR_NAMES};
     for (size_t i = 0; i < CFS_COUNT(folders); i++) {
         cfs_autoclose int fd = cfs_open_dir(gc->store->fd, folders[i]);
         cfs_autostrings struct cfs_strings names = {0};
@@ -181,6 +182,15 @@ static int remove_blobs(struct gc *gc)
     return 0;
 }
 
+static int trim_pool(const struct gc *gc)
+{
+    struct cfs_pool_tally removed = {0};
+    int rc = cfs_pool_trim(gc->store, gc->options->pool_size, gc->options->dry_run, &removed);
+    gc->report->pooled = removed.files;
+    gc->report->freed_bytes += removed.bytes;
+    return rc;
+}
+
 static int log_run(const struct gc *gc)
 {
     const struct cfs_gc_report *report = gc->report;
@@ -207,6 +217,7 @@ int cfs_gc(const struct cfs_store *store, const struct cfs_gc_options *options,
     gc_update_package_index(&gc);
     gc_warn(&gc, gc_expire_views(&gc));
     gc_warn(&gc, gc_expire_logs(&gc));
+    gc_warn(&gc, trim_pool(&gc));
     int rc = collect_bases(&gc);
     /* Repacking needs room, so it comes after what can be freed without any. */
     if (rc == 0)
