@@ -98,7 +98,11 @@ made_by() {
 }
 
 @test "corepack runs a pinned package manager offline, and warm says what to do without signatures" {
-    needs_program corepack
+    uses_from_conda node-22 nodejs=22
+    local older=$PATH
+    uses_from_npm corepack-0.36 corepack@0.36
+    local newer=$PATH
+    PATH=$older
     start_proxied_registries
     echo '{"name": "project", "packageManager": "pnpm@1.0.0"}' >package.json
     run -1 carrelfs warm package.json
@@ -112,8 +116,7 @@ made_by() {
     run -0 agent_runs fresh --network none -- corepack pnpm
     [[ $output == *"pnpm ran"* ]]
 
-    uses_from_conda node-22 nodejs=22
-    uses_from_npm corepack-0.36 corepack@0.36
+    PATH=$newer
     run -0 agent_runs newer --network none -- corepack pnpm
     [[ $output == *"pnpm ran"* ]]
 }

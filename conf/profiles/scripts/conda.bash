@@ -24,6 +24,7 @@ fill() {
     download --quiet --file explicit.txt
     # micromamba keeps a package under its channel's URL, and conda looks only at the top.
     local cache=$CARRELFS_CACHE/conda folder
+    : >"$cache/urls.txt"
     column 3 | while read -r url; do
         folder=${url/:\/\///} folder=${folder%.conda} folder=$cache/${folder%.tar.bz2}
         [[ ! -d $folder || -e $cache/${folder##*/} ]] || cp -a "$folder" "${folder%/*}/${url##*/}" "$cache/"
