@@ -63,8 +63,7 @@ seal_without_keeper() {
 
 # Reads past the kernel's copy of the view's pages.
 fails_to_read() {
-    run -1 dd if=a/file of=/dev/null bs=1M iflag=direct
-    [[ $output == *"Input/output error"* ]]
+    [[ $(dd if=a/file of=/dev/null bs=1M iflag=direct 2>&1) == *"Input/output error"* ]]
 }
 
 @test "a sealed file whose work file changed gives EIO, also after a remount, and fsck sees it" {

@@ -97,7 +97,7 @@ fill_disk() {
     carrelfs view rm removed
     carrelfs view reset reset
     carrelfs view rebase rebased
-    [ "$(ls merged/store/views | xargs)" = "rebased reset" ]
+    [ "$(ls merged/store/views)" = $'rebased\nreset' ]
     mount_view reset
     mount_view rebased
     [[ -e reset/newer && ! -e reset/mine && -e rebased/newer ]]
@@ -131,5 +131,5 @@ killed_run() {
     carrelfs run adopted -- true
     killed_run doomed --rm
     carrelfs gc --json | jq -e '.views == ["doomed"]'
-    [ "$(ls "$CARRELFS_STORE/views" | xargs)" = "adopted kept" ]
+    [ "$(ls "$T/store/views")" = $'adopted\nkept' ]
 }

@@ -1,6 +1,5 @@
 /* Packs in packs/, and their indexes. No request reads an index: how long that takes would tell
  * who else had. An index is a hint, so what it points to is checked before it is used. */
-#include "carrelfs/direct-reads.h"
 #include "common/store/internal.h"
 
 #include <fcntl.h>

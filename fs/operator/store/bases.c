@@ -1,4 +1,5 @@
 /* Adding bases and packs to a store, and removing bases. */
+#include "carrelfs/direct-reads.h"
 #include "common/store/internal.h"
 
 #include "carrelfs/base-names.h"
@@ -94,8 +95,8 @@ int cfs_pack_install(const struct cfs_store *store, int dirfd, const char *name,
 {
     struct cfs_name pack = cfs_name_of(CFS_DIR_PACKS "/", id);
     cfs_autoclose int fd = openat(dirfd, name, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || fchmod(fd, 0600) < 0 || fsync(fd) < 0 ||
-        renameat(dirfd, name, store->fd, pack.text) < 0)
+    if (fd < 0 || fchmod(fd, 0600) < 0 || cfs_direct_reads_finish(dirfd, name) < 0 ||
+        fsync(fd) < 0 || renameat(dirfd, name, store->fd, pack.text) < 0)
         return cfs_fail_errno("cannot write %s", pack.text);
     if (!store->cached_reads)
         (void)posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
