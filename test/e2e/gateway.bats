@@ -138,6 +138,14 @@ while True: server.accept()[0].sendall(b\"token\")" >port & until [ -s port ]; d
     [ "$(inside alice none 'code $(archive ms)')" = "404 " ]
 }
 
+@test "a package that is revoked is refused by a gateway that is running" {
+    hold 'code $(archive ms)' 'code $(archive ms); code $(archive other)'
+    carrelfs revoke pkg:npm/ms@1.0.0
+    finish
+    [ "$(<"$T/out")" = "200 403 200 " ]
+    grep "refused pkg:npm/ms@1.0.0 (the operator has revoked" "$T/err"
+}
+
 @test "a private registry works over TLS, and its credential stays outside" {
     mkdir "$T/private"
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test \
