@@ -1,8 +1,8 @@
 """The harness's own logic. test/e2e/bench.bats runs each class."""
 
-import itertools
 import contextlib
 import io
+import itertools
 import json
 import math
 import os
@@ -161,11 +161,11 @@ class Projects(InFolder):
         )
         self.write(
             "yarn/yarn.lock",
-            f'"@s/a@^1":\n  resolved "https://example.com/@s/a/-/a-1.0.0.tgz"\n  integrity {digest}',
+            f'"@s/a@^1":\n  resolved "https://r.test/@s/a/-/a-1.0.0.tgz"\n  integrity {digest}',
         )
         self.write(
             "bun/bun.lock",
-            f'{{"lockfileVersion": 1, "packages": {{"@s/a": ["@s/a@1.0.0", "", {{}}, "{digest}"],}}}}',
+            f'{{"lockfileVersion": 1, "packages": {{"a": ["@s/a@1.0.0", "", {{}}, "{digest}"],}}}}',
         )
         self.write("broken/package-lock.json", "{")
         self.write("empty/package-lock.json", '{"packages": {"": {}}}')

@@ -10,7 +10,7 @@ from pathlib import Path
 from . import channels, results, speed, tables
 from .hitrate import launches
 from .hitrate import tables as hit_tables
-from .hitrate.setups import REFRESHED, SHARED, TITLES, WARMED
+from .hitrate.setups import GATEWAY, PREFETCH, REFRESHED, SHARED, TITLES, WARMED
 from .hitrate.summary import runs
 from .results import Parts, section
 from .stats import Figure
@@ -36,17 +36,38 @@ def _speed_rows(parts: Parts) -> list[Json]:
     return [row for name in speed.PARTS if name in found for row in found[name]["rows"]]
 
 
+def _still_open(parts: Parts) -> str:
+    """What the count of channels leaves out. The headline must not stand without it."""
+    drill = section(parts, "channels").get("carrelfs", {}).get("drill")
+    if not drill:
+        return ""
+    outside = [*drill["host_channels"], *drill.get("network_channels", [])]
+    names = [f"`{each['name']}`" for each in outside if each["verdict"] == "carried"]
+    return (
+        f"The last column counts channels through the cache. {len(names)} others stay open beside "
+        f"it, between any two sandboxes on one host or one registry: {', '.join(names) or 'none'}. "
+        "And over long runs one timing probe, `read_back_time`, has passed 2 to 3 bits a second "
+        "through the disk's own cache."
+    )
+
+
 def _headline(parts: Parts) -> str:
-    header = ["set-up", "npm hit rate by byte", "last third", "cache disk", "channels open"]
+    header = [
+        "set-up",
+        "npm hit rate by byte",
+        "all downloads",
+        "cache disk",
+        "cache channels open",
+    ]
     rows = (
         [
             TITLES[name],
-            *(f"{each.hit_rate(agents):.0f}%" for agents in (each.agents, each.last_third)),
-            f"{each.part['cache_disk'] / 2**20:,.0f} MiB",
+            f"{each.hit_rate(each.agents):.0f}%",
+            *(f"{size / 2**20:,.0f} MiB" for size in (each.downloaded, each.part["cache_disk"])),
             hit_tables.open_channels(parts, name),
         ]
         for name, each in runs(parts).get("npm", {}).items()
-        if name in (SHARED, "private", "overlayfs", WARMED, REFRESHED)
+        if name in (SHARED, "private", "overlayfs", WARMED, REFRESHED, GATEWAY, PREFETCH)
     )
     speed_rows = _speed_rows(parts)
     verdicts = [Figure(**figure).met for row in speed_rows for figure in row["figures"]]
@@ -59,7 +80,16 @@ def _headline(parts: Parts) -> str:
     if verdicts:
         met, missed = verdicts.count(True), verdicts.count(False)
         sentences.append(f"Of {met + missed} speed figures with a target, {met} meet it.")
-    return "\n\n".join(filter(None, [tables.table(header, rows), "\n".join(sentences)]))
+    return "\n\n".join(
+        filter(
+            None,
+            [
+                tables.table(header, rows),
+                _still_open(parts),
+                "\n".join(f"- {s}" for s in sentences),
+            ],
+        )
+    )
 
 
 def _channels(parts: Parts) -> str:

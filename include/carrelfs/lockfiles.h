@@ -5,16 +5,16 @@
  *     carrelfs-lockfiles go-zip                   works out the "h1" digest of a Go module's zip
  *
  * CPU is as uname() gives it. LIBC is "musl", or "glibc" and its version. PYTHON is "3.N", or is
- * empty. The file is the first descriptor that is passed. The project's package.json, if there
- * is one, is the third. A JSON object goes to the second: either
- * {"error"}, or {"digest"}, or {"entries", "elsewhere"}, where the last counts the packages that
- * come from no registry. An entry has:
+ * empty. The descriptors that are passed are the file, where the answer goes, and the project's
+ * package.json if it has one. The answer is a JSON object: {"error"}, or {"digest"}, or {"entries",
+ * "elsewhere"}, where the last counts the packages that come from no registry. An entry has `kind`,
+ * one of the next three, and perhaps the last two:
  *
- *     kind      the kind of registry
- *     url       the file's address; or else
- *     path      its address under the operator's registry for `scope`, or under `index` if that is
- * given; or else crate     with `version` and `index`: a file whose address the index's config.json
- * gives digest    if the lockfile has one: "sha1:", "sha256:", "sha512:" or "h1:", and hex digits
+ *     url       the file's address
+ *     path      its address under `index`, or else under the operator's registry for `scope`
+ *     crate     with `version`: a file whose address is in the config.json of that registry
+ *     digest    the lockfile's: "sha1:", "sha256:", "sha512:" or "h1:", and hex digits
+ *     metadata  true if it is not a package, but something that the tool looks up about one
  */
 #ifndef CARRELFS_LOCKFILES_H
 #define CARRELFS_LOCKFILES_H

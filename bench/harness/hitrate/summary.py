@@ -76,7 +76,9 @@ def targets(setups: dict[str, Run]) -> Iterator[Figure]:
         yield Figure(label, gap, "points", at_most=5)
     if shared and PREFETCH in setups:
         ratio = setups[PREFETCH].downloaded / shared.downloaded
-        yield Figure("downloads with prefetch, against the shared directory's", ratio, "x", at_most=1.02)
+        yield Figure(
+            "downloads with prefetch, against the shared directory's", ratio, "x", at_most=1.02
+        )
     for name, run in setups.items():
         if shared and name.startswith("carrelfs"):
             ratio = run.part["cache_disk"] / shared.part["cache_disk"]

@@ -19,7 +19,17 @@ def pnpm_prefix(context: Context) -> Path:
     """A folder with bin/pnpm in it."""
 
     def install(folder: Path) -> None:
-        run("npm", "install", "-g", "--prefix", folder, "--cache", npm_cache(context), *QUIETLY, PNPM)
+        run(
+            "npm",
+            "install",
+            "-g",
+            "--prefix",
+            folder,
+            "--cache",
+            npm_cache(context),
+            *QUIETLY,
+            PNPM,
+        )
 
     return context.fixture(PNPM.replace("@", "-"), install)
 

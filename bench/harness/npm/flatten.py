@@ -10,7 +10,9 @@ from urllib.parse import unquote
 from ..system import BenchError, Json, run
 
 LOCKFILES = ("package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock")
-TARBALL = re.compile(r"(?:^|/)(?P<name>(?:@[^/]+/)?(?P<base>[^/]+))/-/(?P=base)-(?P<version>.+)\.tgz$")
+TARBALL = re.compile(
+    r"(?:^|/)(?P<name>(?:@[^/]+/)?(?P<base>[^/]+))/-/(?P=base)-(?P<version>.+)\.tgz$"
+)
 
 
 def _read(program: Path, lockfile: Path) -> Json:
@@ -20,7 +22,9 @@ def _read(program: Path, lockfile: Path) -> Json:
     if not reader:
         raise BenchError(f"there is no carrelfs-lockfiles beside {program}")
     script = 'exec "$0" "$2" "$3" glibc "" 3<"$1" 4>&1'
-    answer: Json = json.loads(run("sh", "-c", script, reader, lockfile, lockfile.name, platform.machine()))
+    answer: Json = json.loads(
+        run("sh", "-c", script, reader, lockfile, lockfile.name, platform.machine())
+    )
     if "error" in answer:
         raise BenchError(f"cannot read {lockfile}: {answer['error']}")
     return answer
@@ -62,6 +66,8 @@ def add_integrity(lock: Json, cache: Path) -> None:
         if path and "integrity" not in entry
     }
     if lacking:
-        output = run("npm", "pack", "--dry-run", "--json", "--prefer-offline", "--cache", cache, *lacking)
+        output = run(
+            "npm", "pack", "--dry-run", "--json", "--prefer-offline", "--cache", cache, *lacking
+        )
         for entry, packed in zip(lacking.values(), json.loads(output), strict=True):
             entry["integrity"] = packed["integrity"]

@@ -64,7 +64,10 @@ def _is_plain(lock: Json) -> bool:
     return isinstance(packages, dict) and all(
         not path
         or entry.get("inBundle")
-        or ({"integrity", "version"} <= entry.keys() and entry.get("resolved", "http").startswith("http"))
+        or (
+            {"integrity", "version"} <= entry.keys()
+            and entry.get("resolved", "http").startswith("http")
+        )
         for path, entry in packages.items()
     )
 
@@ -79,7 +82,9 @@ def _read_plain(folder: Path, name: str) -> Project | None:
     return Project(name, folder, manifest, lock) if plain else None
 
 
-def read_project(lockfile: Path, name: str, program: Callable[[], Path], downloads: Path) -> Project:
+def read_project(
+    lockfile: Path, name: str, program: Callable[[], Path], downloads: Path
+) -> Project:
     project = _read_plain(lockfile.parent, name) if lockfile.name == LOCKFILE else None
     if not project:
         manifest, lock, left_out = flatten(program(), lockfile)
