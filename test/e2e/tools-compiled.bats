@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Go, cargo and Maven, on small packages from loopback; and ccache.
+# shellcheck disable=SC2030,SC2031
 # bats file_tags=slow
 
 load helpers

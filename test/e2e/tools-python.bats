@@ -75,7 +75,7 @@ END
 @test "pip installs a local package, whose build backend runs and leaves nothing in the base" {
     uses_debian pip
     with_marking_backend libs/common
-    printf '%s\r' '# A comment.' '-e ".[dev]"' ./libs/common 'beta==1.0.0\' "    ; python_version > '3'" >requirements.txt
+    printf '%s\r' '# A comment.' '-e ".[dev]"' ./libs/common "beta==1.0.0\\" "    ; python_version > '3'" >requirements.txt
     run -0 carrelfs warm .
     [[ $output == *'skipping "-e ".[dev]"" in requirements.txt'* ]]
     base_has_purl pkg:pypi/alpha@1.0.0 ^registry

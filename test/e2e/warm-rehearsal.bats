@@ -15,7 +15,7 @@ setup() {
     mkdir "$T/profiles"
     echo "{\"profiles\": \"$T/profiles\"}" >"$CARRELFS_CONFIG"
     echo '{"folder": "own", "purl_type": "npm", "env": {"OWN": "{cache}"},
-        "warm": {"lockfiles": ["install\\.sh"], "script": "own.bash"}}' >"$T/profiles/own.json"
+        "warm": {"lockfiles": ["install[.]sh"], "script": "own.bash"}}' >"$T/profiles/own.json"
     cat >"$T/profiles/own.bash" <<'END'
 get() { curl -fsS -o /dev/null "$npm_config_registry$1/-/$1-1.0.0.tgz"; }
 rehearse() { source "./$LOCKFILE"; }
