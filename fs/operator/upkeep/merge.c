@@ -55,8 +55,9 @@ static int list_refs(struct tidy *tidy)
 static bool own_copy_is_sound(struct tidy *tidy, const struct cfs_digest *digest)
 {
     struct cfs_content content = {.digest = *digest};
-    if (cfs_blob_check(tidy->store, tidy->refs_fd, cfs_hex(digest).text, &content) == 0)
-        return true;
+    int rc = cfs_blob_check(tidy->store, tidy->refs_fd, cfs_hex(digest).text, &content);
+    if (!cfs_is_damage(rc))
+        return rc == 0;
     gc_warn(tidy->gc,
             cfs_fail(-EIO, "the view of %s: its content %s is damaged; run carrelfs fsck --repair",
                      tidy->view, cfs_hex(digest).text));
