@@ -26,6 +26,10 @@ int fsck_check_folders(const struct cfs_store *store, bool repair, struct cfs_fs
     cfs_autostrings struct cfs_strings views = {0};
     (void)cfs_views_list(store, false, &views);
     for (size_t i = 0; i < views.count; i++) {
+        /* A rebase that was cut short may have removed a part of the state that it replaces. */
+        if (faccessat(store->fd, cfs_view_path(views.items[i], CFS_VIEW_NEXT_IDENTITY).text, F_OK,
+                      0) == 0)
+            continue;
         /* A view that has no state has just been removed, or is damaged past this repair. */
         struct cfs_path state = cfs_view_path(views.items[i], CFS_VIEW_STATE);
         for (size_t j = 0; j < CFS_COUNT(of_view); j++) {
