@@ -38,8 +38,8 @@ def _integrity(digest: str) -> str:
 def flatten(program: Path, lockfile: Path) -> tuple[Json, Json, int]:
     """Gives a package.json, its lockfile, and how many packages were left out.
 
-    Each package is a dependency of the root under an alias, so that versions cannot clash. One whose
-    lockfile has no digest of its tarball, as yarn 2's has not, gets no `integrity`.
+    Each package is a dependency of the root under an alias, so that versions cannot clash. One
+    whose lockfile has no digest of its tarball, as yarn 2's has not, gets no `integrity`.
     """
     answer = _read(program, lockfile)
     left_out = answer["elsewhere"]

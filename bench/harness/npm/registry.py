@@ -1,4 +1,4 @@
-"""An npm registry on loopback that counts what it serves, and can add latency and limit bandwidth."""
+"""An npm registry on loopback that counts what it serves, and can act as a slow link."""
 
 import json
 import threading

@@ -64,6 +64,7 @@ static int write_all(const struct cfs_prefetch *prefetch, int view_fd)
 {
     const struct cfs_view_options *view = &prefetch->options.mount->view;
     cfs_autofree uint8_t *block = cfs_resize(NULL, BLOCK, 1);
+    (void)unlinkat(view_fd, UNFINISHED, 0);
     (void)umask(0);
     (void)setfsgid(view->gid);
     int rc = 0;
@@ -74,7 +75,6 @@ static int write_all(const struct cfs_prefetch *prefetch, int view_fd)
         cfs_autoclose int from =
             openat(prefetch->tmpdir->fd, cfs_hex(&item->key).text, O_RDONLY | O_CLOEXEC);
         (void)setfsuid(view->uid);
-        (void)unlinkat(view_fd, UNFINISHED, 0);
         rc = write_copy(view_fd, from, item, block);
         (void)setfsuid(geteuid());
     }
