@@ -30,6 +30,13 @@ build_info.set_quoted('CFS_LIBEXECDIR', libexec_dir)
 build_info.set_quoted('CFS_LIBEXECDIR_FROM_BINDIR', run_command('realpath', '-ms',
   '--relative-to', get_option('prefix') / get_option('bindir'), libexec_dir,
   check: true).stdout().strip())
+foreach client : ['npm', 'conda']
+  registry = run_command('conf/client-default', client, check: true).stdout().strip()
+  build_info.set_quoted('CFS_DEFAULT_' + client.to_upper(), registry)
+  if registry == ''
+    message(f'@client@ is not installed, so its registry must be set: see docs/registries.md')
+  endif
+endforeach
 configure_file(output: 'build-info.h', configuration: build_info)
 
 # Programs in the build folder find their data and each other as installed ones do, so none holds

@@ -24,7 +24,7 @@ adds_packages() {
     printf '%s\n' @acme:registry=https://private.test/acme/ "//private.test/:_authToken=$SECRET" >"$HOME/.npmrc"
     echo '{"name": "project"}' >package.json
     installs a "${@:2}" alpha @acme/beta
-    fetched https://npm.example.com/alpha/-/alpha-1.0.0.tgz
+    fetched "${PUBLIC_NPM}alpha/-/alpha-1.0.0.tgz"
     fetched "https://private.test/acme/@acme/beta/-/beta-1.0.0.tgz login"
     grep @acme/beta "$T/of-a/$1"
     run -1 grep -E '127\.0\.0\.1|localhost|__archiveUrl' "$T/of-a/$1"
@@ -34,7 +34,7 @@ adds_packages() {
 
 @test "npm adds packages through a gateway, with no warning" {
     adds_packages package-lock.json npm install
-    grep -F '"https://npm.example.com/alpha/-/alpha-1.0.0.tgz"' "$T/of-a/package-lock.json"
+    grep -F "\"${PUBLIC_NPM}alpha/-/alpha-1.0.0.tgz\"" "$T/of-a/package-lock.json"
     installs a npm ci
     [[ $output != *warn* ]]
 }
@@ -101,7 +101,7 @@ adds_packages() {
 
 @test "each base name has its own registries and logins" {
     start_proxied_registries
-    export npm_config_registry=https://npm.example.com/
+    export npm_config_registry=$PUBLIC_NPM
     printf '%s\r\n' "$SECRET" >"$T/token"
     echo '{"bases": {"team": {"registries": {"npm": {"url": "https://private.test/npm", "token_file": "token"}}}}}' \
         >"$T/config.json"

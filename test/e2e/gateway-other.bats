@@ -150,7 +150,7 @@ maven_installs() {
 conda_installs() {
     start_proxied_registries
     installs a "$1" create --yes --prefix ./env --override-channels -c conda-forge alpha
-    grep -F https://conda.example.com/conda-forge/noarch/alpha "$T"/of-a/env/conda-meta/alpha*.json
+    grep -F "${PUBLIC_CONDA}conda-forge/noarch/alpha" "$T"/of-a/env/conda-meta/alpha*.json
     misses conda-forge "$1" create --yes --prefix ./env --override-channels -c conda-forge beta
 
     printf 'channels:\n  - https://private.test/conda/acme\n' >"$HOME/.condarc"
@@ -177,12 +177,12 @@ conda_installs() {
     mkdir -p "$T/apt/sources.list.d"
     export APT_CONFIG=$T/apt.conf
     echo "Dir::Etc \"$T/apt\";" >"$APT_CONFIG"
-    echo 'deb [trusted=yes arch=all] http://apt.example.com/debian stable main' >"$T/apt/sources.list"
+    echo 'deb [trusted=yes arch=all] http://apt.test/debian stable main' >"$T/apt/sources.list"
     installs a apt-get update
     [[ $output != *W:* ]]
     installs a apt-get install --download-only --yes alpha
-    fetched 'http://apt.example.com/debian/pool/main/a/alpha/alpha_1.0\+1_all.deb'
-    misses apt.example.com sh -c 'apt-get update; apt-get download alpha'
+    fetched 'http://apt.test/debian/pool/main/a/alpha/alpha_1.0\+1_all.deb'
+    misses apt.test sh -c 'apt-get update; apt-get download alpha'
 
     rm "$T/apt/sources.list"
     printf '%s\n' 'Types: deb' 'URIs: https://private.test/apt' 'Suites: stable' 'Components: main' \

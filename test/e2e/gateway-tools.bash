@@ -3,12 +3,20 @@
 
 SECRET=s3cret-word
 
+# built_default NPM|CONDA: that client's default registry, as the build recorded it.
+built_default() {
+    sed -n "s/^#define CFS_DEFAULT_$1 \"\(.*\)\"/\1/p" "$BUILD/build-info.h"
+}
+
 # Gives the operator an empty home, and an outbound proxy with its own CA that plays every registry.
 start_proxied_registries() {
     own_home
+    PUBLIC_NPM=$(built_default NPM) PUBLIC_CONDA=$(built_default CONDA)
+    export PUBLIC_NPM PUBLIC_CONDA
     local name names=()
-    for name in private.test npm.example.com pypi.org files.pythonhosted.org proxy.golang.org \
-        sum.golang.org index.crates.io static.crates.io repo.maven.apache.org conda.example.com; do
+    for name in private.test "$(basename "$PUBLIC_NPM")" pypi.org files.pythonhosted.org proxy.golang.org \
+        sum.golang.org index.crates.io static.crates.io repo.maven.apache.org \
+        ${PUBLIC_CONDA:+"$(basename "$PUBLIC_CONDA")"}; do
         names+=("DNS:$name")
     done
     mkdir -p "$T/registry"

@@ -77,7 +77,7 @@ made_by() {
     needs_program micromamba
     uses_from_conda conda conda
     start_proxied_registries
-    printf '@EXPLICIT\nhttps://conda.example.com/conda-forge/noarch/alpha-1.0.0-0.tar.bz2\n' >explicit.txt
+    printf '@EXPLICIT\n%sconda-forge/noarch/alpha-1.0.0-0.tar.bz2\n' "$PUBLIC_CONDA" >explicit.txt
     carrelfs warm explicit.txt
     agent_runs fresh --network none -- conda create --offline --yes --prefix ./env --file explicit.txt
     [ -f "$T/of-fresh/env/alpha" ]

@@ -1,6 +1,7 @@
 /* Reading the operator's registries, and pointing tools at them. */
 #include "support.h"
 
+#include "build-info.h"
 #include "carrelfs/profile.h"
 #include "carrelfs/upstreams.h"
 
@@ -100,14 +101,17 @@ static bool file_holds(const char *folder, const char *name, const char *text)
 START_TEST(each_kind_has_its_public_registry_when_nothing_is_set)
 {
     static const char *const PUBLIC[] = {
-        "https://npm.example.com/",   "https://files.pythonhosted.org/",
-        "https://proxy.golang.org/",     "https://sum.golang.org/",
-        "https://index.crates.io/",      "https://static.crates.io/",
-        "https://conda.example.com/",   "https://repo.maven.apache.org/maven2/",
-        "http://apt.example.com/debian/",
+        CFS_DEFAULT_NPM,
+        "https://files.pythonhosted.org/",
+        "https://proxy.golang.org/",
+        "https://sum.golang.org/",
+        "https://index.crates.io/",
+        "https://static.crates.io/",
+        "https://repo.maven.apache.org/maven2/",
     };
     start();
     cfs_auto(cfs_upstreams) upstreams = load();
+    ck_assert(!*CFS_DEFAULT_CONDA || find(upstreams, CFS_DEFAULT_CONDA));
     for (size_t i = 0; i < CFS_COUNT(PUBLIC); i++)
         ck_assert_str_eq(login(upstreams, PUBLIC[i]), "");
     cfs_autostrings struct cfs_strings variables = {0};
@@ -133,9 +137,9 @@ START_TEST(a_mirror_replaces_the_public_registry_and_answers_to_its_names)
     ck_assert_str_eq(find(upstreams, "https://acme.test/")->scope, "@acme");
     ck_assert_str_eq(login(upstreams, "https://packages.test/"), "Basic YQ==");
     ck_assert(!find(upstreams, "https://mirror.test/"));
-    ck_assert(!find(upstreams, "https://npm.example.com/"));
+    ck_assert(!find(upstreams, CFS_DEFAULT_NPM));
     const struct cfs_strings *aliases = &find(upstreams, "https://mirror.test/npm/")->aliases;
-    ck_assert(cfs_strings_has(aliases, "https://npm.example.com/"));
+    ck_assert(cfs_strings_has(aliases, CFS_DEFAULT_NPM));
     ck_assert(cfs_strings_has(aliases, "https://registry.yarnpkg.com/"));
     ck_assert_str_eq(upstreams->https_proxy, "http://proxy.test:3128");
 }
@@ -272,7 +276,7 @@ START_TEST(a_base_names_registries_outrank_the_general_ones_and_those_the_operat
     cfs_auto(cfs_upstreams) general = NULL;
     ck_ok(load_with(CONFIG, NULL, &general));
     ck_assert(find(general, "https://all.test/") && !find(general, "https://team.test/"));
-    ck_assert(!find(general, "https://conda.example.com/"));
+    ck_assert(!find(general, CFS_DEFAULT_CONDA));
 
     cfs_auto(cfs_upstreams) team = NULL;
     ck_ok(load_with(CONFIG, "team", &team));

@@ -3,7 +3,18 @@
 from functools import partial
 
 from ..context import Part
-from . import containers, endings, fast_installs, files, gateway, installs, packages, pull, stalls, views
+from . import (
+    containers,
+    endings,
+    fast_installs,
+    files,
+    gateway,
+    installs,
+    packages,
+    pull,
+    stalls,
+    views,
+)
 from .fast_installs import BUN, PNPM_11, PNPM_12
 
 PARTS: dict[str, Part] = {

@@ -1,4 +1,5 @@
 /* The channels in the settings of conda and mamba. */
+#include "build-info.h"
 #include "operator/upstream/internal.h"
 
 #include <stdlib.h>
@@ -69,8 +70,8 @@ static void add_channel(struct cfs_reading *reading, const char *given, struct c
 static void add_moved_channel(struct cfs_reading *reading, const char *name, const char *url)
 {
     struct cfs_upstream *upstream = cfs_reading_set(reading, name, url);
-    if (upstream)
-        cfs_strings_addf(&upstream->aliases, "https://conda.example.com/%s/", name);
+    if (upstream && *CFS_DEFAULT_CONDA)
+        cfs_strings_addf(&upstream->aliases, "%s%s/", CFS_DEFAULT_CONDA, name);
 }
 
 void cfs_read_conda_settings(struct cfs_reading *reading)

@@ -1,4 +1,6 @@
 /* Decides, for each kind of registry, whose word counts: the config's, the tools' or nobody's. */
+#include "build-info.h"
+#include "carrelfs/pattern.h"
 #include "carrelfs/routes.h"
 #include "operator/upstream/internal.h"
 
@@ -196,6 +198,23 @@ static int check_bases(const struct cfs_config *config)
     return 0;
 }
 
+/* A kind's public registries, with "{npm}" and "{conda}" as what those clients said at build time.
+ * If one was not installed, its entry has no URL. */
+static json_t *public_registries(const json_t *description)
+{
+    json_t *publics = json_deep_copy(json_object_get(description, "public"));
+    size_t i;
+    json_t *public;
+    json_array_foreach (publics, i, public) {
+        const char *given = cfs_setting(public, "url");
+        cfs_autofree char *url =
+            cfs_template_fill(given ? given : "", (const char *[]){"npm", CFS_DEFAULT_NPM, "conda",
+                                                                   CFS_DEFAULT_CONDA, NULL});
+        json_object_set_new(public, "url", *url ? json_string(url) : json_null());
+    }
+    return publics;
+}
+
 static int load_kind(struct cfs_reading *reading, const struct cfs_config *config,
                      const struct section *section, const json_t *description)
 {
@@ -210,7 +229,8 @@ static int load_kind(struct cfs_reading *reading, const struct cfs_config *confi
     } else {
         read_own_settings(reading, description);
     }
-    add_public(reading, first, json_object_get(description, "public"));
+    json_auto_t *publics = public_registries(description);
+    add_public(reading, first, publics);
     add_logins(reading, first);
     return 0;
 }

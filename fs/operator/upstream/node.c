@@ -1,4 +1,5 @@
 /* The npm registries in the settings of npm, pnpm, yarn and Bun. */
+#include "build-info.h"
 #include "common/attest/encoding.h"
 #include "operator/upstream/internal.h"
 
@@ -172,8 +173,8 @@ static void read_yarn_berry(struct cfs_reading *reading)
             json_object_set_new(settings, VARIABLES[i][1], json_string(value));
     }
     set_berry_registry(reading, NULL, settings);
-    if (!cfs_setting(settings, "npmRegistryServer"))
-        cfs_reading_add_login(reading, "npm.example.com", berry_login(settings));
+    if (!cfs_setting(settings, "npmRegistryServer") && *CFS_DEFAULT_NPM)
+        cfs_reading_add_login(reading, CFS_DEFAULT_NPM, berry_login(settings));
     const char *key;
     json_t *value;
     json_object_foreach (json_object_get(settings, "npmScopes"), key, value) {
@@ -233,7 +234,9 @@ static void add_registries_of_logins(struct cfs_reading *reading)
             json_object_del(unused, key);
     }
     /* Whether the public registry is used is decided elsewhere. */
-    json_object_del(unused, "npm.example.com/");
+    const char *public = cfs_reading_login_for(reading, CFS_DEFAULT_NPM);
+    if (public)
+        json_object_del(unused, public);
     json_object_del(unused, "registry.yarnpkg.com/");
     const char *key;
     json_t *value;
