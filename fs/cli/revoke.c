@@ -59,8 +59,9 @@ static void print_files(const json_t *report, bool dry_run)
     if (by_principal)
         return;
     const char *purl = json_string_value(json_object_get(json_array_get(packages, 0), "purl"));
-    printf("\nArchives were not searched: a package that has this file inside a tarball, wheel or "
-           "zip\ncan still be installed, from a base or from its registry. To stop that, revoke it "
+    printf("\nThe gateway does not refuse a digest: an agent can download the same bytes again.\n"
+           "Archives were not searched: a package that has this file inside a tarball, wheel or "
+           "zip\ncan still be installed, from a base or from its registry. To stop both, revoke it "
            "by name:\n  carrelfs revoke %s\n\n",
            purl ? purl : "pkg:TYPE/NAME@VERSION");
 }

@@ -161,7 +161,8 @@ readers() {
     carrelfs revoke --dry-run "$licence" --json | jq -e '.revoked == false and .readers[0].principal == "a"
         and [.files[].purl] == ["pkg:cargo/bad@1.0.0", "pkg:cargo/good@1.0.0"]'
     [ "$(crates_of a)" = "bad-1.0.0 bad-2.0.0 good-1.0.0" ]
-    carrelfs revoke "$licence"
+    run -0 carrelfs revoke "$licence"
+    [[ $output == *"can download the same bytes again"*"revoke pkg:cargo/"* ]]
     [ "$(crates_of a)" = bad-2.0.0 ]
 }
 
