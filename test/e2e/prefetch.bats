@@ -103,16 +103,20 @@ observe() {
     [ "$(downloads)" = 2 ]
 }
 
-@test "the pool gives a base name nothing from a registry or a login that is not its own" {
+@test "the pool gives a base name nothing from a registry, a login or a proxy that is not its own" {
     made_up_project . one@1.0.0
     jq -n --arg url "$npm_config_registry" '{bases: {
         "with-login": {registries: {npm: {url: $url, token: "s3cret-word"}}},
+        "with-proxy": {registries: {npm: $url, proxy: "http://127.0.0.1:1"}},
         "elsewhere": {registries: {npm: "http://127.0.0.1:1/"}}}}' >"$CARRELFS_CONFIG"
     [ "$(given a --base with-login)" = one-1.0.0.tgz ]
     [ -z "$(given b --base elsewhere)" ]
     grep "under no registry that this base name uses" "$T/notes"
     [ "$(given c)" = one-1.0.0.tgz ]
     [ "$(downloads)" = 2 ]
+    # The fetcher goes around a proxy for the loopback, so this download works.
+    [ "$(given d --base with-proxy)" = one-1.0.0.tgz ]
+    [ "$(downloads)" = 3 ]
 }
 
 @test "while the registry is down the agent starts, and a full pool gives no more than an empty one" {

@@ -59,7 +59,7 @@ static struct wanted *want(struct chooser *chooser, const char *url, const char 
         return NULL;
     }
     struct wanted *item = &prefetch->items[prefetch->count++];
-    *item = (struct wanted){match, digest, pool_key(&match)};
+    *item = (struct wanted){match, digest, pool_key(prefetch->options.upstreams, &match)};
     match = (struct cfs_match){0};
     return item;
 }

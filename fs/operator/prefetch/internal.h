@@ -42,7 +42,7 @@ struct pool_header {
 };
 
 /* The name that an answer is kept under. */
-struct cfs_digest pool_key(const struct cfs_match *match);
+struct cfs_digest pool_key(const struct cfs_upstreams *upstreams, const struct cfs_match *match);
 /* "pool/AA/KEY". The caller frees it. */
 char *pool_path(const struct cfs_digest *key);
 /* Both give -EIO, and no message, for damage. The second also reads the whole answer. */

@@ -9,13 +9,17 @@
 #define BLOCK (256 * CFS_KIB)
 #define CHECKED_SIZE (POOL_HEADER_SIZE - CFS_DIGEST_SIZE)
 
-/* The credential is part of the key. A registry may give one team what it refuses another, and the
- * second must not get it from the pool. */
-struct cfs_digest pool_key(const struct cfs_match *match)
+/* The credential and the outbound proxy are part of the key. A registry or a proxy may give one
+ * team what it refuses another, and the second must not get it from the pool. */
+struct cfs_digest pool_key(const struct cfs_upstreams *upstreams, const struct cfs_match *match)
 {
     const struct cfs_upstream *upstream = match->upstream;
-    cfs_autofree char *text = cfs_format("%s\n%s\n%s", match->copy, upstream->fetch_url,
-                                         upstream->authorization ? upstream->authorization : "");
+    const char *proxy = cfs_has_prefix(upstream->fetch_url, "https:") ? upstreams->https_proxy
+                                                                      : upstreams->http_proxy;
+    cfs_autofree char *text =
+        cfs_format("%s\n%s\n%s\n%s\n%s", match->copy, upstream->fetch_url,
+                   upstream->authorization ? upstream->authorization : "", proxy ? proxy : "",
+                   proxy && upstreams->no_proxy ? upstreams->no_proxy : "");
     return cfs_sha256(text, strlen(text));
 }
 
