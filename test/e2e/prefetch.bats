@@ -103,6 +103,18 @@ observe() {
     [ "$(downloads)" = 2 ]
 }
 
+@test "a module's zip that cannot be read is not kept for later launches" {
+    mkdir -p "$T/www/example.test/m/@v"
+    echo "not a zip" >"$T/www/example.test/m/@v/v1.0.0.zip"
+    start_fixture files "$T/www"
+    export GOPROXY=http://$ADDRESS GOSUMDB=off
+    echo "example.test/m v1.0.0 h1:AAAA" >go.sum
+    given a
+    grep "lockfile's digest" "$T/notes"
+    given b
+    [ "$(grep -c '\.zip$' "$T/www/log")" = 2 ]
+}
+
 @test "the pool gives a base name nothing from a registry, a login or a proxy that is not its own" {
     made_up_project . one@1.0.0
     jq -n --arg url "$npm_config_registry" '{bases: {

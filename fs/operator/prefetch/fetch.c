@@ -31,6 +31,17 @@ static void count_ready(struct cfs_prefetch *prefetch, struct wanted *item)
     prefetch->too_large = prefetch->too_large || prefetch->bytes > prefetch->bytes_max;
 }
 
+/* What may change is never shared: its age would tell when another launch had asked. Nor is a
+ * module's zip that could not be read this time, or every later launch would find a wrong digest.
+ */
+static bool may_share(const struct wanted *item)
+{
+    bool module =
+        strcmp(item->match.kind, "golang") == 0 && cfs_has_suffix(item->match.url, ".zip");
+    return item->match.class != CFS_ROUTE_METADATA &&
+           !(module && cfs_digest_is_zero(&item->header.h1));
+}
+
 /* The pool keeps what the registry gave, whatever the lockfile says that it should be. So a wrong
  * digest in one lockfile neither adds anything to the pool nor keeps anything out. */
 static int keep_answer(struct cfs_prefetch *prefetch, int answers_fd, struct wanted *item)
@@ -41,8 +52,7 @@ static int keep_answer(struct cfs_prefetch *prefetch, int answers_fd, struct wan
         return cfs_fail_errno("the fetcher left no file");
     CFS_TRY(pool_file_make(fd, &item->match, prefetch->tmpdir->fd, name.text, &item->header));
     count_ready(prefetch, item);
-    /* What may change is never shared: its age would tell when another launch had asked. */
-    if (item->match.class != CFS_ROUTE_METADATA) {
+    if (may_share(item)) {
         pool_add(prefetch->store, &item->key, prefetch->tmpdir->fd, name.text);
         prefetch->pool_grew = true;
     }
