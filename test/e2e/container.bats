@@ -47,6 +47,8 @@ installs_from_the_base_as() {
 
 @test "the example Containerfile sets what env prints" {
     mkdir plain
-    diff <(carrelfs env plain --at /cache --format docker | sort) \
+    # With none of this machine's registry settings, which env would pass on.
+    diff <(env -i HOME="$T" "$BUILD/fs/carrelfs" env plain --at /cache --format docker \
+        --store "$CARRELFS_STORE" --config "$CARRELFS_CONFIG" | sort) \
         <(sed -n 's/^ENV //p' "$REPO/conf/Containerfile" | sort)
 }

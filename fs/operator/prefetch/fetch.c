@@ -5,6 +5,9 @@
 
 /* Whoever downloads a file locks one byte of this, chosen by the file's key. */
 #define DOWNLOADS_LOCK CFS_DIR_LOCKS "/pool"
+#define LOOK_AGAIN_US 20000
+/* Another launch may have been suspended, so after this long its files are downloaded again. */
+#define PATIENCE (60 * CFS_SECOND)
 #define ANSWERS "answers"
 
 /* The fetcher's answers land in a folder of their own, which is emptied for each call. */
@@ -78,12 +81,12 @@ int prefetch_download(struct cfs_prefetch *prefetch, struct wanted **items, size
     return 0;
 }
 
-static bool lock_download(int lock_fd, const struct wanted *item, int command)
+static bool lock_download(int lock_fd, const struct wanted *item)
 {
     uint64_t byte = 0;
     memcpy(&byte, item->key.bytes, sizeof byte);
     struct flock lock = {.l_type = F_WRLCK, .l_start = (off_t)(byte >> 2), .l_len = 1};
-    return TEMP_FAILURE_RETRY(fcntl(lock_fd, command, &lock)) == 0;
+    return fcntl(lock_fd, F_OFD_SETLK, &lock) == 0;
 }
 
 static bool borrow(struct cfs_prefetch *prefetch, struct wanted *item)
@@ -95,9 +98,9 @@ static bool borrow(struct cfs_prefetch *prefetch, struct wanted *item)
 }
 
 /* Downloads the items that no other launch is downloading, and gives how many others are left.
- * With `wait` it waits for the first of those. It holds no lock then, so two cannot wait for each
- * other. */
-static int obtain_once(struct cfs_prefetch *prefetch, struct wanted *items, size_t count, bool wait)
+ * Unless it is `patient`, it downloads those too. */
+static int obtain_once(struct cfs_prefetch *prefetch, struct wanted *items, size_t count,
+                       bool patient)
 {
     cfs_autoclose int lock =
         openat(prefetch->store->fd, DOWNLOADS_LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
@@ -110,11 +113,7 @@ static int obtain_once(struct cfs_prefetch *prefetch, struct wanted *items, size
         bool pooled = item->match.class != CFS_ROUTE_METADATA;
         if (item->ready || item->why || (pooled && borrow(prefetch, item)))
             continue;
-        bool locked = !pooled || lock_download(lock, item, wait ? F_OFD_SETLKW : F_OFD_SETLK);
-        if (!locked && (wait || (errno != EAGAIN && errno != EACCES)))
-            return cfs_fail_errno("cannot lock " DOWNLOADS_LOCK);
-        wait = false;
-        if (!locked)
+        if (pooled && !lock_download(lock, item) && patient)
             left++;
         else if (!pooled || !borrow(prefetch, item))
             mine[mine_count++] = item;
@@ -126,10 +125,11 @@ static int obtain_once(struct cfs_prefetch *prefetch, struct wanted *items, size
 
 int prefetch_obtain(struct cfs_prefetch *prefetch, struct wanted *items, size_t count)
 {
-    int left = obtain_once(prefetch, items, count, false);
-    while (left > 0 && !prefetch->too_large)
-        left = obtain_once(prefetch, items, count, true);
-    return CFS_MIN(left, 0);
+    for (int64_t deadline = cfs_monotonic() + PATIENCE;; (void)usleep(LOOK_AGAIN_US)) {
+        int left = obtain_once(prefetch, items, count, cfs_monotonic() < deadline);
+        if (left <= 0 || prefetch->too_large)
+            return CFS_MIN(left, 0);
+    }
 }
 
 /* While a registry is down, an empty pool gives nothing of it. So a full one must give nothing
