@@ -1,4 +1,4 @@
-/* A failure at each step that a view takes on its disk, while it writes, seals and folds. */
+/* A failure at each step that a view takes on its disk, while it writes, seals and checkpoints. */
 #include "scene.h"
 
 #include <fcntl.h>
@@ -199,6 +199,24 @@ START_TEST(a_request_that_is_sent_again_gets_its_first_answer)
 }
 END_TEST
 
+START_TEST(a_request_that_is_sent_again_after_another_is_not_carried_out_twice)
+{
+    cfs_auto(cfs_store) store = scene_store(test_folder());
+    struct actor actor = actor_on_view(scene_view(store, "agent", NULL), DETAIL_EVERYTHING);
+    const struct cfs_caller slow = {.request = 6};
+    const struct cfs_caller last = {.request = 7};
+    struct stat first;
+    struct stat again;
+    ck_ok(cfs_view_make(actor.view, &last, CFS_ROOT, "last", S_IFDIR | 0755, NULL, &first));
+    restart(store, &actor);
+    cfs_auto(cfs_view) view = actor.view;
+    ck_ok(cfs_view_make(view, &slow, CFS_ROOT, "slow", S_IFDIR | 0755, NULL, &again));
+    ck_ok(cfs_view_make(view, &last, CFS_ROOT, "last", S_IFDIR | 0755, NULL, &again));
+    ck_assert_uint_eq(again.st_ino, first.st_ino);
+}
+END_TEST
+
 TEST_MAIN("view-faults", a_crash_at_any_step_loses_nothing, an_io_error_at_any_step_loses_nothing,
           a_full_disk_at_any_step_loses_nothing, no_memory_at_any_step_loses_nothing,
-          a_request_that_is_sent_again_gets_its_first_answer)
+          a_request_that_is_sent_again_gets_its_first_answer,
+          a_request_that_is_sent_again_after_another_is_not_carried_out_twice)

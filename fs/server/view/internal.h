@@ -180,6 +180,7 @@ struct cfs_view {
     struct charge linked, unlinked;
     uint64_t inline_bytes;
     struct journal_position position;
+    struct journal_position resumed; /* where the last server of this mount stopped */
     int64_t last_stamp;
     bool recovering;
 
@@ -292,9 +293,16 @@ static inline enum change view_removal(const struct attrs *attrs)
 /* Journals and applies it. */
 int view_commit(struct cfs_view *view, const struct cfs_caller *caller, uint64_t answer,
                 enum change change);
-static inline bool view_answered(const struct cfs_view *view, const struct cfs_caller *caller)
+/* The recorded answer to a request that was carried out before, or NULL. A killed server may have
+ * had slow requests too. The kernel resends in any order, so those may make their changes first. */
+static inline const uint64_t *view_answered(const struct cfs_view *view,
+                                            const struct cfs_caller *caller)
 {
-    return caller && caller->request && caller->request == view->position.request;
+    if (!caller || !caller->request)
+        return NULL;
+    if (caller->request == view->resumed.request)
+        return &view->resumed.answer;
+    return caller->request == view->position.request ? &view->position.answer : NULL;
 }
 /* Loads the index and replays the journal. */
 int view_recover(struct cfs_view *view);

@@ -130,8 +130,9 @@ int cfs_view_make(struct cfs_view *view, const struct cfs_caller *caller, uint64
 {
     CFS_TRY(view_keep_up(view));
     VIEW_GUARD(view_enter(view));
-    if (view_answered(view, caller))
-        return view_stat_id(view, view->position.answer, out);
+    const uint64_t *answer = view_answered(view, caller);
+    if (answer)
+        return view_stat_id(view, *answer, out);
     size_t target_size = S_ISLNK(mode) && target ? strlen(target) : 0;
     CFS_TRY(check_kind(mode, target_size));
     struct lookup parent;

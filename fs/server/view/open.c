@@ -129,6 +129,7 @@ static int open_for_writing(struct cfs_view *view)
     (void)view_journal_reserve(view, 0);
     if (view->options.mode == CFS_VIEW_WRITE)
         CFS_TRY(forget_last_mount(view));
+    view->resumed = view->position;
     CFS_TRY(view_work_reconcile(view));
     /* Under a live mount that waits for the next reload of the revocations, which can tell the
      * kernel. */

@@ -181,8 +181,9 @@ static ssize_t try_write(struct cfs_view *view, const struct cfs_caller *caller,
 {
     CFS_TRY(view_keep_up(view));
     VIEW_GUARD(view_enter(view));
-    if (view_answered(view, caller))
-        return (ssize_t)view->position.answer;
+    const uint64_t *answer = view_answered(view, caller);
+    if (answer)
+        return (ssize_t)*answer;
     struct lookup file;
     CFS_TRY(view_get_file(view, node, &file));
     if (!size)
