@@ -2,6 +2,8 @@
 #include "scene.h"
 
 #include <fcntl.h>
+#include <sqlite3.h>
+#include <string.h>
 #include <unistd.h>
 
 #define CRASH 0 /* in place of an errno: this call and all later ones never happen */
@@ -216,7 +218,26 @@ START_TEST(a_request_that_is_sent_again_after_another_is_not_carried_out_twice)
 }
 END_TEST
 
+START_TEST(an_index_that_cannot_be_read_for_want_of_memory_is_not_called_damaged)
+{
+    cfs_auto(cfs_store) store = scene_store(test_folder());
+    cfs_auto(cfs_view) view = scene_view(store, "agent", NULL);
+    struct stat made;
+    ck_ok(
+        cfs_view_make(view, &(struct cfs_caller){0}, CFS_ROOT, "new", S_IFDIR | 0755, NULL, &made));
+    ck_ok(cfs_view_flush(view));
+    cfs_view_free(cfs_steal(view));
+    struct cfs_view_options options = scene_options();
+    (void)sqlite3_hard_heap_limit64(1);
+    int rc = cfs_view_open(store, "agent", &options, &view);
+    (void)sqlite3_hard_heap_limit64(0);
+    ck_assert_int_eq(rc, -ENOMEM);
+    ck_assert_ptr_null(strstr(cfs_error(), "view reset"));
+}
+END_TEST
+
 TEST_MAIN("view-faults", a_crash_at_any_step_loses_nothing, an_io_error_at_any_step_loses_nothing,
           a_full_disk_at_any_step_loses_nothing, no_memory_at_any_step_loses_nothing,
           a_request_that_is_sent_again_gets_its_first_answer,
-          a_request_that_is_sent_again_after_another_is_not_carried_out_twice)
+          a_request_that_is_sent_again_after_another_is_not_carried_out_twice,
+          an_index_that_cannot_be_read_for_want_of_memory_is_not_called_damaged)

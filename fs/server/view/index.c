@@ -48,10 +48,29 @@ static void register_vfs(void)
     (void)sqlite3_vfs_register(&vfs, 0);
 }
 
+/* -EIO is reported as damage, with the advice to reset the view. So a failure that says nothing of
+ * the file's contents gets another number. */
+static int error_of(sqlite3 *db)
+{
+    switch (sqlite3_errcode(db)) {
+    case SQLITE_FULL:
+        return -ENOSPC;
+    case SQLITE_NOMEM:
+        return -ENOMEM;
+    case SQLITE_BUSY:
+        return -ETIMEDOUT;
+    case SQLITE_READONLY:
+        return -EROFS;
+    case SQLITE_CANTOPEN:
+        return sqlite3_system_errno(db) == ENOSPC ? -ENOSPC : -EACCES;
+    default:
+        return -EIO;
+    }
+}
+
 static int failed(sqlite3 *db)
 {
-    return cfs_fail(sqlite3_errcode(db) == SQLITE_FULL ? -ENOSPC : -EIO, CFS_STATE_INDEX ": %s",
-                    sqlite3_errmsg(db));
+    return cfs_fail(error_of(db), CFS_STATE_INDEX ": %s", sqlite3_errmsg(db));
 }
 
 static int index_open(const struct cfs_view *view, sqlite3 **db)
