@@ -185,12 +185,15 @@ static int supervise(struct keeper *keeper)
         struct pollfd waits[] = {{keeper->server_fd, keeper->worker ? 0 : POLLIN},
                                  {keeper->signal_fd, POLLIN},
                                  {keeper->worker ? keeper_worker_fd(keeper->worker) : -1, POLLIN}};
-        int patience = keeper->stopping && !keeper->worker ? SAVING_SILENCE_MAX_MS : -1;
+        bool starting = keeper->report_fd >= 0;
+        bool awaited = starting || keeper->stopping;
+        int patience = awaited && !keeper->worker ? SAVING_SILENCE_MAX_MS : -1;
         int ready =
             poll(waits, CFS_COUNT(waits), keeper->server_fd < 0 ? EXIT_WITHIN_MS : patience);
         if (ready == 0 && keeper->server_fd >= 0) {
             (void)kill(keeper->record.server_pid, SIGKILL);
-            return cfs_fail(-ETIMEDOUT, "the server stopped answering while it saved the view");
+            return cfs_fail(-ETIMEDOUT, "the server stopped answering while it %s the view",
+                            starting ? "opened" : "saved");
         }
         if (ready > 0)
             attend(keeper, &waits[0], &waits[2]);

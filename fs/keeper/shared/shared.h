@@ -15,8 +15,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-/* A server that is saving its view is killed if it says nothing to its keeper for this long. It
- * hashes a whole file between two messages. */
+/* A server that is saving its view, or first opening it, is killed if it says nothing to its keeper
+ * for this long. It hashes a whole file between two messages. */
 #define SAVING_SILENCE_MAX_MS (10 * 60 * 1000)
 
 /* ---- record.c: mount.json in the view's folder, about its present or last mount ---- */
