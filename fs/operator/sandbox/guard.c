@@ -224,7 +224,7 @@ static int locate_store(const struct cfs_store *store, char **device, char **pat
     return 0;
 }
 
-int cfs_sandbox_confirm(const struct cfs_launch *launch, pid_t pid)
+int cfs_sandbox_confirm(const struct sandbox_launch *launch, pid_t pid)
 {
     CFS_TRY(stop_propagation(pid));
     cfs_autofree char *device = NULL;

@@ -17,7 +17,7 @@ bool cfs_path_is_system(const char *path);
 int cfs_bwrap_find(char **out);
 
 /* One command, with all that is needed to start it. */
-struct cfs_launch {
+struct sandbox_launch {
     const struct cfs_store *store;
     const struct cfs_sandbox_command *command;
     const char *view_dir;
@@ -26,7 +26,7 @@ struct cfs_launch {
     gid_t gid;
     int interrupted; /* out */
 };
-int cfs_launch_run(struct cfs_launch *launch);
+int sandbox_launch_run(struct sandbox_launch *launch);
 
 /* ---- What bubblewrap is told ---- */
 
@@ -39,7 +39,7 @@ struct cfs_plan {
     size_t fd_count;
     int options_fd; /* among `fds` */
 };
-int cfs_plan_make(const struct cfs_launch *launch, struct cfs_plan *plan);
+int cfs_plan_make(const struct sandbox_launch *launch, struct cfs_plan *plan);
 void cfs_plan_clear(struct cfs_plan *plan);
 
 /* Writes the sandbox's system call filter to `fd`. */
@@ -47,7 +47,7 @@ int cfs_sandbox_filter(int fd);
 
 /* Cuts the built sandbox that `pid` is in off from later mounts on the host, then refuses it if it
  * holds the store or a second view. */
-int cfs_sandbox_confirm(const struct cfs_launch *launch, pid_t pid);
+int cfs_sandbox_confirm(const struct sandbox_launch *launch, pid_t pid);
 
 /* ---- Signals and the terminal ----
  * A sandbox has a process group of its own, because kill(0, ...) reaches a whole group across

@@ -49,7 +49,7 @@ static bool keep_only(const struct cfs_plan *plan, int gate)
     return fcntl(gate, F_SETFD, 0) == 0;
 }
 
-static _Noreturn void exec_bwrap(const struct cfs_launch *launch, const struct cfs_plan *plan,
+static _Noreturn void exec_bwrap(const struct sandbox_launch *launch, const struct cfs_plan *plan,
                                  const struct cfs_relay *relay, int gate)
 {
     const char *const words[] = {"bwrap",
@@ -118,7 +118,7 @@ static int open_init(pid_t command)
     return open_process((pid_t)strtol(line + strlen(key), NULL, 10));
 }
 
-static int start_gateway(const struct cfs_launch *launch, pid_t command)
+static int start_gateway(const struct sandbox_launch *launch, pid_t command)
 {
     cfs_autofree char *path = cfs_format("/proc/%d/ns/net", (int)command);
     cfs_autoclose int network = open(path, O_RDONLY | O_CLOEXEC);
@@ -141,7 +141,7 @@ static void await_end(struct cfs_relay *relay, struct cfs_gateway *gateway)
     }
 }
 
-static int supervise(const struct cfs_launch *launch, struct cfs_relay *relay, int gate)
+static int supervise(const struct sandbox_launch *launch, struct cfs_relay *relay, int gate)
 {
     pid_t command = await_gate(relay, gate);
     if (command == 0 && relay->interrupted)
@@ -173,7 +173,7 @@ static int supervise(const struct cfs_launch *launch, struct cfs_relay *relay, i
     return rc;
 }
 
-int cfs_launch_run(struct cfs_launch *launch)
+int sandbox_launch_run(struct sandbox_launch *launch)
 {
     __attribute__((cleanup(cfs_plan_clear))) struct cfs_plan plan = {0};
     CFS_TRY(cfs_plan_make(launch, &plan));

@@ -113,7 +113,7 @@ static int hide_global_logins(struct cfs_plan *plan)
 }
 
 /* The host's own account files would name its other users. */
-static int add_accounts(const struct cfs_launch *launch, struct cfs_plan *plan)
+static int add_accounts(const struct sandbox_launch *launch, struct cfs_plan *plan)
 {
     cfs_autofree char *users = cfs_format("%s:x:%u:%u::" CFS_SANDBOX_HOME ":/bin/sh\n",
                                           launch->uid ? "agent" : "root", launch->uid, launch->gid);
@@ -153,7 +153,7 @@ static int add_copies(const char *folder, const char *at, struct cfs_plan *plan)
     return 0;
 }
 
-static int add_etc(const struct cfs_launch *launch, struct cfs_plan *plan)
+static int add_etc(const struct sandbox_launch *launch, struct cfs_plan *plan)
 {
     for (size_t i = 0; i < CFS_COUNT(etc_patterns); i++) {
         glob_t found = {0};
@@ -175,7 +175,7 @@ static void add_tmpfs(const struct cfs_sandbox_command *command, const char *mod
 }
 
 /* It comes last, since nothing can be mounted in a root that is read-only. */
-static void add_view(const struct cfs_launch *launch, struct cfs_plan *plan)
+static void add_view(const struct sandbox_launch *launch, struct cfs_plan *plan)
 {
     if (!launch->command->throwaway_size) {
         ADD(plan, "--bind", launch->view_dir, CFS_SANDBOX_CACHE);
@@ -187,7 +187,7 @@ static void add_view(const struct cfs_launch *launch, struct cfs_plan *plan)
     ADD(plan, "--remount-ro", "/dev", "--remount-ro", "/");
 }
 
-static int add_private_folders(const struct cfs_launch *launch, struct cfs_plan *plan)
+static int add_private_folders(const struct sandbox_launch *launch, struct cfs_plan *plan)
 {
     /* These list what every process on the host holds. */
     static const char *const masked[] = {"/proc/locks", "/proc/keys", "/proc/key-users"};
@@ -303,7 +303,7 @@ static void set_variable(struct cfs_strings *variables, const char *given)
     cfs_strings_add(variables, setting);
 }
 
-int cfs_plan_make(const struct cfs_launch *launch, struct cfs_plan *plan)
+int cfs_plan_make(const struct sandbox_launch *launch, struct cfs_plan *plan)
 {
     const struct cfs_sandbox_command *command = launch->command;
     CFS_TRY(cfs_bwrap_find(&plan->program));

@@ -15,7 +15,7 @@
 #define PASSABLE 0711
 
 struct cfs_sandbox {
-    struct cfs_launch launch;
+    struct sandbox_launch launch;
     char *name, *dir;
     struct cfs_tmpdir *scratch; /* holds the mount point, unless `holder` does */
     char *holder;
@@ -77,10 +77,10 @@ int cfs_sandbox_open(const struct cfs_store *store, const struct cfs_mount_optio
     cfs_auto(cfs_sandbox) sandbox = cfs_alloc(sizeof(*sandbox));
     sandbox->holder_fd = -1;
     sandbox->name = cfs_strdup(mount->name);
-    sandbox->launch = (struct cfs_launch){.store = store,
-                                          .scratch = cfs_views_is_scratch(mount->name),
-                                          .uid = mount->view.uid,
-                                          .gid = mount->view.gid};
+    sandbox->launch = (struct sandbox_launch){.store = store,
+                                              .scratch = cfs_views_is_scratch(mount->name),
+                                              .uid = mount->view.uid,
+                                              .gid = mount->view.gid};
     CFS_TRY(make_mount_point(sandbox));
     sandbox->launch.view_dir = sandbox->dir;
 
@@ -108,7 +108,7 @@ int cfs_sandbox_exec(struct cfs_sandbox *sandbox, const struct cfs_sandbox_comma
 {
     CFS_TRY(cfs_sandbox_check(sandbox->launch.store, sandbox->name, command));
     sandbox->launch.command = command;
-    return cfs_launch_run(&sandbox->launch);
+    return sandbox_launch_run(&sandbox->launch);
 }
 
 int cfs_sandbox_interrupted(const struct cfs_sandbox *sandbox)
