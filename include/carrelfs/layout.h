@@ -4,6 +4,7 @@
 #define CARRELFS_LAYOUT_H
 
 #include "carrelfs/base.h"
+#include "carrelfs/paths.h"
 
 /* What direct reads align to. Content over CFS_CHUNK starts on such a boundary. */
 #define CFS_ALIGN UINT64_C(4096)
@@ -133,8 +134,7 @@ struct cfs_revision {
 int cfs_pack_revisions(const struct cfs_store *store, const struct cfs_digest *id,
                        struct cfs_buf *out);
 
-#define CFS_DAMAGED "damaged"
-#define CFS_SET_ASIDE_PREFIX CFS_DAMAGED "/" CFS_PACK_LINK_PREFIX
+#define CFS_SET_ASIDE_PREFIX CFS_DIR_DAMAGED "/" CFS_PACK_LINK_PREFIX
 
 /* ---- Directory objects ---- */
 

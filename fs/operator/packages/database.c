@@ -134,7 +134,7 @@ static void run_script(struct cfs_package_index *index, const char *sql)
 /* SQLite would let others read a file that it makes. */
 static int make_file(const struct cfs_store *store)
 {
-    cfs_autoclose int folder = cfs_make_dir(store->fd, "packages");
+    cfs_autoclose int folder = cfs_make_dir(store->fd, CFS_DIR_PACKAGES);
     CFS_TRY(folder);
     cfs_autoclose int fd = openat(store->fd, INDEX_FILE, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
     return fd < 0 ? cfs_fail_errno("cannot make %s/" INDEX_FILE, store->path) : 0;

@@ -99,7 +99,8 @@ static bool recall(const struct cfs_store *store, const struct cfs_base *base,
         const struct cfs_pack_info *pack =
             bsearch(&id, base->packs, base->pack_count, sizeof *pack, cfs_compare_digests);
         if (!pack && faccessat(store->fd, cfs_name_of(CFS_DIR_PACKS "/", &id).text, F_OK, 0) < 0)
-            (void)unlinkat(store->fd, cfs_name_of("remote/bundles/", &bundle->digest).text, 0);
+            (void)unlinkat(store->fd, cfs_name_of(CFS_DIR_REMOTE "/bundles/", &bundle->digest).text,
+                           0);
         if (!pack || !cfs_digest_equal(&layers[pack - base->packs].digest, &layer))
             return false;
         bundle->packs[bundle->count] = (size_t)(pack - base->packs);
@@ -136,7 +137,7 @@ static void add_known_bundles(const struct cfs_store *store, const struct cfs_ba
 {
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0;
-    if (cfs_list_digests(store->fd, "remote/bundles", &ids, &count) < 0)
+    if (cfs_list_digests(store->fd, CFS_DIR_REMOTE "/bundles", &ids, &count) < 0)
         return;
     cfs_autoplans struct cfs_blob_plans known = {cfs_resize(NULL, count + 1, sizeof *known.items)};
     for (size_t i = 0; i < count; i++) {

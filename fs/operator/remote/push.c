@@ -1,5 +1,6 @@
 /* Sends a base to a registry. */
 #include "carrelfs/audit.h"
+#include "carrelfs/paths.h"
 #include "operator/remote/transfer.h"
 
 #include <fcntl.h>
@@ -136,10 +137,10 @@ static int order_layers(struct push *push)
             }
         }
         if (done == before)
-            return cfs_fail(
-                -ELOOP,
-                "layers that were pulled need each other: remove %s/remote/layers, and push again",
-                push->store->path);
+            return cfs_fail(-ELOOP,
+                            "layers that were pulled need each other: remove %s/" CFS_DIR_REMOTE
+                            "/layers, and push again",
+                            push->store->path);
     }
     return 0;
 }

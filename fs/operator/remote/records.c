@@ -8,7 +8,7 @@
 int cfs_record_load(const struct cfs_store *store, const char *kind, const struct cfs_digest *name,
                     json_t **out)
 {
-    cfs_autofree char *path = cfs_format("remote/%s/%s", kind, cfs_hex(name).text);
+    cfs_autofree char *path = cfs_format(CFS_DIR_REMOTE "/%s/%s", kind, cfs_hex(name).text);
     *out = NULL;
     int rc = cfs_json_load(store->fd, path, out);
     return rc == -ENOENT ? 0 : rc;
@@ -18,7 +18,7 @@ int cfs_record_save(const struct cfs_store *store, const char *kind, const struc
                     json_t *value)
 {
     json_auto_t *owned = value;
-    cfs_autoclose int remote = cfs_make_dir(store->fd, "remote");
+    cfs_autoclose int remote = cfs_make_dir(store->fd, CFS_DIR_REMOTE);
     CFS_TRY(remote);
     cfs_autoclose int folder = cfs_make_dir(remote, kind);
     CFS_TRY(folder);
@@ -77,6 +77,6 @@ static void prune(const struct cfs_store *store, const char *records, const char
 
 void cfs_records_prune(const struct cfs_store *store)
 {
-    prune(store, "remote/layers", CFS_DIR_PACKS);
-    prune(store, "remote/bases", CFS_DIR_BASES);
+    prune(store, CFS_DIR_REMOTE "/layers", CFS_DIR_PACKS);
+    prune(store, CFS_DIR_REMOTE "/bases", CFS_DIR_BASES);
 }

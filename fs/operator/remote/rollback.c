@@ -1,4 +1,5 @@
 /* Notices a tag that goes back. Every old base keeps its good signature, so only memory can. */
+#include "carrelfs/paths.h"
 #include "operator/remote/transfer.h"
 
 #include <string.h>
@@ -27,7 +28,8 @@ int cfs_tag_check(const struct cfs_store *store, const struct cfs_reference *ref
     if (rc < 0 || json_unpack(record, "{ss ss sI sI sI}", "base", &id, "key", &key, "sequence",
                               &sequence, "time", &made, "published", &last_published) < 0)
         return cfs_fail(-EBADMSG,
-                        "cannot read %s/remote/tags/%s, which says what the tag gave before; to "
+                        "cannot read %s/" CFS_DIR_REMOTE
+                        "/tags/%s, which says what the tag gave before; to "
                         "replace it, pull with --allow-rollback",
                         store->path, cfs_hex(&name).text);
 

@@ -103,7 +103,7 @@ static int list_packs_in_use(const struct gc *gc, struct upkeep_table *used)
 
 static int clear_set_aside_marks(struct gc *gc, const struct upkeep_table *used)
 {
-    cfs_autoclose int fd = cfs_open_dir(gc->store->fd, CFS_DAMAGED);
+    cfs_autoclose int fd = cfs_open_dir(gc->store->fd, CFS_DIR_DAMAGED);
     cfs_autostrings struct cfs_strings names = {0};
     if (fd == -ENOENT)
         return 0;

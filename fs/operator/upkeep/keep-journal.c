@@ -25,7 +25,7 @@ int fsck_keep_journal(struct fsck *fsck, const char *view)
     cfs_autoclose int folder = cfs_views_folder(store, view);
     cfs_autoclose int state = folder < 0 ? folder : cfs_open_dir(folder, CFS_VIEW_STATE);
     CFS_TRY(state);
-    cfs_autoclose int damaged = cfs_make_dir(store->fd, CFS_DAMAGED);
+    cfs_autoclose int damaged = cfs_make_dir(store->fd, CFS_DIR_DAMAGED);
     CFS_TRY(damaged);
     cfs_autofree char *name = cfs_format("journal-%s%s", view, cfs_random_name("-").text);
     cfs_autoclose int kept = cfs_make_dir(damaged, name);
@@ -38,7 +38,7 @@ int fsck_keep_journal(struct fsck *fsck, const char *view)
         return cfs_fail_errno("cannot set the journal aside");
     cfs_strings_addf(
         &fsck->report->repairs,
-        "view %s: went back to before the damage in its journal, which is kept in " CFS_DAMAGED
+        "view %s: went back to before the damage in its journal, which is kept in " CFS_DIR_DAMAGED
         "/%s",
         view, name);
     return 0;

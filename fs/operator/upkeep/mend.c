@@ -133,7 +133,7 @@ static int patch_pack(const struct fsck *fsck, const struct cfs_pack_info *pack,
 
 static int set_aside(const struct cfs_store *store, const struct cfs_digest *id)
 {
-    cfs_autoclose int folder = cfs_make_dir(store->fd, CFS_DAMAGED);
+    cfs_autoclose int folder = cfs_make_dir(store->fd, CFS_DIR_DAMAGED);
     CFS_TRY(folder);
     return cfs_replace_file(folder, cfs_name_of(CFS_PACK_LINK_PREFIX, id).text, "", 0);
 }

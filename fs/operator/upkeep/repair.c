@@ -70,13 +70,13 @@ static int set_blob_aside(struct fsck *fsck, const struct cfs_digest *digest)
     /* A keeper may have put good bytes in its place since. */
     if (cfs_blob_check(store, store->fd, blob.text, &(struct cfs_content){.digest = *digest}) == 0)
         return 0;
-    cfs_autoclose int folder = cfs_make_dir(store->fd, CFS_DAMAGED);
+    cfs_autoclose int folder = cfs_make_dir(store->fd, CFS_DIR_DAMAGED);
     CFS_TRY(folder);
     struct cfs_name aside = cfs_name_of("blob-", digest);
     CFS_TRY(cfs_remove_tree(folder, aside.text));
     if (renameat(store->fd, blob.text, folder, aside.text) < 0)
         return errno == ENOENT ? 0 : cfs_fail_errno("cannot set %s aside", blob.text);
-    cfs_strings_addf(&fsck->report->repairs, "set %s aside, as " CFS_DAMAGED "/%s", blob.text,
+    cfs_strings_addf(&fsck->report->repairs, "set %s aside, as " CFS_DIR_DAMAGED "/%s", blob.text,
                      aside.text);
     return 0;
 }
