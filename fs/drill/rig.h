@@ -24,7 +24,7 @@ void drill_rig_init(struct drill_rig *rig, const struct drill_probe *probe,
                     const struct cfs_drill_options *options);
 /* In two of the operator's directories, which may be the same. */
 int drill_rig_given(struct drill_rig *rig, const char *from, const char *to);
-/* In a scratch folder of the operator's store. */
+/* In a temporary folder of the operator's store. */
 int drill_rig_own(struct drill_rig *rig, enum drill_setup setup);
 int drill_rig_close(struct drill_rig *rig);
 

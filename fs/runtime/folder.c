@@ -1,4 +1,4 @@
-/* A container's folder. It is a scratch folder of the store, so `gc` removes one that nobody has
+/* A container's folder. It is a temporary folder of the store, so `gc` removes one that nobody has
  * locked, as after a reboot. */
 #include "internal.h"
 

@@ -68,8 +68,8 @@ struct cfs_drill_options {
     /* A file that each of them holds, relative to it, which is only read; or NULL. */
     const char *read;
 
-    /* With no directories: views in a temporary store, set up as `config` says, in a scratch folder
-     * of `store`. That forks, so the process must have one thread. */
+    /* With no directories: views in a temporary store, set up as `config` says, in a temporary
+     * folder of `store`. That forks, so the process must have one thread. */
     const struct cfs_store *store;
     const struct cfs_config *config;
 

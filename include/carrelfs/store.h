@@ -43,7 +43,7 @@ struct cfs_tmpdir {
     int fd;
 };
 int cfs_tmpdir_new(const struct cfs_store *store, struct cfs_tmpdir **out);
-/* Makes scratch of a folder in the store, which needs no room on the disk. */
+/* Turns one of the store's folders into a temporary one. That needs no room on the disk. */
 int cfs_tmpdir_take(const struct cfs_store *store, int dirfd, const char *name,
                     struct cfs_tmpdir **out);
 void cfs_tmpdir_free(struct cfs_tmpdir *scratch);

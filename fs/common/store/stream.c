@@ -158,8 +158,8 @@ static uint64_t worth(const struct cfs_streams *streams, const struct segment *s
 }
 
 /* Finds a segment, or makes it, in the state `fresh`, out of the one that is worth least. */
-static struct segment *claim(struct cfs_streams *streams, struct cfs_stream *stream, uint64_t index,
-                             enum segment_state fresh)
+static struct segment *get_segment(struct cfs_streams *streams, struct cfs_stream *stream,
+                                   uint64_t index, enum segment_state fresh)
 {
     struct segment *oldest = NULL;
     for (struct segment *at = streams->segments; at < streams->segments + SEGMENTS; at++) {
@@ -197,7 +197,7 @@ static void read_ahead(struct cfs_streams *streams, struct cfs_stream *stream, u
     if (last > index && streams->worker_count == 0)
         start_workers(streams);
     while (index < last)
-        (void)claim(streams, stream, ++index, QUEUED);
+        (void)get_segment(streams, stream, ++index, QUEUED);
 }
 
 /* The kernel's own read-ahead arrives a little out of order, so near enough counts. */
@@ -231,7 +231,7 @@ ssize_t cfs_stream_peek(struct cfs_streams *streams, struct cfs_stream *stream, 
     bool in_order = follows_on(stream, offset, size);
     pthread_mutex_lock(&streams->mutex);
     stream->used = ++streams->clock;
-    struct segment *segment = claim(streams, stream, offset / SEGMENT_SIZE, IDLE);
+    struct segment *segment = get_segment(streams, stream, offset / SEGMENT_SIZE, IDLE);
     int rc = -ENOMEM;
     if (segment) {
         if (segment->state == QUEUED)

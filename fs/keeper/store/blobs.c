@@ -104,7 +104,7 @@ static int sync_fresh(int fd)
     return 0;
 }
 
-/* Links a file of the scratch folder into refs/, if it reads back right. */
+/* Links a file of the temporary folder into refs/, if it reads back right. */
 static int keep(const struct batch *batch, const char *name, const struct cfs_digest *digest)
 {
     struct cfs_content content = {.digest = *digest};

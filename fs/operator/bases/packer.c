@@ -1,4 +1,4 @@
-/* Writing packs. They wait in a scratch folder until the base is committed. */
+/* Writing packs. They wait in a temporary folder until the base is committed. */
 #include "operator/bases/packer.h"
 #include "carrelfs/paths.h"
 

@@ -26,7 +26,7 @@ void cfs_packer_share_only(struct cfs_packer *packer, const struct cfs_buf *pack
 /* Stores content again, out of a pack that is being left. */
 int cfs_packer_move(struct cfs_packer *packer, struct cfs_content *content);
 
-/* For a directory object: `prepare` fixes the pack that it will go into, and `settle` then gives
+/* For a directory object: `prepare` fixes the pack that it will go into, and `locate` then gives
  * the real id of content's pack, or zero for that one. `earlier` is the object that it replaces,
  * or has the size 0. */
 int cfs_packer_prepare(struct cfs_packer *packer);

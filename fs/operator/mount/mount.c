@@ -104,7 +104,7 @@ int cfs_mount(const struct cfs_store *store, const struct cfs_mount_options *opt
                         "a view is already mounted at %s; unmount it with 'carrelfs umount'",
                         options->dir);
     if (is_within(point.path, store->path) || is_within(store->path, point.path)) {
-        /* The operator's own commands mount in scratch folders. */
+        /* The operator's own commands mount in temporary folders. */
         cfs_autofree char *scratch = cfs_format("%s/" CFS_DIR_TMP "/", store->path);
         if (!cfs_has_prefix(point.path, scratch))
             return cfs_fail(-EINVAL,

@@ -4,7 +4,8 @@
 
 #include "carrelfs/inventory.h"
 
-/* Says that `path` is a part of a package, whether or not the tree has it. */
+/* Adds a claim: the statement that `path` is a part of a package, whether or not the tree has it.
+ */
 void inventory_claim(struct cfs_inventory *inventory, const char *purl, const char *path,
                      enum cfs_part_kind kind);
 /* Claims what one of pnpm's index files names. A malformed one names nothing. */

@@ -1,5 +1,6 @@
-/* Making a base of an approved promotion. Only what the manifest shows comes from the agent: every
- * other field of an entry is a constant, the time of the promotion, or follows from those files. */
+/* Making a base of an approved promotion. Only what the approval list shows comes from the agent:
+ * every other field of an entry is a constant, the time of the promotion, or follows from those
+ * files. */
 #include "carrelfs/audit.h"
 #include "carrelfs/snapshot.h"
 #include "operator/promote/review.h"

@@ -1,4 +1,4 @@
-/* Choosing the files of a promotion, and writing the manifest that the operator approves. */
+/* Choosing the files of a promotion, and writing the list of them that the operator approves. */
 #include "operator/promote/review.h"
 #include "carrelfs/audit.h"
 #include "carrelfs/keeper.h"
@@ -91,7 +91,7 @@ static int add_from_folder(void *context, const char *path, const struct cfs_vie
     return add_file(promotion, path, found);
 }
 
-/* One spelling for each path, or the path rules and the manifest could be read two ways. */
+/* One spelling for each path, or the path rules and the approval list could be read two ways. */
 static int normalise(const char *typed, struct cfs_buf *out)
 {
     if (typed[0] == '/' || typed[0] == '\0')

@@ -1,4 +1,4 @@
-/* What limits the message that a refresh can carry. */
+/* What limits the message that an agent can send by having packages warmed into the next base. */
 #include "carrelfs/suggest.h"
 
 #include <ctype.h>
