@@ -114,6 +114,58 @@ node_project() {
     [ "$(carrelfs trace pkg:npm/bad@1.0.0 --json | readers)" = before:base ]
 }
 
+@test "npm: a package goes though its lockfile has only a SHA-1 for it" {
+    own_home
+    start_made_up_npm
+    made_up_project . bad@1.0.0
+    sha1=$(curl -fsS --noproxy '*' "${npm_config_registry}bad/-/bad-1.0.0.tgz" | openssl sha1 -binary | base64)
+    sed -i "s|sha512-[^\"]*|sha1-$sha1|" package-lock.json
+    carrelfs warm package-lock.json
+    installs before none "${NPM[@]}" --offline
+    carrelfs revoke pkg:npm/bad@1.0.0 --json >"$T/report"
+    is_refused after "${NPM[@]}"
+    [ "$(readers <"$T/report")" = before:base ]
+}
+
+@test "Bun: a pre-release goes, and another of that package stays" {
+    uses_from_conda bun bun
+    own_home
+    start_made_up_npm
+    export BUN_CONFIG_REGISTRY=$npm_config_registry
+    mkdir "$T/of-other"
+    echo '{"dependencies": {"@scope/early": "3.0.0-rc.1"}}' >package.json
+    echo '{"dependencies": {"@scope/early": "3.0.0-rc.2"}}' >"$T/of-other/package.json"
+    for project in . "$T/of-other"; do
+        BUN_INSTALL_CACHE_DIR=$T/resolving bun install --lockfile-only --cwd "$project"
+    done
+    carrelfs warm bun.lock "$T/of-other/bun.lock"
+    installs before none bun install --frozen-lockfile
+    carrelfs revoke pkg:npm/@scope/early@3.0.0-rc.1 --json >"$T/report"
+    is_refused after bun install --frozen-lockfile
+    [ "$(readers <"$T/report")" = before:base ]
+    carrelfs sbom | jq -e '[.components[] | .version, .properties[].value] | sort == ["3.0.0-rc.2", "bun", "registry"]'
+}
+
+@test "yarn berry: a package goes, scoped or not" {
+    uses_from_npm yarn-4 @yarnpkg/cli-dist@4
+    own_home
+    start_made_up_npm
+    export YARN_NPM_REGISTRY_SERVER=${npm_config_registry%/} YARN_UNSAFE_HTTP_WHITELIST=127.0.0.1
+    echo '{"dependencies": {"bad": "1.0.0", "@scope/bad": "1.0.0"}}' >package.json
+    echo 'npmMinimalAgeGate: 0' >.yarnrc.yml
+    touch yarn.lock
+    YARN_ENABLE_IMMUTABLE_INSTALLS=false YARN_GLOBAL_FOLDER=$T/resolving yarn install --mode=update-lockfile
+    carrelfs warm yarn.lock
+    installs before none yarn install --immutable
+    for name in bad @scope/bad; do
+        carrelfs revoke "pkg:npm/$name@1.0.0" --json >"$T/report"
+        jq -e '.packages[0].bases | any(.forms == ["registry", "yarn-berry"])' "$T/report"
+        [[ $(readers <"$T/report") == *before:base ]]
+        is_refused "after-${name//[@\/]/}" yarn install --immutable
+        carrelfs revoke --undo "pkg:npm/$name@1.0.0"
+    done
+}
+
 @test "uv and pip: a purl takes both forms, and their downloads are suggested after --rm" {
     uses_debian pip
     uses_from_conda uv uv

@@ -54,4 +54,7 @@ links_to_the_base() {
     carrelfs warm --linked --tool uv pkg:pypi/alpha@1.0.0
     agent_runs fresh --linked --no-network -- uv pip install --offline --target site alpha==1.0.0
     [[ $(readlink "$T/of-fresh/site/alpha/__init__.py") == /cache/uv/* ]]
+    agent_runs fresh -- cat site/alpha/__init__.py
+    carrelfs revoke pkg:pypi/alpha@1.0.0
+    run ! agent_runs fresh -- cat site/alpha/__init__.py
 }

@@ -20,5 +20,6 @@ fill() {
     bun "$SCRIPTS/node.cjs" bun-lockfile
     bun install --ignore-scripts --silent || status=$?
     bun "$SCRIPTS/node.cjs" bun-finish
+    bun "$SCRIPTS/node.cjs" bun-versions
     return "$status"
 }

@@ -76,6 +76,22 @@ const tasks = {
         }
     },
 
+    // npm looks for an archive under the digest that the lockfile gives. It never reads the index
+    // entry, which is there to tell `revoke` and `trace` whose archive that is.
+    'npm-sha1'() {
+        const hash = (kind, text) => require('crypto').createHash(kind).update(text).digest('hex');
+        const put = (folder, hex, data) => {
+            const parent = `${cache}/npm/_cacache/${folder}/${hex.slice(0, 2)}/${hex.slice(2, 4)}`;
+            fs.mkdirSync(parent, {recursive: true});
+            if (!fs.existsSync(`${parent}/${hex.slice(4)}`)) fs.writeFileSync(`${parent}/${hex.slice(4)}`, data);
+        };
+        for (const {url, file} of archives.values()) {
+            const data = fs.readFileSync(file), key = `make-fetch-happen:request-cache:sha1:${url}`;
+            const entry = JSON.stringify({key, integrity: `sha1-${digest(file, 'sha1', 'base64')}`, time: 0, size: data.length});
+            put('content-v2/sha1', hash('sha1', data), data);
+            put('index-v5', hash('sha256', key), `\n${hash('sha1', entry)}\t${entry}`);
+        }
+    },
     'last-document'() {
         fs.writeFileSync(process.env.LOCKFILE, read(process.env.LOCKFILE).split(/^---\r?\n/m).pop());
     },
@@ -155,6 +171,20 @@ const tasks = {
             if (partial.some(([id]) => folder.startsWith(id.replace('/', '+')))) remove(`${cache}/bun/links/${folder}`);
     },
 
+    // A pre-release's folder has a digest in place of its version's suffix. A link tells `revoke`
+    // and `trace` whose folder it is.
+    'bun-versions'() {
+        for (const archive of [...archives.values()].filter(({version}) => /[-+]/.test(version))) {
+            const {name, version} = archive, own = JSON.stringify(manifest(archive));
+            const scope = `${cache}/bun/${name.replace(/[^/]+$/, '')}`, links = `${cache}/bun/carrelfs-versions/${name}/${version}`;
+            const start = `${name.replace(/.*\//, '')}@${version.replace(/([-+]).*/, '$1')}`;
+            for (const folder of list(scope).filter(folder => folder.startsWith(start) && !list(links).includes(folder))) {
+                if (JSON.stringify(readJson(`${scope}${folder}/package.json`)) != own) continue;
+                fs.mkdirSync(links, {recursive: true});
+                fs.symlinkSync(scope + folder, `${links}/${folder}`);
+            }
+        }
+    },
     // A manifest can name one version of a package, so each version depends on the one before.
     'yarn-lockfile'() {
         const dependencies = Object.create(null);

@@ -40,11 +40,5 @@ fill() {
     # list that the base has may be an older one.
     awk -F '\t' 'FILENAME == "copies" { listed[$1]; next } { print $1 in listed ? $1 "@" $2 : $3 }' \
         copies archives | xargs -d '\n' npm cache add --no-prefer-offline --prefer-online --
-    [ -s facts ] || return 0
-    # npm looks for an archive under the digest that the lockfile gives.
-    local digest file
-    column 4 | xargs -d '\n' sha1sum | while read -r digest file; do
-        digest=$CARRELFS_CACHE/npm/_cacache/content-v2/sha1/${digest:0:2}/${digest:2:2}/${digest:4}
-        [ -e "$digest" ] || install -Dm644 "$file" "$digest"
-    done
+    [ ! -s facts ] || node "$SCRIPTS/node.cjs" npm-sha1
 }
