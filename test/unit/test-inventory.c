@@ -90,6 +90,53 @@ START_TEST(a_file_that_pnpm_packages_share_goes_only_with_the_last)
 }
 END_TEST
 
+/* Another package may bundle it, and the package itself may have a second copy. */
+START_TEST(a_package_json_is_its_own_packages_whoever_else_has_those_bytes)
+{
+    cfs_auto(cfs_profiles) profiles = shipped();
+    cfs_auto(cfs_inventory) inventory = cfs_inventory_new(profiles);
+    add_pnpm_package(inventory, "a", 1);
+    add_pnpm_package(inventory, "b", 0); /* its package.json is a licence, its own too */
+    add_pnpm_package(inventory, "c", 3);
+    cfs_autofree char *shared = pooled_path(0, "");
+    size_t count = 0, seen = 0;
+    const struct cfs_inventory_package *packages = cfs_inventory_list(inventory, &count);
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < packages[i].part_count; j++) {
+            if (strcmp(packages[i].parts[j].path, shared) != 0)
+                continue;
+            ck_assert_int_eq(packages[i].parts[j].kind, i == 1 ? CFS_PART_PLAIN : CFS_PART_POOLED);
+            seen++;
+        }
+    }
+    ck_assert_uint_eq(seen, 3);
+}
+END_TEST
+
+START_TEST(npms_index_tells_the_package_however_the_registry_spells_its_url)
+{
+    static const char *const CASES[][2] = {
+        {"https://r.test/@s%2fa/-/a-1.0.0.tgz", "pkg:npm/%40s/a@1.0.0"},
+        {"https://r.test/groups/1/-/packages/npm/@s/a/-/@s/a-1.0.0.tgz", "pkg:npm/%40s/a@1.0.0"},
+        {"https://r.test/download/@s/a/1.0.0/0123abcd", "pkg:npm/%40s/a@1.0.0"},
+        {"https://r.test/download/@s/a", NULL},
+        {"/download/@s", NULL},
+        {"https://r.test/@s%2fa", NULL},
+    };
+    cfs_auto(cfs_profiles) profiles = shipped();
+    for (size_t i = 0; i < CFS_COUNT(CASES); i++) {
+        cfs_auto(cfs_inventory) inventory = cfs_inventory_new(profiles);
+        cfs_autofree char *text = cfs_format("0\t{\"key\": \"make-fetch-happen:request-cache:%s\", "
+                                             "\"integrity\": \"sha512-AAECAw==\"}",
+                                             CASES[i][0]);
+        add(inventory, "npm/_cacache/index-v5/00/00/00", text, strlen(text));
+        ck_assert_pstr_eq(
+            cfs_inventory_purl(inventory, "npm/_cacache/content-v2/sha512/00/01/0203"),
+            CASES[i][1]);
+    }
+}
+END_TEST
+
 static void add_zip_member(struct cfs_buf *zip, const char *name)
 {
     const size_t fields = 42;
@@ -141,5 +188,7 @@ START_TEST(a_malformed_pnpm_database_names_no_package)
 END_TEST
 
 TEST_MAIN("inventory", a_file_that_pnpm_packages_share_goes_only_with_the_last,
+          a_package_json_is_its_own_packages_whoever_else_has_those_bytes,
+          npms_index_tells_the_package_however_the_registry_spells_its_url,
           a_zip_file_tells_its_package_and_not_one_that_it_bundles,
           a_malformed_pnpm_database_names_no_package)

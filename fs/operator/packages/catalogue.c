@@ -133,8 +133,8 @@ sqlite3_stmt *index_find_part(struct cfs_package_index *index, const char *path)
         sqlite3_stmt *rows = index_query(
             index,
             "SELECT purls.purl, kind, size FROM parts JOIN purls ON purls.id = parts.purl "
-            "WHERE path_hash = ? AND path = ?",
-            "is", path_hash(part, strlen(part)), part);
+            "WHERE path_hash = ? AND path = ? ORDER BY kind = ?",
+            "isi", path_hash(part, strlen(part)), part, (int64_t)CFS_PART_POOLED);
         if (index_next(index, rows))
             return rows;
     }

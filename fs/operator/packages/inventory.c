@@ -19,6 +19,10 @@ struct package;
 struct node {
     char *path;
     enum cfs_part_kind kind;
+    /* Some package has it as a pooled file. It then has `kind` only for `main_owner`, if any: one
+     * package's package.json may be bundled in another. */
+    bool pooled;
+    const struct package *main_owner;
     bool present;
     uint64_t size;
     struct cfs_buf owners; /* of struct package * */
@@ -81,10 +85,17 @@ static void claim(struct cfs_inventory *inventory, const char *purl, struct node
         package->purl = cfs_strdup(purl);
         HASH_ADD_KEYPTR(hh, inventory->packages, package->purl, strlen(purl), package);
     }
-    for (size_t i = pointer_count(&node->owners); i-- > 0;)
-        if (pointer_at(&node->owners, i) == package)
-            return;
-    node->kind = kind;
+    bool known = false;
+    for (size_t i = pointer_count(&node->owners); i-- > 0 && !known;)
+        known = pointer_at(&node->owners, i) == package;
+    if (kind == CFS_PART_POOLED) {
+        node->pooled = true;
+    } else if (!known || !node->main_owner) {
+        node->kind = kind;
+        node->main_owner = package;
+    }
+    if (known)
+        return;
     cfs_buf_add(&node->owners, (const void *)&package, sizeof(void *));
     cfs_buf_add(&package->nodes, (const void *)&node, sizeof(void *));
 }
@@ -245,11 +256,13 @@ static struct cfs_inventory_package describe(struct package *package, bool absen
                                         .parts = cfs_alloc((count + 1) * sizeof *out.parts)};
     for (size_t i = 0; i < count; i++) {
         const struct node *node = pointer_at(&package->nodes, i);
-        package->held |= node->present && cfs_part_is_proof(node->kind);
-        if (node->kind == CFS_PART_ARCHIVE)
+        enum cfs_part_kind kind =
+            node->pooled && node->main_owner != package ? CFS_PART_POOLED : node->kind;
+        package->held |= node->present && cfs_part_is_proof(kind);
+        if (kind == CFS_PART_ARCHIVE)
             out.size = CFS_MAX(out.size, node->size);
         if (node->present || absent_too)
-            out.parts[out.part_count++] = (struct cfs_part){node->path, node->kind};
+            out.parts[out.part_count++] = (struct cfs_part){node->path, kind};
     }
     return out;
 }

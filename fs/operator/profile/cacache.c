@@ -9,13 +9,36 @@
 
 static const char REQUEST_KEY[] = "make-fetch-happen:request-cache:";
 
+/* GitHub's registry has "/download/@SCOPE/NAME/VERSION/DIGEST". */
+static char *purl_of_download(const char *type, char *url)
+{
+    char *name = strstr(url, "/download/@");
+    if (!name)
+        return NULL;
+    name += strlen("/download/");
+    *strrchr(url, '/') = '\0';
+    char *version = strrchr(url, '/');
+    if (!version || version < name)
+        return NULL;
+    *version++ = '\0';
+    return cfs_purl_format(type, name, version);
+}
+
 /* A tarball's URL ends with "/NAME/-/NAME-VERSION.tgz", and a scope comes before that. */
 static char *purl_of_url(const char *type, const char *url)
 {
     cfs_autofree char *copy = cfs_strdup(url);
+    cfs_percent_decode(copy);
     char *file = strrchr(copy, '/'), *marker = strstr(copy, "/-/");
-    if (!type || !marker || !cfs_has_suffix(file, ".tgz"))
+    if (!type || !file)
         return NULL;
+    if (!cfs_has_suffix(file, ".tgz"))
+        return purl_of_download(type, copy);
+    if (!marker)
+        return NULL;
+    /* GitLab has one in the registry's own path. */
+    for (char *later; (later = strstr(marker + 1, "/-/"));)
+        marker = later;
     file[strlen(file) - strlen(".tgz")] = *marker = '\0';
     char *name = strrchr(copy, '/');
     if (!name)
