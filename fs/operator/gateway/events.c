@@ -3,6 +3,7 @@
 
 #include "carrelfs/package-log.h"
 #include "carrelfs/purl.h"
+#include "carrelfs/routes.h"
 
 #include <string.h>
 
@@ -18,6 +19,20 @@ static const char *text_of(const json_t *message, const char *key)
         if (*at < ' ' || *at > '~')
             return NULL;
     return text;
+}
+
+/* `warm` reads and writes at this path, outside any sandbox. */
+static const char *copy_of(const json_t *message)
+{
+    const size_t folders_min = 4; /* "registry", the kind, the registry and the depth */
+    const char *copy = text_of(message, "copy");
+    cfs_autobuf struct cfs_buf plain = {0};
+    if (!copy || !cfs_has_prefix(copy, CFS_COPIES "/") || cfs_path_normalise(copy, &plain) < 0)
+        return NULL;
+    size_t folders = 0;
+    for (const char *at = copy; *at; at++)
+        folders += *at == '/';
+    return folders >= folders_min ? copy : NULL;
 }
 
 static char *name_of(const struct cfs_gateway_event *event)
@@ -64,7 +79,7 @@ void gateway_take_event(struct cfs_gateway *gateway, const json_t *message)
     struct cfs_gateway_event event = {.outcome = (enum cfs_outcome)outcome,
                                       .method = text_of(message, "method"),
                                       .url = text_of(message, "url"),
-                                      .copy = text_of(message, "copy"),
+                                      .copy = copy_of(message),
                                       .routine = json_is_true(json_object_get(message, "routine")),
                                       .size = (uint64_t)size};
     if (outcome < 0 || outcome >= CFS_OUTCOMES || size < 0 || !event.method || !event.url)
