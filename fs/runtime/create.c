@@ -65,14 +65,15 @@ static int join(struct creation *creation, const char *holder)
     const char *cache_at =
         spec_mounts_within(spec, CFS_SANDBOX_CACHE) ? OTHER_CACHE : CFS_SANDBOX_CACHE;
     cfs_autofree char *folder = folder_path(creation->store->path, holder);
+    bool in_pod = holder != creation->name;
     json_auto_t *answer = NULL;
-    CFS_TRY(channel_ask(
-        folder,
-        json_pack("{s:b, s:I, s:I, s:s, s:s*, s:o*, s:o}", "in_pod", holder != creation->name,
-                  "uid", (json_int_t)uid, "gid", (json_int_t)gid, "cache_at", cache_at, "network",
-                  spec_joined_network(spec), "project", project_locate(spec, creation->bundle),
-                  "labels", spec_labels(spec, creation->call->id)),
-        &answer));
+    CFS_TRY(channel_ask(folder,
+                        json_pack("{s:b, s:I, s:I, s:s, s:s*, s:o*, s:o}", "in_pod", in_pod, "uid",
+                                  (json_int_t)uid, "gid", (json_int_t)gid, "cache_at", cache_at,
+                                  "network", spec_joined_network(spec), "project",
+                                  project_locate(spec, creation->bundle), "labels",
+                                  spec_labels(spec, creation->call->id, in_pod)),
+                        &answer));
     if (json_is_true(json_object_get(answer, "stranger")))
         return -ESRCH;
     const json_t *notes = json_object_get(answer, "notes");

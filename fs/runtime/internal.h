@@ -66,8 +66,9 @@ bool spec_has_host_network(const json_t *spec);
 bool spec_mounts_within(const json_t *spec, const char *path);
 /* The id of the pod's sandbox container that the annotations claim, or NULL. */
 const char *spec_sandbox_id(const json_t *spec);
-/* The container's id and the names that the engine gave it, for the package log. */
-json_t *spec_labels(const json_t *spec, const char *id);
+/* The container's id and the names that the engine gave it, for the package log. Outside a pod,
+ * a pod's names could only be an image's word. */
+json_t *spec_labels(const json_t *spec, const char *id, bool in_pod);
 
 /* ---- variables.c ---- */
 

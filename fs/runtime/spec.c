@@ -83,7 +83,7 @@ const char *spec_sandbox_id(const json_t *spec)
     return text_at(json_object_get(spec, "annotations"), CRI_PREFIX "sandbox-id");
 }
 
-json_t *spec_labels(const json_t *spec, const char *id)
+json_t *spec_labels(const json_t *spec, const char *id, bool in_pod)
 {
     static const char *const FROM_ANNOTATIONS[][2] = {
         {"pod_id", CRI_PREFIX "sandbox-id"},   {"pod", CRI_PREFIX "sandbox-name"},
@@ -92,7 +92,7 @@ json_t *spec_labels(const json_t *spec, const char *id)
     };
     json_t *labels =
         json_pack("{s:s*, s:s*}", "container", id, "hostname", text_at(spec, "hostname"));
-    for (size_t i = 0; i < CFS_COUNT(FROM_ANNOTATIONS); i++) {
+    for (size_t i = 0; in_pod && i < CFS_COUNT(FROM_ANNOTATIONS); i++) {
         const char *value = text_at(json_object_get(spec, "annotations"), FROM_ANNOTATIONS[i][1]);
         if (value)
             json_object_set_new(labels, FROM_ANNOTATIONS[i][0], json_string(value));

@@ -176,6 +176,7 @@ starts() {
     starts "$ID-stranger" "$in_pod"
     run -1 oci exec "$ID-stranger" test -e /cache/note
     grep -q "gets a view of its own" "$ID-stranger.log"
+    run -1 grep pod_id "$(grep -rl "$ID-stranger" "$CARRELFS_STORE/packages/logs")"
 }
 
 @test "containers share no file through which a lock could pass" {
