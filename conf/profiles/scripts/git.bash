@@ -13,12 +13,12 @@ mirror() {
         cp -rf /tmp/clone/. "$mirror"
     fi
     grep -qsF "[url \"file://${mirror%.git}\"]" "$CARRELFS_CACHE/git/config" ||
-        instead_of "$CARRELFS_CACHE" "$2" >>"$CARRELFS_CACHE/git/config"
+        instead_of "file://${mirror%.git}" "$2" >>"$CARRELFS_CACHE/git/config"
 }
 
-# instead_of VIEW HOST/PATH: the settings that lead each spelling of a repository to its mirror.
+# instead_of URL HOST/PATH: the settings that put URL in place of each spelling of a repository.
 instead_of() {
-    echo "[url \"file://$1/git/$2\"]"
+    echo "[url \"$1\"]"
     printf '\tinsteadOf = %s\n' {https://,http://,git://,ssh://git@,git+ssh://git@}"$2" "git@${2/\//:}"
 }
 
@@ -33,7 +33,13 @@ lead_git_to_mirrors() {
         for prefix in https:// http:// git:// ssh:// git+ssh:// git@; do
             printf '[url "ext::sh /tmp/want %s"]\n\tinsteadOf = %s\n' "$prefix" "$prefix"
         done
-        for place; do instead_of "$CARRELFS_VIEW" "$place"; done
+        for place; do
+            for prefix in "$place"{,.git}; do instead_of "file://$CARRELFS_VIEW/git/$prefix" "$prefix"; done
+        done
+        # Git goes by the longest prefix, so the mirror of a/tool would also stand in for a/tool-kit.
+        for place; do
+            for prefix in "$place"{-,_,.,{a..z},{A..Z},{0..9}}; do instead_of "ext::sh /tmp/want https://$prefix" "$prefix"; done
+        done
     } >/tmp/gitconfig
     export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=include.path GIT_CONFIG_VALUE_0=/tmp/gitconfig
 }
