@@ -12,6 +12,8 @@
 /* The mount fails after this many deaths in a row, each within CRASH_WINDOW of the last. */
 #define CRASHES_MAX 10
 #define CRASH_WINDOW (10 * CFS_SECOND)
+/* A server that was taken over could report progress for ever. */
+#define SAVING_MAX (INT64_C(6) * 3600 * CFS_SECOND)
 #define EXIT_WITHIN_MS 1000
 #define RESTART_STEP_US 20000
 #define FDS_WANTED 8192
@@ -181,16 +183,20 @@ static bool has_ended(struct keeper *keeper, bool timed_out, int *status)
 
 static int supervise(struct keeper *keeper)
 {
+    int64_t awaited_since = 0;
     for (int rc = 1;;) {
         struct pollfd waits[] = {{keeper->server_fd, keeper->worker ? 0 : POLLIN},
                                  {keeper->signal_fd, POLLIN},
                                  {keeper->worker ? keeper_worker_fd(keeper->worker) : -1, POLLIN}};
         bool starting = keeper->report_fd >= 0;
         bool awaited = starting || keeper->stopping;
+        if (!awaited || !awaited_since)
+            awaited_since = awaited ? cfs_monotonic() : 0;
         int patience = awaited && !keeper->worker ? SAVING_SILENCE_MAX_MS : -1;
         int ready =
             poll(waits, CFS_COUNT(waits), keeper->server_fd < 0 ? EXIT_WITHIN_MS : patience);
-        if (ready == 0 && keeper->server_fd >= 0) {
+        bool overdue = awaited && cfs_monotonic() - awaited_since > SAVING_MAX;
+        if (overdue || (ready == 0 && keeper->server_fd >= 0)) {
             (void)kill(keeper->record.server_pid, SIGKILL);
             return cfs_fail(-ETIMEDOUT, "the server stopped answering while it %s the view",
                             starting ? "opened" : "saved");

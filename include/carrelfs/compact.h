@@ -35,9 +35,7 @@ struct cfs_repack_plan {
     struct cfs_buf packs;   /* those worth writing again; empty if too little would be gained */
     uint64_t unused_bytes;  /* the disk that they take, less what the base needs of them */
 };
-/* Leaves alone the packs in `kept`, which would stay anyway. */
-int cfs_repack_plan(const struct cfs_store *store, const struct cfs_buf *kept,
-                    struct cfs_repack_plan *out);
+int cfs_repack_plan(const struct cfs_store *store, struct cfs_repack_plan *out);
 /* Makes a base of the same tree that needs none of those packs. -ESTALE if the base has been
  * followed by another, or had something revoked, since the plan was made. */
 int cfs_repack(const struct cfs_store *store, const struct cfs_repack_plan *plan,

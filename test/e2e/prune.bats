@@ -124,7 +124,7 @@ many_imports() {
     [ "$(carrelfs gc --expire-bases 0s --json | jq .repacked)" = 0 ]
     carrelfs revoke --undo "$digest"
     before=$(store_kib)
-    carrelfs gc
+    carrelfs gc --expire-bases 0s
     [ "$(packs)" = 1 ]
     (($(store_kib) < before - 1024))
     mount_view new

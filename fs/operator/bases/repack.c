@@ -105,8 +105,7 @@ static int may_replace(const struct cfs_store *store, const struct cfs_base *bas
     return base->pack_count && cfs_keyring_has(&own, &base->signed_by) && !revoked->range_count;
 }
 
-int cfs_repack_plan(const struct cfs_store *store, const struct cfs_buf *kept,
-                    struct cfs_repack_plan *out)
+int cfs_repack_plan(const struct cfs_store *store, struct cfs_repack_plan *out)
 {
     cfs_auto(cfs_base) base = NULL;
     CFS_TRY(cfs_base_current(store, &out->base));
@@ -119,8 +118,7 @@ int cfs_repack_plan(const struct cfs_store *store, const struct cfs_buf *kept,
     for (size_t i = 0; i < base->pack_count; i++) {
         uint64_t size = cfs_align_up(base->packs[i].size);
         uint64_t unused = size - CFS_MIN(needed[i], size);
-        if (cfs_packs_have(kept, &base->packs[i].id) ||
-            (size >= SMALL_PACK && unused < size / UNUSED_SHARE))
+        if (size >= SMALL_PACK && unused < size / UNUSED_SHARE)
             continue;
         cfs_buf_add(&out->packs, &base->packs[i].id, sizeof base->packs[i].id);
         out->unused_bytes += unused;

@@ -99,7 +99,7 @@ int gc_expire_views(struct gc *gc)
     return 0;
 }
 
-int gc_list_bases_in_use(const struct gc *gc, struct upkeep_table *used)
+static int list_bases_in_use(const struct gc *gc, struct upkeep_table *used)
 {
     cfs_autobuf struct cfs_buf newest = {0};
     CFS_TRY(cfs_base_names_newest(gc->store, &newest));
@@ -127,7 +127,7 @@ int gc_expire_bases(struct gc *gc)
     CFS_TRY(lock);
     __attribute__((cleanup(upkeep_table_clear))) struct upkeep_table used =
         UPKEEP_TABLE(struct cfs_digest, struct cfs_digest);
-    CFS_TRY(gc_list_bases_in_use(gc, &used));
+    CFS_TRY(list_bases_in_use(gc, &used));
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0;
     CFS_TRY(cfs_base_list(gc->store, &ids, &count));

@@ -59,8 +59,6 @@ int gc_tidy_refs(struct gc *gc, const char *view);
 void gc_update_package_index(struct gc *gc);
 int gc_expire_views(struct gc *gc);
 int gc_expire_logs(struct gc *gc);
-/* Adds the id of each base that a name points to or a view is on. */
-int gc_list_bases_in_use(const struct gc *gc, struct upkeep_table *used);
 /* Gives each name whose packs are mostly unused a base of the same tree in new ones. */
 void gc_repack(struct gc *gc);
 /* Needs CFS_LOCK_BUILD. */
