@@ -160,7 +160,7 @@ static int run(struct cli *cli)
 static const struct cli_option OPTIONS[] = {
     {"at", 0, "PATH", "where a container sees DIR"},
     {"base", 0, "NAME", "the base name whose registries to use (default: the view's)"},
-    {"linked", 0, NULL, "have pnpm and Bun link packages from the view into a project"},
+    {"linked", 0, NULL, "have pnpm, Bun and uv link packages from the view into a project"},
     {"format", 0, "FORMAT", "shell (the default), docker (for --env-file) or json"},
     {0},
 };

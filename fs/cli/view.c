@@ -166,12 +166,12 @@ CLI_COMMAND(view_show, .name = "view show", ONE_VIEW,
             .summary = "Show a view's base, mount, limits and counters", .run = run_show)
 
 CLI_COMMAND(view_reset, .name = "view reset", ONE_VIEW,
-            .summary = "Drop a view's changes and put it on its name's newest base",
+            .summary = "Drop a view's changes and put it on its name's current base",
             .details = "The view must not be mounted. Its audit log stays.",
             .options = MOVE_OPTIONS, .run = run_reset)
 
 CLI_COMMAND(view_rebase, .name = "view rebase", ONE_VIEW,
-            .summary = "Put a view on its name's newest base and keep its changes",
+            .summary = "Put a view on its name's current base and keep its changes",
             .details = "The view must not be mounted.", .options = MOVE_OPTIONS, .run = run_rebase)
 
 CLI_COMMAND(view_rm, .name = "view rm", ONE_VIEW, .summary = "Remove a view",

@@ -48,7 +48,7 @@ static enum cfs_outcome take(struct transfer *transfer, const char *data, size_t
         return CFS_REFUSED_SIZE;
 
     if (transfer->record.fd >= 0) {
-        uint64_t recorded = fetcher->recorded_bytes += size;
+        uint64_t recorded = atomic_fetch_add(&fetcher->recorded_bytes, size) + size;
         if (settings->record_limit && recorded > settings->record_limit)
             return CFS_REFUSED_RECORD;
         if (cfs_write_all(transfer->record.fd, data, size) < 0)
