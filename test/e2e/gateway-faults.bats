@@ -23,6 +23,18 @@ teardown() { gateway_teardown; }
     [[ $stderr == *"failed on pkg:npm/cut-10@1.0.0"*"cut the transfer"* ]]
 }
 
+@test "whoever was sent part of an archive is in the package log, and a whole one has its size" {
+    behind 'curl -s $(archive size-900000000) | head -c 1; curl -s $(archive cut-1000000)
+        curl -s $(archive size-3000000); curl -sI $(archive size-2000000)' >/dev/null
+    local name
+    for name in size-900000000 cut-1000000; do
+        run -0 carrelfs revoke --dry-run "pkg:npm/$name@1.0.0"
+        [[ $output == *alice* ]]
+    done
+    run -1 grep size-2000000 "$T/store/packages/logs/alice"
+    jq -se 'map(select(.purl == "pkg:npm/size-3000000@1.0.0").size) | max == 3000000' "$T/store/packages/logs/alice"
+}
+
 @test "a damaged copy is never served whole, and the registry stands in for it" {
     head -c 3000000 /dev/urandom | import_copy "$(copy_of ms)"
     local pack

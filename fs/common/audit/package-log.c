@@ -119,11 +119,13 @@ int cfs_package_log_add(struct cfs_package_log *log, const char *purl, uint64_t 
                         enum cfs_package_source source)
 {
     cfs_autofree char *key = cfs_format("%s %s", SOURCES[source], purl);
-    if (json_object_get(log->added, key))
+    /* A download is logged as it begins and as it ends. Readers take the larger size. */
+    const json_t *logged = json_object_get(log->added, key);
+    if (logged && size <= (uint64_t)json_integer_value(logged))
         return 0;
     CFS_TRY(
         add_record(log, (struct cfs_package_record){.purl = purl, .size = size, .source = source}));
-    json_object_set_new_nocheck(log->added, key, json_true());
+    json_object_set_new_nocheck(log->added, key, json_integer((json_int_t)size));
     return 0;
 }
 

@@ -142,5 +142,7 @@ enum cfs_outcome front_body_from_upstream(struct front_request *request, struct 
         free_stream(stream);
     else if (whole && !head)
         front_report(request, outcome, stream->size);
+    else if (!head)
+        front_report_begun(request, stream->size);
     return outcome;
 }

@@ -65,6 +65,8 @@ bool front_copy_is_damaged(struct front *front, const char *path);
 /* ---- The supervisor (supervisor.c) ---- */
 
 void front_report(const struct front_request *request, enum cfs_outcome outcome, uint64_t size);
+/* Has an archive logged before its first `size` bytes are sent, since its end may never come. */
+void front_report_begun(const struct front_request *request, uint64_t size);
 
 struct front_copy {
     int fd;

@@ -33,6 +33,16 @@ void front_report(const struct front_request *request, enum cfs_outcome outcome,
                  -1, 0);
 }
 
+void front_report_begun(const struct front_request *request, uint64_t size)
+{
+    const struct cfs_match *match = &request->match;
+    if (match->purl && match->class == CFS_ROUTE_ARCHIVE)
+        gateway_send(request->front->supervisor,
+                     json_pack("{s:b, s:s, s:I}", "begun", true, "purl", match->purl, "size",
+                               (json_int_t)size),
+                     -1, 0);
+}
+
 enum cfs_outcome front_open_copy(const struct front_request *request, const char *path,
                                  bool recorded, struct front_copy *out)
 {

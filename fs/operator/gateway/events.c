@@ -55,6 +55,14 @@ static void note(json_t *problems, const struct cfs_gateway_event *event)
         json_object_set_new(problems, name, json_integer(event->outcome));
 }
 
+static void log_package(struct cfs_gateway *gateway, const char *purl, uint64_t size,
+                        enum cfs_package_source source)
+{
+    struct cfs_package_log *log = gateway->options.log;
+    if (log && cfs_package_log_add(log, purl, size, source) < 0 && !gateway->error)
+        gateway->error = cfs_format("could not log every package: %s", cfs_error());
+}
+
 static void deliver(struct cfs_gateway *gateway, const struct cfs_gateway_event *event)
 {
     static const enum cfs_package_source SOURCES[] = {[CFS_SERVED_BASE] = CFS_FROM_BASE,
@@ -64,10 +72,8 @@ static void deliver(struct cfs_gateway *gateway, const struct cfs_gateway_event 
     note(gateway->problems, event);
     if (event->outcome == CFS_SERVED_UPSTREAM)
         gateway->recorded_bytes += event->size;
-    if (options->log && event->archive && cfs_outcome_served(event->outcome) &&
-        cfs_package_log_add(options->log, event->purl, event->size, SOURCES[event->outcome]) < 0 &&
-        !gateway->error)
-        gateway->error = cfs_format("could not log every package: %s", cfs_error());
+    if (event->archive && cfs_outcome_served(event->outcome))
+        log_package(gateway, event->purl, event->size, SOURCES[event->outcome]);
     if (options->on_event)
         options->on_event(options->context, event);
 }
@@ -82,13 +88,15 @@ void gateway_take_event(struct cfs_gateway *gateway, const json_t *message)
                                       .copy = copy_of(message),
                                       .routine = json_is_true(json_object_get(message, "routine")),
                                       .size = (uint64_t)size};
-    if (outcome < 0 || outcome >= CFS_OUTCOMES || size < 0 || !event.method || !event.url)
-        return;
     const char *named = text_of(message, "purl");
     struct cfs_purl parts;
     cfs_autofree char *purl = named && cfs_purl_parse(named, &parts) == 0
                                   ? cfs_purl_format(parts.type, parts.name, parts.version)
                                   : NULL;
+    if (purl && size >= 0 && json_is_true(json_object_get(message, "begun")))
+        log_package(gateway, purl, event.size, CFS_FROM_UPSTREAM);
+    if (outcome < 0 || outcome >= CFS_OUTCOMES || size < 0 || !event.method || !event.url)
+        return;
     event.purl = purl;
     event.archive = purl && json_is_true(json_object_get(message, "archive"));
     deliver(gateway, &event);
