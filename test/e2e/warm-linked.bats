@@ -39,6 +39,17 @@ links_to_the_base() {
     links_to_the_base node_modules/debug/src/index.js pnpm install --frozen-lockfile
 }
 
+@test "a peer suffix crosses from pnpm's lockfile only if it names packages that the registry gave" {
+    mkdir package && echo '{}' >package/package.json && tar -czf any.tgz package
+    printf '%s\t1.0.0\turl\tany.tgz\n' a b >archives
+    local kept=('a@1.0.0' 'a@1.0.0(b@1.0.0(a@1.0.0))(b@1.0.0)')
+    jq -n '{packages: {"a@1.0.0": {resolution: {integrity: "sha512-AA=="}}},
+        snapshots: ($ARGS.positional | map({(.): {}}) | add)}' --args "${kept[@]}" \
+        'a@1.0.0(free-text)' 'a@1.0.0(c@1.0.0)' 'a@1.0.0(b@1.0.0)text(b@1.0.0)' 'a@1.0.0(b@1.0.0))' >lockfile.json
+    run -0 node "$REPO/conf/profiles/scripts/node.cjs" pnpm-facts
+    [ "$(jq -r '.graph.snapshots | keys | join(" ")' <<<"$output")" = "${kept[*]}" ]
+}
+
 @test "Bun links a project to the base, until the package is revoked" {
     uses_from_npm bun-1.5 "@oven/bun-linux-$(node -p process.arch)@1.5"
     PATH=$(echo "$TOOLS"/bun-1.5/lib/node_modules/@oven/*/bin):$PATH

@@ -38,11 +38,18 @@ const isIntegrity = text => fits(text, 'sha\\d+-[\\w+/=]+');
 const NEEDS = ['dependencies', 'optionalDependencies', 'peerDependencies', 'peerDependenciesMeta'];
 const idOf = key => key.replace(/\(.*/, '');
 
+// Whether a key ends in nothing but peers that the registry gave, as in a@1(b@2(c@3))(d@4).
+function hasCheckedPeers(key) {
+    for (let before; key != before;)
+        [before, key] = [key, key.replace(/\(([^()]*)\)(?=[()]|$)/g, (peer, id) => archives.has(id) ? '' : peer)];
+    return !/[()]/.test(key);
+}
+
 // A linked package's folder is named by a digest of all that it depends on, so pnpm needs the graph.
 // Only edges that a package's own manifest declares are kept, since each becomes a symlink's name.
 function pnpmGraph(lock) {
     const isKept = key => fits(key, `${ID}(?:\\([\\w@/.+()-]+\\))?`) && key in lock.snapshots &&
-        isIntegrity(lock.packages[idOf(key)]?.resolution?.integrity);
+        hasCheckedPeers(key) && isIntegrity(lock.packages[idOf(key)]?.resolution?.integrity);
     const keyOf = (name, to) => /^\d[^@(]*(\(|$)/.test(to) ? `${name}@${to}` : to;
     const edges = (from, isDeclared) => entries(from).filter(([name, to]) => isDeclared(name) && isKept(keyOf(name, to)));
     const graph = {importers: {}, packages: {}, snapshots: {}}, partial = [];
