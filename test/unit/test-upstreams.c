@@ -235,6 +235,28 @@ START_TEST(a_token_in_a_channels_path_stays_with_the_fetcher)
 }
 END_TEST
 
+START_TEST(a_folder_named_t_is_no_token_outside_conda)
+{
+    start();
+    put(".npmrc", "registry=https://a.test/t/team/npm/");
+    put(".pip/pip.conf", "[global]\nindex-url = https://pypi.anaconda.org/t/s3cret/acme/simple");
+    cfs_auto(cfs_upstreams) upstreams = load();
+    ck_assert(find(upstreams, "https://a.test/t/team/npm/"));
+    ck_assert(find(upstreams, "https://pypi.anaconda.org/acme/simple/"));
+}
+END_TEST
+
+START_TEST(a_login_for_https_is_not_sent_in_clear)
+{
+    start();
+    put(".npmrc", "registry=http://a.test/\n@b:registry=https://a.test/b/");
+    put(".yarnrc.yml", "npmRegistries:\n  'https://a.test':\n    npmAuthToken: s3cret\n");
+    cfs_auto(cfs_upstreams) upstreams = load();
+    ck_assert_str_eq(login(upstreams, "http://a.test/"), "");
+    ck_assert_str_eq(login(upstreams, "https://a.test/b/"), "Bearer s3cret");
+}
+END_TEST
+
 START_TEST(a_setting_that_cannot_be_used_is_a_note_that_holds_no_secret)
 {
     start();
@@ -362,6 +384,7 @@ TEST_MAIN("upstreams", each_kind_has_its_public_registry_when_nothing_is_set,
           a_variable_outranks_a_file_and_no_file_of_the_working_directory_is_read,
           each_tools_file_gives_its_registry_and_login_but_no_secret_to_a_sandbox,
           a_token_in_a_channels_path_stays_with_the_fetcher,
+          a_folder_named_t_is_no_token_outside_conda, a_login_for_https_is_not_sent_in_clear,
           a_setting_that_cannot_be_used_is_a_note_that_holds_no_secret,
           a_base_names_registries_outrank_the_general_ones_and_those_the_operators_own,
           a_mistake_in_the_config_is_named, a_further_kind_is_a_file_of_routes_and_a_profile,

@@ -82,8 +82,8 @@ static int read_aliases(const json_t *aliases, struct cfs_upstream *upstream)
     json_t *alias;
     json_array_foreach (aliases, i, alias) {
         struct cfs_upstream parsed = {0};
-        CFS_TRY(
-            cfs_upstream_parse_url(json_is_string(alias) ? json_string_value(alias) : "", &parsed));
+        CFS_TRY(cfs_upstream_parse_url(
+            upstream->kind, json_is_string(alias) ? json_string_value(alias) : "", &parsed));
         cfs_strings_add(&upstream->aliases, parsed.url);
         cfs_upstream_clear(&parsed);
     }
@@ -122,7 +122,7 @@ static int read_entry(struct cfs_reading *reading, const struct cfs_config *conf
 
     struct cfs_upstream parsed = {0};
     cfs_autofree char *url = cfs_setting_expanded(entry, "url");
-    CFS_TRY(cfs_upstream_parse_url(url, &parsed));
+    CFS_TRY(cfs_upstream_parse_url(reading->kind, url, &parsed));
     struct cfs_upstream *upstream = cfs_upstreams_append(reading->out, &parsed);
     bool needs_sign = scope && scope[0] != '@' && strcmp(reading->kind, "npm") == 0;
     upstream->kind = cfs_strdup(reading->kind);

@@ -8,17 +8,18 @@
 struct cfs_reading {
     struct cfs_upstreams *out;
     const char *kind;
-    const char *tool; /* whose settings are being read, or NULL */
-    char *source;     /* the file or variable that is being read, for notes */
-    json_t *logins;   /* "host[:port]/path/" -> the value of an Authorization header */
-    bool no_default;  /* the settings turn the public registry off */
+    const char *tool;   /* whose settings are being read, or NULL */
+    char *source;       /* the file or variable that is being read, for notes */
+    json_t *logins;     /* "host[:port]/path/" -> the value of an Authorization header */
+    json_t *https_only; /* the keys of the logins that were given for an https URL */
+    bool no_default;    /* the settings turn the public registry off */
 };
 
 /* ---- list.c ---- */
 
 /* Splits a registry's URL into the fields `url`, `fetch_url` and `authorization` of `out`. An error
  * never quotes the URL, which may hold a password. */
-int cfs_upstream_parse_url(const char *url, struct cfs_upstream *out);
+int cfs_upstream_parse_url(const char *kind, const char *url, struct cfs_upstream *out);
 bool cfs_upstream_scope_is_valid(const char *scope);
 void cfs_upstream_clear(struct cfs_upstream *upstream);
 /* Takes the fields of `upstream`. The result is valid until the list next changes. */

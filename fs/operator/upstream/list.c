@@ -56,7 +56,7 @@ static bool is_host(const char *host)
            (!colon || cfs_parse_count(colon + 1, &port) == 0) && port >= 1 && port <= UINT16_MAX;
 }
 
-int cfs_upstream_parse_url(const char *url, struct cfs_upstream *out)
+int cfs_upstream_parse_url(const char *kind, const char *url, struct cfs_upstream *out)
 {
     bool secure = strncasecmp(url, "https://", strlen("https://")) == 0;
     if (!secure && strncasecmp(url, "http://", strlen("http://")) != 0)
@@ -83,8 +83,9 @@ int cfs_upstream_parse_url(const char *url, struct cfs_upstream *out)
         size--;
     cfs_autofree char *folder = cfs_format("%.*s/", (int)size, path);
     out->fetch_url = cfs_format("%s%s%s", scheme, host, folder);
-    /* conda's form of a login: /t/TOKEN/. */
-    char *token = strstr(folder, "/t/");
+    /* conda's form of a login: /t/TOKEN/. anaconda.org takes it for its other kinds too. */
+    bool has_tokens = strcmp(kind, "conda") == 0 || cfs_has_suffix(host, ".anaconda.org");
+    char *token = has_tokens ? strstr(folder, "/t/") : NULL;
     const char *after = token ? strchr(token + strlen("/t/"), '/') : NULL;
     if (after)
         memmove(token, after, strlen(after) + 1);
@@ -183,7 +184,7 @@ static struct cfs_upstream *add(struct cfs_reading *reading, const char *scope, 
         rc = cfs_fail(-EINVAL, "a registry's name or scope has an unusual character");
     else if (reading->out->count >= UPSTREAMS_MAX)
         rc = cfs_fail(-E2BIG, "there are more than %d registries", UPSTREAMS_MAX);
-    if (rc < 0 || cfs_upstream_parse_url(url, &upstream) < 0) {
+    if (rc < 0 || cfs_upstream_parse_url(reading->kind, url, &upstream) < 0) {
         cfs_reading_note(reading, "the gateway will not use one of its registries: %s",
                          cfs_error());
         /* The operator meant to replace the public registry, so that is no substitute. */

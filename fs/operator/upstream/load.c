@@ -255,8 +255,9 @@ int cfs_upstreams_load(const struct cfs_config *config, const char *base_name,
     const char *kind;
     json_t *description;
     json_object_foreach (kinds, kind, description) {
-        json_auto_t *logins = json_object();
-        struct cfs_reading reading = {.out = upstreams, .kind = kind, .logins = logins};
+        json_auto_t *logins = json_object(), *https_only = json_object();
+        struct cfs_reading reading = {
+            .out = upstreams, .kind = kind, .logins = logins, .https_only = https_only};
         int rc =
             load_kind(&reading, config, json_object_get(of_base.values, kind) ? &of_base : &general,
                       description);

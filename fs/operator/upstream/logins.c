@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #define BLANKS " \t\r\n"
 
@@ -41,34 +42,42 @@ static const char *after_scheme(const char *url)
     return slashes && slashes == strchr(url, '/') ? slashes + strlen("//") : url;
 }
 
+static bool is_https(const char *url)
+{
+    return strncasecmp(url, "https://", strlen("https://")) == 0;
+}
+
 void cfs_reading_add_login(struct cfs_reading *reading, const char *prefix, char *authorization)
 {
     cfs_autofree char *owned = authorization;
     const char *rest = after_scheme(prefix);
     cfs_autofree char *key = cfs_format("%s%s", rest, cfs_has_suffix(rest, "/") ? "" : "/");
-    if (owned)
-        json_object_set_new(reading->logins, key, json_string(owned));
+    if (!owned)
+        return;
+    json_object_set_new(reading->logins, key, json_string(owned));
+    json_object_set_new(reading->https_only, key, json_boolean(is_https(prefix)));
 }
 
-static const char *longest_prefix(const struct cfs_reading *reading, const char *place)
+static const char *longest_prefix(const struct cfs_reading *reading, const char *place, bool https)
 {
     const char *best = NULL, *key;
     json_t *value;
     json_object_foreach (reading->logins, key, value)
-        if (cfs_has_prefix(place, key) && (!best || strlen(key) > strlen(best)))
+        if (cfs_has_prefix(place, key) && (!best || strlen(key) > strlen(best)) &&
+            (https || !json_is_true(json_object_get(reading->https_only, key))))
             best = key;
     return best;
 }
 
 const char *cfs_reading_login_for(const struct cfs_reading *reading, const char *url)
 {
-    const char *place = after_scheme(url), *found = longest_prefix(reading, place);
+    const char *place = after_scheme(url), *found = longest_prefix(reading, place, is_https(url));
     size_t name = strcspn(place, ":/");
     /* A netrc's entry is for each port of its host, and an npmrc's is not. */
     if (found || place[name] != ':' || strcmp(reading->kind, "npm") == 0)
         return found;
     cfs_autofree char *any_port = cfs_format("%.*s%s", (int)name, place, strchr(place, '/'));
-    return longest_prefix(reading, any_port);
+    return longest_prefix(reading, any_port, is_https(url));
 }
 
 /* The next word, which may be in quotes, or NULL. It is cut out of the text in place. */
