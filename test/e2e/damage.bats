@@ -151,6 +151,15 @@ damage_journal() {
     [ ! -e a/file-6 ]
 }
 
+@test "run --rm does not leave to gc a view that it could not mount" {
+    crash_with_journal
+    damage_journal 5
+    mkdir work
+    refused 1 "its journal is damaged" env -C work carrelfs run a --rm -- true
+    carrelfs gc
+    [ -e "$JOURNAL" ]
+}
+
 @test "damage to the last synced change is not taken for a torn end, but a torn end still is" {
     crash_with_journal
     cp "$JOURNAL" whole

@@ -2,6 +2,7 @@
 #include "carrelfs/base-names.h"
 #include "carrelfs/launch.h"
 #include "carrelfs/package-log.h"
+#include "carrelfs/paths.h"
 #include "carrelfs/reserve.h"
 #include "keeper/shared/shared.h"
 
@@ -66,13 +67,16 @@ static void note_mount(const struct cfs_store *store, const char *name)
 }
 
 static int start_keeper(const struct cfs_store *store, const struct cfs_mount_options *options,
-                        const char *path, pid_t *keeper)
+                        const char *path, bool is_new, pid_t *keeper)
 {
     cfs_autoclose int lock = lock_view(store, options->name);
     if (lock < 0)
         return lock;
     note_mount(store, options->name);
-    CFS_TRY(cfs_views_set_temporary(store, options->name, options->view.throwaway));
+    /* gc removes what is marked, so a view with a past is marked only once it has mounted. */
+    bool mark_later = options->view.throwaway && !is_new;
+    if (!mark_later)
+        CFS_TRY(cfs_views_set_temporary(store, options->name, options->view.throwaway));
     cfs_autoclose int program = cfs_program_open(CFS_KEEPER_PROGRAM);
     CFS_TRY(program);
     cfs_autofree struct cfs_launch *launch = cfs_launch_new(store, options->name, &options->view);
@@ -90,6 +94,8 @@ static int start_keeper(const struct cfs_store *store, const struct cfs_mount_op
         report = (struct keeper_report){-EIO, 0, "the keeper ended before the mount was ready"};
     if (!options->attached || report.result < 0)
         (void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+    if (mark_later && report.result >= 0)
+        (void)cfs_views_set_temporary(store, options->name, true);
     if (keeper)
         *keeper = report.pid;
     return report.result < 0 ? cfs_fail(report.result, "%s", report.message) : 0;
@@ -114,8 +120,9 @@ int cfs_mount(const struct cfs_store *store, const struct cfs_mount_options *opt
     CFS_TRY(cfs_mount_possible());
     cfs_reserve_fill(store);
     cfs_reserve_draw(store);
+    bool is_new = faccessat(store->fd, cfs_view_path(options->name, NULL).text, F_OK, 0) < 0;
     CFS_TRY(cfs_views_ensure(store, options->name, options->base));
-    return start_keeper(store, options, point.path, keeper);
+    return start_keeper(store, options, point.path, is_new, keeper);
 }
 
 int cfs_mount_wait(pid_t keeper, bool stop)
