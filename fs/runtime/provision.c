@@ -217,7 +217,6 @@ void provision_step(struct provision *provision)
 
 void provision_free(struct provision *provision)
 {
-    bool had_gateway = provision->gateway != NULL;
     if (provision->gateway)
         cfs_gateway_free(provision->gateway);
     /* What the keeper could not save does not matter, since the view is removed next. */
@@ -226,7 +225,8 @@ void provision_free(struct provision *provision)
     if (provision->log)
         cfs_package_log_free(provision->log);
     const struct tenant *ended = &provision->tenant;
-    cfs_packages_view_ending(ended->store, &ended->settings->config, ended->name, had_gateway);
+    /* An engine may give a container a network beside its gateway, at any time. */
+    cfs_packages_view_ending(ended->store, &ended->settings->config, ended->name, false);
     if (provision->upstreams)
         cfs_upstreams_free(provision->upstreams);
     cfs_closep(&provision->network_fd);

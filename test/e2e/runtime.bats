@@ -326,6 +326,13 @@ kill_helpers() {
     nothing_is_left
 }
 
+@test "a package that did not come through the container's gateway is logged too" {
+    bundle 'test -n "$https_proxy"; mkdir -p /cache/go/cache/download/example.test/aside/@v
+        echo zip >/cache/go/cache/download/example.test/aside/@v/v1.0.0.zip'
+    runs
+    grep -r 'pkg:golang/example.test/aside@v1.0.0.*"view"' "$CARRELFS_STORE/packages/logs"
+}
+
 @test "gc leaves a running container's view alone" {
     starts "$ID"
     oci exec "$ID" sh -c 'echo hello >/cache/note'
