@@ -57,6 +57,7 @@ END
 @test "project code has no credential, no network but the gateway, and no terminal codes" {
     mkdir -p .git "$T/opt/bin" "$T/opt/etc"
     echo "//$ADDRESS/:_authToken=s3cret-word" | tee "$HOME/.npmrc" .git/config "$T/opt/etc/npmrc" >"$T/opt/login"
+    { seq 30000 && cat "$T/opt/login"; } >"$T/opt/etc/long"
     cp /bin/true "$T/opt/bin/own"
     sed -i 's/"script"/"tools": ["own"], "operator_files": ["~\/.npmrc"], "operator_variables": ["NPM_TOKEN"], &/' \
         "$T/profiles/own.json"
@@ -72,6 +73,36 @@ END
     PATH=$T/opt/bin:$PATH NPM_TOKEN=s3cret-too npm_config_registry=$registry run -0 carrelfs warm .
     [[ $output == *'looked?[2J'* && $output != *s3cret-* ]]
     [ ! -s "$T/other/log" ]
+}
+
+@test "a login in the settings of a tool under /usr is hidden from project code" {
+    needs_root
+    mkdir -p "$T"/local/{maven,stock}/conf "$T/local/node/etc"
+    echo '<settings><password>s3cret</password></settings>' >"$T/local/maven/conf/settings.xml"
+    echo '<settings><!-- <password>example</password> --></settings>' >"$T/local/stock/conf/settings.xml"
+    { seq 300000 && echo _authToken=s3cret; } >"$T/local/node/etc/npmrc"
+    echo 'index-url = https://me:s3cret@a.test/' >"$T/local/pip.conf"
+    echo 'get left; grep -rE "s3cret|settings" /usr/local >&2' >install.sh
+    run -0 unshare --mount sh -c 'mount --bind "$0" /usr/local && carrelfs warm .' "$T/local"
+    [[ $output == *'<settings/>'* && $output == *example* && $output != *s3cret* ]]
+}
+
+@test "the clone of an allowed repository is stopped at the limits on time and size" {
+    git init -q "$T/tool"
+    head -c 1M /dev/urandom >"$T/tool/large"
+    git -C "$T/tool" add . && git -C "$T/tool" -c user.name=a -c user.email=a@example.test commit -qm a
+    git clone -q --bare "$T/tool" "$T/www/tool.git" && git -C "$T/www/tool.git" update-server-info
+    start_fixture files "$T/www"
+    echo "echo http://$ADDRESS/tool.git >>/tmp/wanted; test -d \$CARRELFS_VIEW/git" >install.sh
+    run -1 carrelfs warm . --allow-source "http://$ADDRESS/tool" --size-limit 300K
+    [[ $output == *"could not clone"*--size-limit* ]]
+    carrelfs warm . --allow-source "http://$ADDRESS/tool" --size-limit 3M
+
+    mkdir -p "$T/slow/bin"
+    printf '#!/bin/sh\nsleep 600\n' >"$T/slow/bin/git"
+    chmod +x "$T/slow/bin/git"
+    PATH=$T/slow/bin:$PATH run -1 carrelfs warm . --allow-source "http://$ADDRESS/tool" --time-limit 3s
+    [[ $output == *"cloning"*"took more than 3 s"*--time-limit* ]]
 }
 
 @test "a rehearsal is stopped at its limits on time, downloads and writing" {
@@ -105,7 +136,7 @@ END
     base_has_purl pkg:npm/left@1.0.0 tgz
 
     source=http://$ADDRESS/one/-/one-1.0.0.tgz
-    echo "curl -fsS -o /dev/null --noproxy '' $source" >install.sh
+    echo "curl -fsS -o /dev/null $source" >install.sh
     carrelfs warm . --allow-source "http://$ADDRESS/one"
     agent_runs fresh --no-network -- sh install.sh
 }

@@ -1,9 +1,11 @@
 # shellcheck shell=bash
 
-# mirror URL HOST/PATH: runs with the operator's network and logins, and never near a project.
+# mirror URL HOST/PATH KIB: runs with the operator's network and logins, and never near a project.
 mirror() {
     local mirror=$CARRELFS_CACHE/git/$2.git
-    git clone --quiet --bare --template= -- "$1" /tmp/clone
+    # A clone is one pack, but for a server of plain files, whose objects can only be added up after.
+    (ulimit -c 0 -f "$3" && git clone --quiet --bare --template= -- "$1" /tmp/clone)
+    [ "$(du -sk --apparent-size /tmp/clone | cut -f1)" -le "$3" ]
     git -C /tmp/clone remote remove origin
     # A clone's packs differ each time, so the mirror changes only when its branches or tags do.
     if ! cmp -s /tmp/clone/packed-refs "$mirror/packed-refs"; then

@@ -95,21 +95,42 @@ static void add_system(struct cfs_plan *plan)
     }
 }
 
-/* npm's global settings lie under /usr. Behind a gateway, a login there is the fetcher's alone. */
+/* Maven ships its settings with example passwords in comments, which are passed over. */
+static const char LOGIN[] = "(?s:<!--.*?-->)(*SKIP)(*FAIL)|_auth|_password|://[^/\\s]*@|://\\S*/t/|"
+                            "<(?:password|passphrase|httpHeaders)>";
+
+/* A file that is too large to search is hidden too. */
+static int hide_login(struct cfs_plan *plan, struct cfs_pattern *login, const char *path)
+{
+    cfs_autofree char *real = realpath(path, NULL);
+    struct stat status;
+    if (!real || !cfs_path_is_system(real) || stat(real, &status) < 0 || !S_ISREG(status.st_mode))
+        return 0;
+    cfs_autobuf struct cfs_buf text = {0};
+    if (cfs_read_file(AT_FDCWD, real, COPIED_FILE_MAX, &text) == 0 &&
+        (!text.size || !cfs_pattern_matches(login, (char *)text.data)))
+        return 0;
+    return add_file(plan, "--ro-bind-data", real,
+                    cfs_has_suffix(path, ".xml") ? "<settings/>\n" : "");
+}
+
+/* A tool that is installed under /usr keeps its global settings there. Behind a gateway, a login
+ * in them is the fetcher's alone. */
 static int hide_global_logins(struct cfs_plan *plan)
 {
-    static const char *const files[] = {"/usr/etc/npmrc", "/usr/local/etc/npmrc"};
+    static const char FILES[] = "/usr/{,local/,local/*/}{etc/npmrc,etc/"
+                                "yarnrc,pip.conf,.condarc,condarc,.mambarc,conf/settings.xml}";
+    static const char MAVEN[] = "/usr/{,local/}{share,lib}/*{maven,mvn}*/conf/settings.xml";
     cfs_auto(cfs_pattern) login = NULL;
-    CFS_TRY(cfs_pattern_new("_auth|_password|://[^/\\s]*@", CFS_PATTERN_SEARCH, &login));
-    for (size_t i = 0; i < CFS_COUNT(files); i++) {
-        cfs_autofree char *real = realpath(files[i], NULL);
-        cfs_autobuf struct cfs_buf text = {0};
-        if (real && cfs_path_is_system(real) &&
-            cfs_read_file(AT_FDCWD, real, COPIED_FILE_MAX, &text) == 0 && text.size &&
-            cfs_pattern_matches(login, (char *)text.data))
-            CFS_TRY(add_file(plan, "--ro-bind-data", real, ""));
-    }
-    return 0;
+    CFS_TRY(cfs_pattern_new(LOGIN, CFS_PATTERN_SEARCH, &login));
+    glob_t found = {0};
+    (void)glob(FILES, GLOB_BRACE, NULL, &found);
+    (void)glob(MAVEN, GLOB_BRACE | GLOB_APPEND, NULL, &found);
+    int rc = 0;
+    for (size_t i = 0; rc == 0 && i < found.gl_pathc; i++)
+        rc = hide_login(plan, login, found.gl_pathv[i]);
+    globfree(&found);
+    return rc;
 }
 
 /* The host's own account files would name its other users. */

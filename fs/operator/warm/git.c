@@ -46,10 +46,21 @@ static int clone_mirror(struct cfs_session *session, char *url, char *place)
     cfs_session_note(session, "mirroring %s", url);
     cfs_autofree char *folder = NULL;
     CFS_TRY(cfs_session_folder(session, &folder));
-    char *const arguments[] = {git->recipe->script, url, place};
-    struct cfs_script script = {git, "source \"$1\" && mirror \"$2\" \"$3\"", folder,
-                                .arguments = arguments, .count = CFS_COUNT(arguments)};
-    return cfs_session_script(session, &script);
+    const struct cfs_warm_options *options = session->options;
+    cfs_autofree char *kib = cfs_format("%ju", (uintmax_t)(options->size_limit / CFS_KIB));
+    char *const arguments[] = {git->recipe->script, url, place, kib};
+    struct cfs_script script = {git,
+                                "source \"$1\" && mirror \"$2\" \"$3\" \"$4\"",
+                                folder,
+                                .arguments = arguments,
+                                .count = CFS_COUNT(arguments),
+                                .time_limit = options->time_limit};
+    int status = cfs_session_script(session, &script);
+    if (status == -ETIMEDOUT)
+        return cfs_fail(status,
+                        "cloning %.200s took more than %u s, and was stopped: raise --time-limit",
+                        url, options->time_limit);
+    return status;
 }
 
 int cfs_git_mirror(struct cfs_session *session, const struct cfs_buf *wanted,
@@ -73,7 +84,8 @@ int cfs_git_mirror(struct cfs_session *session, const struct cfs_buf *wanted,
         if (status == 0)
             cfs_strings_add(mirrored, place);
         else if (url)
-            cfs_strings_addf(missing, "%.200s: git could not clone it", url);
+            cfs_strings_addf(missing, "%.200s: git could not clone it, or it is past --size-limit",
+                             url);
         else
             cfs_strings_addf(missing, "%s://%.200s (git): " CFS_OUTSIDE,
                              cfs_has_prefix(line, "http:") ? "http" : "https", place);

@@ -86,6 +86,7 @@ struct cfs_script {
     char *const *arguments; /* `count` of them */
     size_t count;
     struct cfs_buf *output; /* NULL: it goes to standard error */
+    unsigned time_limit;    /* 0, or the seconds after which it is killed: -ETIMEDOUT */
 };
 /* These two give the exit status, or -EINTR if the operator interrupted. */
 int cfs_session_script(struct cfs_session *session, const struct cfs_script *script);

@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define SETTINGS_FILE_MAX (64 * CFS_KIB)
+#define SETTINGS_FILE_MAX (16 * CFS_MIB)
 #define SETTINGS_DEPTH 2
 
 static const char *const COMMON_VARIABLES[] = {
@@ -91,7 +91,10 @@ static bool holds_secret(const char *path)
 {
     cfs_autobuf struct cfs_buf text = {0};
     cfs_autostrings struct cfs_strings secrets = {0};
-    if (cfs_read_file(AT_FDCWD, path, SETTINGS_FILE_MAX, &text) == 0 && text.size)
+    /* What cannot be searched is taken to hold one, unless it is a program or a folder. */
+    if (cfs_read_file(AT_FDCWD, path, SETTINGS_FILE_MAX, &text) < 0)
+        return access(path, X_OK) < 0;
+    if (text.size)
         cfs_secrets_find((char *)text.data, &secrets);
     return secrets.count > 0;
 }

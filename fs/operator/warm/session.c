@@ -155,10 +155,11 @@ int cfs_session_script(struct cfs_session *session, const struct cfs_script *scr
     if (script->output && output < 0)
         return cfs_fail_errno("cannot make a file for a tool's output");
     const int stdio[] = {-1, script->output ? output : STDERR_FILENO, STDERR_FILENO};
-    int status =
-        run(session, &kit, script->text, script->arguments, script->count,
-            (struct cfs_sandbox_command){
-                .directory = script->folder, .directory_at = CFS_PROJECT_AT, .stdio = stdio});
+    int status = run(session, &kit, script->text, script->arguments, script->count,
+                     (struct cfs_sandbox_command){.directory = script->folder,
+                                                  .directory_at = CFS_PROJECT_AT,
+                                                  .stdio = stdio,
+                                                  .time_limit = script->time_limit});
     if (status == 0 && script->output) {
         cfs_autofree char *text = cfs_alloc(OUTPUT_MAX + 1);
         if (cfs_pread_all(output, text, OUTPUT_MAX, 0) < 0)
