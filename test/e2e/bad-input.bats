@@ -99,7 +99,7 @@ teardown() {
 
 @test "a store of a newer format is refused and left as it is" {
     carrelfs key export
-    sed -i 's/1/999/' store/format
+    echo 999 >store/format
     before=$(find store -printf '%p %s %T@\n')
     refused 1 "format 999" carrelfs view list
     [ "$(find store -printf '%p %s %T@\n')" = "$before" ]

@@ -12,7 +12,7 @@ from ..npm import downloads
 from ..npm.installer import PNPM, Installer, installing
 from ..npm.projects import LOCKFILE, Project, chosen_projects, npm_cache, read_project
 from ..stats import Figure, against, interleave, ratio_of_medians, row
-from ..system import MIB, REPO, BenchError, Json, flush, new_folder, overlay, run, timed
+from ..system import MIB, REPO, BenchError, Json, Word, flush, new_folder, overlay, run, timed
 from ..usage import unshared_disk_bytes
 
 Cache = Callable[[], AbstractContextManager[Path]]
@@ -100,7 +100,13 @@ class Bench:
         shutil.copytree(self.template, checkout, dirs_exist_ok=True)
         env = self._environment(cache) | (dict(self.tool.linked_settings) if linked else {})
         options += self.tool.linked_options if linked else ()
-        command = (self.program, "install", "--frozen-lockfile", "--ignore-scripts", *options)
+        command: tuple[Word, ...] = (
+            self.program,
+            "install",
+            "--frozen-lockfile",
+            "--ignore-scripts",
+            *options,
+        )
         flush(checkout)
         return checkout, timed(*command, cwd=checkout, env=env)
 

@@ -15,7 +15,7 @@ from ..npm.installer import NPM, installing
 from ..npm.projects import chosen_projects
 from ..product import Store
 from ..stats import Figure, against, interleave, row
-from ..system import MIB, BenchError, Json, flush, new_folder, run, timed
+from ..system import MIB, BenchError, Json, Word, flush, new_folder, run, timed
 from ..usage import peak_bytes
 
 GATEWAY, STRAIGHT = "--network packages", "--network host"
@@ -25,7 +25,15 @@ def _timed_run(store: Store, side: str, cwd: Path, env: dict[str, str], *command
     """Times the whole of `carrelfs run` in a new view."""
     principal = store.new_point().name
     passed = [word for name in env if name.startswith("npm_") for word in ("--env", name)]
-    words = (store.program, "run", principal, *side.split(), *passed, "--", *command)
+    words: tuple[Word, ...] = (
+        store.program,
+        "run",
+        principal,
+        *side.split(),
+        *passed,
+        "--",
+        *command,
+    )
     seconds = timed(*words, cwd=cwd, env=store.environment(env))
     store.run("view", "rm", principal)
     return seconds

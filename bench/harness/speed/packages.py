@@ -6,13 +6,14 @@ import json
 import random
 import statistics
 import time
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from ..context import Context
 from ..product import Store
 from ..stats import Figure, interleave, ratio_of_medians, row
-from ..system import KIB, BenchError, Json, flush, scratch, timed
+from ..system import KIB, BenchError, Json, Word, flush, scratch, timed
 
 PACKAGES_EACH = 10
 MOUNTED_PRINCIPALS = 5
@@ -48,9 +49,9 @@ def _add_package(tree: Path, number: int) -> Path:
 def _add_past_principal(store: Store, number: int, packages: int) -> None:
     """Writes the package log that a `run --rm` behind a gateway leaves."""
     chance = random.Random(number)
-    mount = {"time": time.time_ns(), "base_name": "current"}
+    mount: Json = {"time": time.time_ns(), "base_name": "current"}
     chosen = [0, *chance.sample(range(1, 2 * packages), PACKAGES_EACH - 1)]
-    uses = (
+    uses: Iterator[Json] = (
         {
             "purl": f"pkg:npm/package-{each}@1.0.0",
             "size": KIB,
@@ -58,7 +59,7 @@ def _add_past_principal(store: Store, number: int, packages: int) -> None:
         }
         for each in chosen
     )
-    lines = "".join(json.dumps(mount | use) + "\n" for use in ({}, *uses))
+    lines = "".join(json.dumps(line) + "\n" for line in [mount, *(mount | use for use in uses)])
     (store.path / "packages/logs" / f"past-{number}").write_text(lines)
     (store.path / "packages/pending" / f"past-{number}").touch()
 
@@ -93,7 +94,7 @@ def questions(context: Context, folder: Path) -> Json:
     def measure(store: Store, words: tuple[str, ...]) -> tuple[float, int]:
         """The seconds and the peak memory."""
         peak = store.folder / "peak"
-        command = ("time", "-f", "%M", "-o", peak, store.program, *words)
+        command: tuple[Word, ...] = ("time", "-f", "%M", "-o", peak, store.program, *words)
         return timed(*command, env=store.environment()), int(peak.read_text()) * KIB
 
     rows = []
@@ -102,7 +103,7 @@ def questions(context: Context, folder: Path) -> Json:
         sides = {side: partial(measure, store, words) for side, store in stores.items()}
         rounds = interleave(sides, context.rounds(5))
         seconds = {side: [cost[0] for cost in costs] for side, costs in rounds.items()}
-        memory = {side: [cost[1] for cost in costs] for side, costs in rounds.items()}
+        memory = {side: [float(cost[1]) for cost in costs] for side, costs in rounds.items()}
         figures = (
             Figure(f"at {largest}", statistics.median(seconds[largest]), "s", at_most=2),
             *(
