@@ -46,7 +46,7 @@ int cfs_tmpdir_new(const struct cfs_store *store, struct cfs_tmpdir **out);
 /* Turns one of the store's folders into a temporary one. That needs no room on the disk. */
 int cfs_tmpdir_take(const struct cfs_store *store, int dirfd, const char *name,
                     struct cfs_tmpdir **out);
-void cfs_tmpdir_free(struct cfs_tmpdir *scratch);
+void cfs_tmpdir_free(struct cfs_tmpdir *tmpdir);
 CFS_DEFINE_AUTO(cfs_tmpdir, cfs_tmpdir_free)
 
 /* Bytes of disk that the whole store takes, each inode counted once. */

@@ -31,8 +31,9 @@ overlay() {
     mount -t overlay overlay -o "lowerdir=$T/lower,upperdir=$T/$1.upper,workdir=$T/$1.work" "$T/$1"
 }
 
+# The drill writes the store's test of direct reads again.
 store_state() {
-    (cd store && find . ! -path './tmp' ! -path './locks*' -printf '%p %y %s %T@\n' | sort)
+    (cd store && find . -mindepth 1 ! -path ./probe ! -path './tmp' ! -path './locks*' -printf '%p %y %s %T@\n' | sort)
 }
 
 nothing_is_left() {

@@ -322,7 +322,7 @@ END
     carrelfs warm .
     base_files
     carrelfs revoke "$(provenance sha256 "$T/base/npm/$(grep -rl left-1.0.0 "$T/base/npm" |
-        xargs cut -sf2 | jq -r '.integrity[7:]' | base64 -d | od -An -v -tx1 | tr -d ' \n' |
+        xargs cut -sf2 | tail -n 1 | jq -r '.integrity[7:]' | base64 -d | od -An -v -tx1 | tr -d ' \n' |
         sed -E 's|(..)(..)|_cacache/content-v2/sha512/\1/\2/|')")"
     run -0 --separate-stderr carrelfs warm . --json
     jq -e '.left_out == ["pkg:npm/left@1.0.0: revoked"]' <<<"$output"

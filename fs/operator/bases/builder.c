@@ -62,7 +62,7 @@ static int follow(struct cfs_builder *builder, const struct cfs_strings *names,
 {
     *out = builder->root;
     size_t found = 0;
-    for (; found < names->count && S_ISDIR((*out)->entry.mode); found++) {
+    for (; *out && found < names->count && S_ISDIR((*out)->entry.mode); found++) {
         struct cfs_draft *child = NULL;
         CFS_TRY(cfs_draft_child(*out, builder->reader, names->items[found], &child));
         if (!child)

@@ -10,7 +10,8 @@
 /* A pack is worth writing again if it is smaller than this, or if a quarter of it is unused. */
 #define SMALL_PACK CFS_MIB
 #define UNUSED_SHARE 4
-/* A new base has a new id, and other hosts must pull its packs, so it is not made for less. */
+/* A new base has a new id, and other hosts must pull its packs. So it is made only to free at least
+ * this much, and at least that same share of all its packs. */
 #define GAIN_MIN CFS_MIB
 
 static size_t pack_count(const struct cfs_buf *packs)
@@ -115,15 +116,17 @@ int cfs_repack_plan(const struct cfs_store *store, struct cfs_repack_plan *out)
         return rc;
     cfs_autofree uint64_t *needed = cfs_alloc(base->pack_count * sizeof *needed);
     CFS_TRY(measure(store, base, needed));
+    uint64_t total = 0;
     for (size_t i = 0; i < base->pack_count; i++) {
         uint64_t size = cfs_align_up(base->packs[i].size);
         uint64_t unused = size - CFS_MIN(needed[i], size);
+        total += size;
         if (size >= SMALL_PACK && unused < size / UNUSED_SHARE)
             continue;
         cfs_buf_add(&out->packs, &base->packs[i].id, sizeof base->packs[i].id);
         out->unused_bytes += unused;
     }
-    if (out->unused_bytes < GAIN_MIN)
+    if (out->unused_bytes < CFS_MAX(GAIN_MIN, total / UNUSED_SHARE))
         cfs_buf_clear(&out->packs);
     return 0;
 }
