@@ -25,39 +25,39 @@
 static _Thread_local int64_t now;
 static atomic_int other_threads_sleeps;
 
-int clock_gettime(clockid_t clock, struct timespec *out)
+int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
-    if (clock != CLOCK_MONOTONIC)
-        return (int)syscall(SYS_clock_gettime, clock, out);
-    *out = (struct timespec){now / CFS_SECOND, now % CFS_SECOND};
+    if (clock_id != CLOCK_MONOTONIC)
+        return (int)syscall(SYS_clock_gettime, clock_id, tp);
+    *tp = (struct timespec){now / CFS_SECOND, now % CFS_SECOND};
     return 0;
 }
 
-int nanosleep(const struct timespec *duration, struct timespec *left)
+int nanosleep(const struct timespec *requested_time, struct timespec *remaining)
 {
-    (void)left;
-    now += duration->tv_sec * CFS_SECOND + duration->tv_nsec;
+    (void)remaining;
+    now += requested_time->tv_sec * CFS_SECOND + requested_time->tv_nsec;
     other_threads_sleeps += gettid() != getpid();
     return 0;
 }
 
-ssize_t pwrite(int fd, const void *data, size_t size, off_t offset)
+ssize_t pwrite(int fd, const void *buf, size_t nbytes, off_t offset)
 {
     now += WRITE_COST;
-    return syscall(SYS_pwrite64, fd, data, size, offset);
+    return syscall(SYS_pwrite64, fd, buf, nbytes, offset);
 }
 
-int linkat(int from_fd, const char *from, int to_fd, const char *to, int flags)
+int linkat(int fromfd, const char *from, int tofd, const char *to, int flags)
 {
-    int rc = (int)syscall(SYS_linkat, from_fd, from, to_fd, to, flags);
+    int rc = (int)syscall(SYS_linkat, fromfd, from, tofd, to, flags);
     now += rc < 0 && errno == EEXIST ? DUPLICATE_COST : 0;
     return rc;
 }
 
-int unlinkat(int dirfd, const char *name, int flags)
+int unlinkat(int fd, const char *name, int flag)
 {
     now += cfs_has_prefix(name, CFS_DIR_BLOBS "/") ? LAST_LINK_COST : 0;
-    return (int)syscall(SYS_unlinkat, dirfd, name, flags);
+    return (int)syscall(SYS_unlinkat, fd, name, flag);
 }
 
 static struct cfs_store *store;

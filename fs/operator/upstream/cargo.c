@@ -73,7 +73,7 @@ static void names_in_variables(struct cfs_strings *names)
             continue;
         name[strlen(name) - strlen(SUFFIX)] = '\0';
         for (char *at = name; *at; at++)
-            *at = *at == '_' ? '-' : (char)tolower((unsigned char)*at);
+            *at = (char)(*at == '_' ? '-' : tolower((unsigned char)*at));
         cfs_strings_add(names, name);
     }
 }

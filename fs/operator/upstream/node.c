@@ -45,7 +45,8 @@ static void merge_variables(const char *prefix, json_t *settings)
         const char *start = *entry + strlen(prefix);
         cfs_autofree char *key = cfs_memdup(start, (size_t)(equals - start));
         for (char *at = key; *at && key[0] != '/'; at++)
-            *at = *at == '_' && at > key && key[0] != '@' ? '-' : (char)tolower((unsigned char)*at);
+            *at =
+                (char)(*at == '_' && at > key && key[0] != '@' ? '-' : tolower((unsigned char)*at));
         json_object_set_new(settings, key, json_string(equals + 1));
     }
 }
@@ -173,7 +174,7 @@ static void read_yarn_berry(struct cfs_reading *reading)
             json_object_set_new(settings, VARIABLES[i][1], json_string(value));
     }
     set_berry_registry(reading, NULL, settings);
-    if (!cfs_setting(settings, "npmRegistryServer") && *CFS_DEFAULT_NPM)
+    if (!cfs_setting(settings, "npmRegistryServer") && *CFS_DEFAULT_NPM != '\0')
         cfs_reading_add_login(reading, CFS_DEFAULT_NPM, berry_login(settings));
     const char *key;
     json_t *value;

@@ -112,9 +112,10 @@ static int recognise(const struct cfs_profiles *profiles, const char *dir, const
         if (containing && !cfs_pattern_matches(containing, text.size ? (char *)text.data : ""))
             continue;
         json_error_t error;
-        json_auto_t *json = NULL;
-        if (cfs_has_suffix(name, ".json") && project.profile->recipe->script &&
-            !(json = json_loads(text.size ? (char *)text.data : "", 0, &error)))
+        bool is_json = cfs_has_suffix(name, ".json") && project.profile->recipe->script;
+        json_auto_t *json =
+            is_json ? json_loads(text.size ? (char *)text.data : "", 0, &error) : NULL;
+        if (is_json && !json)
             return cfs_fail(-EPERM, "%s: line %d: %s", path, error.line, error.text);
         if (!is_listed(projects, &project)) {
             projects->items = cfs_resize(projects->items, projects->count + 1, sizeof project);

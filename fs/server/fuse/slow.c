@@ -38,7 +38,7 @@ bool server_puts_off(int64_t error)
 static bool begin_slow_step(void)
 {
     answering.refused = answering.server && !answering.may_wait;
-    if (answering.may_wait)
+    if (answering.server && answering.may_wait)
         (void)pthread_mutex_unlock(&answering.server->turn);
     return !answering.refused;
 }
