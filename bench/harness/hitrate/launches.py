@@ -98,11 +98,12 @@ def _total(agents: Sequence[Json], key: str) -> float:
 
 def _streams(parts: Parts) -> dict[str, Json]:
     found = section(parts, "launches")
-    titles = {
-        link: f"{ms} ms, {megabits} Mbit/s" if ms else "loopback"
-        for link, (ms, megabits) in LINKS.items()
-    }
-    return {titles[link]: found[link] for link in LINKS if link in found}
+    streams = {}
+    for link, (latency_ms, megabits) in LINKS.items():
+        if link in found:
+            title = f"{latency_ms} ms, {megabits} Mbit/s" if latency_ms else link
+            streams[f"{title}; {len(found[link]['setups'][SHARED])} agents"] = found[link]
+    return streams
 
 
 def times(parts: Parts) -> str:
