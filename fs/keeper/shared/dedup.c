@@ -25,7 +25,8 @@ static int receive(int socket, struct delivery *out)
                             .msg_control = &control,
                             .msg_controllen = sizeof control};
     ssize_t size = TEMP_FAILURE_RETRY(recvmsg(socket, &header, MSG_CMSG_CLOEXEC));
-    const struct cmsghdr *rights = size > 0 ? CMSG_FIRSTHDR(&header) : NULL;
+    /* An empty message can bring descriptors too, and they must be closed. */
+    const struct cmsghdr *rights = size >= 0 ? CMSG_FIRSTHDR(&header) : NULL;
     if (rights && rights->cmsg_type == SCM_RIGHTS) {
         out->fd_count = CFS_MIN((rights->cmsg_len - CMSG_LEN(0)) / sizeof(int), FDS_MAX);
         memcpy(out->fds, control.room + CMSG_LEN(0), out->fd_count * sizeof(int));
