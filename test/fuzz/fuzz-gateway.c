@@ -84,8 +84,12 @@ static int connect_party(int party, int type)
     return ends[1];
 }
 
+/* The front may drop a client that has closed its side, so a seed keeps it open until answered. */
+static bool seeding;
+
 static void requests_start(void)
 {
+    seeding = true;
     load_settings();
     signal(SIGPIPE, SIG_IGN);
     front.supervisor = connect_party(SUPERVISOR, SOCK_SEQPACKET);
@@ -100,6 +104,7 @@ static void requests_start(void)
     fuzz_seed_text("GET http://s.test/files/a HTTP/1.0\r\n\r\n");
     fuzz_seed_text("CONNECT r.test:443 HTTP/1.1\r\n\r\n");
     fuzz_seed_text("CONNECT t.test:80 HTTP/1.1\r\n\r\n");
+    seeding = false;
 }
 
 static void act_as_supervisor(void)
@@ -137,7 +142,8 @@ FUZZ_RUN(requests)
     int far_end = connect_party(CLIENT, SOCK_STREAM);
     cfs_autoclose int client = parties[CLIENT].fd;
     send(client, data, size, MSG_DONTWAIT);
-    shutdown(client, SHUT_WR);
+    if (!seeding)
+        shutdown(client, SHUT_WR);
     FUZZ_CHECK(front_admit(&front, far_end, true));
     front_serve(&front, far_end, NULL);
     for (bool answered = false;;) {
@@ -151,6 +157,8 @@ FUZZ_RUN(requests)
         if (got == 0 || (got < 0 && errno != EAGAIN))
             return answered;
         answered |= got > 0;
+        if (answered)
+            shutdown(client, SHUT_WR);
     }
 }
 
