@@ -128,6 +128,11 @@ static void act_as_fetcher(void)
     if (!url) {
         FUZZ_CHECK(json_integer_value(json_object_get(message, "tunnel")) == 0);
         gateway_send_all(channel, "\0reply", sizeof "\0reply");
+        /* It stays open until the next tunnel, so that the front can still write its request. */
+        static int tunnel = -1;
+        shutdown(channel, SHUT_WR);
+        cfs_closep(&tunnel);
+        tunnel = cfs_steal_fd(&channel);
         return;
     }
     cfs_automatch struct cfs_match match = {0};
