@@ -76,10 +76,19 @@ static int see_space(struct drill_end *end, struct drill_trial *trial)
     return 0;
 }
 
+/* A view counts a removed file until the kernel forgets it, which on a busy machine can be after
+ * the next trial. So the file is emptied first. */
+static int remove_file(const struct drill_end *end, const char *name)
+{
+    int fd = openat(end->dir, name, O_WRONLY | O_TRUNC | O_CLOEXEC);
+    cfs_closep(&fd);
+    return cfs_remove_tree(end->dir, name);
+}
+
 static int give_space_back(struct drill_end *end, struct drill_trial *trial)
 {
     (void)trial;
-    return cfs_remove_tree(end->dir, "taken");
+    return remove_file(end, "taken");
 }
 
 const struct drill_probe drill_statfs = {
@@ -104,7 +113,7 @@ static int see_quota(struct drill_end *end, struct drill_trial *trial)
     if (rc < 0 && rc != -EDQUOT && rc != -ENOSPC)
         return rc;
     trial->value = rc < 0;
-    return cfs_remove_tree(end->dir, "wanted");
+    return remove_file(end, "wanted");
 }
 
 const struct drill_probe drill_quota = {
