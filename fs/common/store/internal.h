@@ -5,6 +5,8 @@
 #include "carrelfs/layout.h"
 #include "carrelfs/paths.h"
 
+#include <pthread.h>
+
 #define CFS_OFFSET_MAX (UINT64_C(1) << 56) /* sizes and offsets; their sums cannot overflow */
 
 int cfs_keys_create(const struct cfs_store *store);
@@ -21,6 +23,8 @@ int cfs_read_aligned(int fd, void *data, size_t size, uint64_t offset);
 /* Memory that is aligned, and goes back to the system when unmapped. NULL if there is none. */
 void *cfs_map(size_t size);
 void cfs_unmap(void *memory, size_t size);
+/* Starts a thread that takes no signals, for reading ahead. Gives whether it could. */
+bool cfs_start_worker(pthread_t *thread, void *(*work)(void *), void *argument);
 
 /* Measures `source` while handing its bytes, and then its chunk list, to `sink`. */
 typedef int cfs_object_sink(void *context, const void *data, size_t size);

@@ -16,5 +16,6 @@ common_sources += files(
   'revoked.c',
   'stream.c',
   'tree.c',
+  'windows.c',
   'walk.c',
 )

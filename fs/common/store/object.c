@@ -2,6 +2,7 @@
 #include "common/store/internal.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -49,6 +50,16 @@ void cfs_unmap(void *memory, size_t size)
 {
     if (memory)
         (void)munmap(memory, size);
+}
+
+bool cfs_start_worker(pthread_t *thread, void *(*work)(void *), void *argument)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = pthread_create(thread, NULL, work, argument) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
 }
 
 bool cfs_is_damage(int rc)

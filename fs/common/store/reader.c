@@ -1,21 +1,14 @@
-/* Finds content and reads it. Small content comes out of windows onto packs and is checked as it
- * is delivered; large content is stream.c's. */
+/* Finds content and reads it. Small content comes out of windows.c, and is checked here as it is
+ * delivered; large content is stream.c's. */
 #include "carrelfs/paths.h"
 #include "common/store/stream.h"
+#include "common/store/windows.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define CELL (256 * CFS_KIB)    /* read-ahead takes one cell of a fixed grid over the pack */
-#define OVERHANG (16 * CFS_KIB) /* past the cell, for the file that starts at its very end */
-#define WINDOW_ROOM (CELL + CFS_CHUNK)
-/* Only windows that were read ahead and not yet used up pile up, as when a package manager goes
- * through a base in an order of its own. */
-#define WINDOWS 320
-#define RECENT 8 /* windows that stay even if they are used up */
-#define MISSES 4096
 #define OPEN_PACKS 32
 #define SWAP_TRIES 4 /* gc may change a reference's kind under a read */
 
@@ -25,21 +18,11 @@ struct open_pack {
     uint64_t size;
 };
 
-struct window {
-    struct cfs_digest file; /* a pack, or a blob */
-    uint64_t start, size, used;
-    uint64_t delivered;
-    uint8_t *data;
-};
-
 /* All that resting gives back. */
 struct cache {
     struct open_pack packs[OPEN_PACKS];
-    struct window windows[WINDOWS];
-    size_t window_count;
-    /* Cells, each in the place that its number gives. One that was read ahead is inverted. */
-    uint64_t misses[MISSES];
-    uint64_t clock, pack_turn, last_miss;
+    uint64_t pack_turn;
+    struct cfs_windows *windows;
     struct cfs_content checked; /* the small content that was last delivered */
     const uint8_t *checked_data;
     struct cfs_streams *streams;
@@ -60,10 +43,12 @@ int cfs_reader_new(const struct cfs_store *store, int refs_fd, struct cfs_reader
     return 0;
 }
 
-static void close_pack(struct open_pack *pack)
+static void close_pack(struct cache *cache, struct open_pack *pack)
 {
-    if (!cfs_digest_is_zero(&pack->id))
+    if (!cfs_digest_is_zero(&pack->id)) {
+        cfs_windows_leave_pack(cache->windows, pack->fd);
         cfs_closep(&pack->fd);
+    }
     *pack = (struct open_pack){0};
 }
 
@@ -74,11 +59,10 @@ void cfs_reader_rest(struct cfs_reader *reader)
         return;
     cfs_streams_free(cache->streams);
     for (size_t i = 0; i < OPEN_PACKS; i++)
-        close_pack(&cache->packs[i]);
-    for (size_t i = 0; i < cache->window_count; i++)
-        cfs_unmap(cache->windows[i].data, WINDOW_ROOM);
+        close_pack(cache, &cache->packs[i]);
+    cfs_windows_free(cache->windows);
     cfs_unmap(cache->joined, cache->joined_size);
-    cfs_unmap(cache, sizeof *cache);
+    free(cache);
 }
 
 void cfs_reader_free(struct cfs_reader *reader)
@@ -123,105 +107,40 @@ static int get_pack(struct cfs_reader *reader, const struct cfs_digest *id, bool
     if (fstat(fd, &file) < 0)
         return cfs_errno();
     *out = &cache->packs[cache->pack_turn++ % OPEN_PACKS];
-    close_pack(*out);
+    close_pack(cache, *out);
     **out = (struct open_pack){.id = *id, .fd = cfs_steal_fd(&fd), .size = (uint64_t)file.st_size};
     return 0;
-}
-
-static const uint8_t *find_window(struct cache *cache, const struct cfs_digest *file,
-                                  uint64_t offset, uint64_t size)
-{
-    for (struct window *at = cache->windows; at < cache->windows + cache->window_count; at++) {
-        if (offset >= at->start && offset + size <= at->start + at->size &&
-            cfs_digest_equal(&at->file, file)) {
-            at->used = ++cache->clock;
-            at->delivered += size;
-            return at->data + (offset - at->start);
-        }
-    }
-    return NULL;
-}
-
-static struct window *spare_window(struct cache *cache)
-{
-    struct window *oldest = cache->windows;
-    for (struct window *at = cache->windows; at < cache->windows + cache->window_count; at++) {
-        bool used_up = at->size < CELL / 2 || at->delivered > at->size / 8 * 7;
-        if (used_up && at->used + RECENT < cache->clock)
-            return at;
-        if (at->used < oldest->used)
-            oldest = at;
-    }
-    return cache->window_count < WINDOWS ? &cache->windows[cache->window_count++] : oldest;
-}
-
-static int load_window(struct cache *cache, const struct cfs_digest *file, int fd, uint64_t start,
-                       uint64_t end)
-{
-    struct window *window = spare_window(cache);
-    *window = (struct window){.data = window->data ? window->data : cfs_map(WINDOW_ROOM)};
-    if (!window->data)
-        return -ENOMEM;
-    CFS_TRY(cfs_read_aligned(fd, window->data, end - start, start));
-    *window = (struct window){*file, start, end - start, ++cache->clock, .data = window->data};
-    return 0;
-}
-
-/* Reading ahead pays only if reads stay close together, so it waits for a second miss in a cell, or
- * for one that follows straight on from the cell before. A cell that was read ahead starts over:
- * its next miss is most likely a file that reaches out of it, which is no reason to read it all
- * again. */
-static bool missed_nearby(struct cache *cache, const struct cfs_digest *pack, uint64_t cell)
-{
-    uint64_t number = 0;
-    memcpy(&number, pack->bytes, sizeof number);
-    number += cell;
-    uint64_t *slot = &cache->misses[number % MISSES];
-    if (*slot == ~number) {
-        *slot = 0;
-        return false;
-    }
-    bool near = *slot == number || cache->last_miss + 1 == number;
-    cache->last_miss = number;
-    *slot = near ? ~number : number;
-    return near;
 }
 
 static int read_from_pack(struct cfs_reader *reader, const struct cfs_content *place, bool held,
                           const uint8_t **out)
 {
-    struct cache *cache = reader->cache;
-    *out = find_window(cache, &place->pack, place->offset, place->size);
+    struct cfs_span span = {&place->pack, place->offset, place->size};
+    *out = cfs_windows_find(reader->cache->windows, &span);
     if (*out)
         return 0;
     struct open_pack *pack = NULL;
     CFS_TRY(get_pack(reader, &place->pack, held, &pack));
-    uint64_t start = cfs_align_down(place->offset), end = place->offset + place->size;
-    uint64_t cell = place->offset / CELL;
-    if (missed_nearby(cache, &place->pack, cell)) {
-        start = cell * CELL;
-        end = CFS_MAX(end, CFS_MIN(start + CELL + OVERHANG, pack->size));
-    }
-    CFS_TRY(load_window(cache, &place->pack, pack->fd, start, end));
-    *out = find_window(cache, &place->pack, place->offset, place->size);
-    return 0;
+    return cfs_windows_read_pack(reader->cache->windows, &span, pack->fd, pack->size, out);
 }
 
 static int read_small(struct cfs_reader *reader, struct cfs_content *place, const uint8_t **out)
 {
+    struct cache *cache = reader->cache;
+    if (!cache->windows && !(cache->windows = cfs_windows_new()))
+        return -ENOMEM;
     bool held = cfs_digest_is_zero(&place->pack);
     if (!held)
         return read_from_pack(reader, place, false, out);
-    *out = find_window(reader->cache, &place->digest, 0, place->size);
+    struct cfs_span span = {&place->digest, 0, place->size};
+    *out = cfs_windows_find(cache->windows, &span);
     if (*out)
         return 0;
     cfs_autoclose int fd = follow_ref(reader, place);
     if (fd == -ELOOP)
         return read_from_pack(reader, place, true, out);
     CFS_TRY(fd);
-    CFS_TRY(load_window(reader->cache, &place->digest, fd, 0, place->size));
-    *out = find_window(reader->cache, &place->digest, 0, place->size);
-    return 0;
+    return cfs_windows_read_blob(cache->windows, &span, fd, out);
 }
 
 static ssize_t peek_small(struct cfs_reader *reader, struct cfs_content *place, uint64_t offset,
@@ -281,10 +200,8 @@ static ssize_t peek_some(struct cfs_reader *reader, const struct cfs_content *co
 {
     for (bool again = false;; again = true) {
         if (!reader->cache)
-            reader->cache = cfs_map(sizeof *reader->cache);
+            reader->cache = cfs_alloc(sizeof *reader->cache);
         struct cfs_content place = *content;
-        if (!reader->cache)
-            return explain(-ENOMEM, content, &place);
         ssize_t count = content->size > CFS_CHUNK ? peek_large(reader, &place, offset, size, out)
                                                   : peek_small(reader, &place, offset, size, out);
         if (count >= 0)

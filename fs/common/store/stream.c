@@ -2,8 +2,6 @@
  * and check the next. A segment that is LOADING belongs to the thread that marked it so. */
 #include "common/store/stream.h"
 
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -129,13 +127,9 @@ static void *work(void *argument)
 /* Without workers, the reads load the queued segments themselves. */
 static void start_workers(struct cfs_streams *streams)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     while (streams->worker_count < WORKERS &&
-           pthread_create(&streams->workers[streams->worker_count], NULL, work, streams) == 0)
+           cfs_start_worker(&streams->workers[streams->worker_count], work, streams))
         streams->worker_count++;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 /* A direct read pins each page and hands it to the disk, which one huge page makes cheap. */
