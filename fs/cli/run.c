@@ -171,9 +171,9 @@ static int default_owner(const char *directory, struct cfs_view_options *view)
     return 0;
 }
 
-static int remove_view(const struct cli *cli, const char *name, bool gateway_only)
+static int remove_view(const struct cli *cli, const char *name)
 {
-    cfs_packages_view_ending(cli->store, &cli->config, name, gateway_only);
+    cfs_packages_view_ending(cli->store, &cli->config, name, true);
     int removed = cfs_views_remove(cli->store, name);
     return removed == -ENOENT ? 0 : removed; /* gc came first */
 }
@@ -194,8 +194,13 @@ static int run_in_view(struct cli *cli, const struct cfs_mount_options *mount,
         command->gateway ? cfs_gateway_summary(command->gateway, status != 0) : NULL;
     if (summary)
         cli_note("%s", summary);
+    /* A gateway has logged every download. Without one they are looked for in the view, which takes
+     * about as long as its unmount. */
+    cfs_sandbox_begin_closing(sandbox);
+    if (cli_flag(cli, "rm") && !command->gateway)
+        cfs_packages_log_own(cli->store, &cli->config, mount->name);
     if (cfs_sandbox_close(cfs_steal(sandbox)) < 0 ||
-        (cli_flag(cli, "rm") && remove_view(cli, mount->name, command->gateway != NULL) < 0)) {
+        (cli_flag(cli, "rm") && remove_view(cli, mount->name) < 0)) {
         cli_failed();
         return status ? status : CLI_FAILED;
     }

@@ -23,12 +23,16 @@ int cfs_package_index_open_updated(const struct cfs_store *store,
 void cfs_package_index_free(struct cfs_package_index *index);
 CFS_DEFINE_AUTO(cfs_package_index, cfs_package_index_free)
 
-/* Call this before a view is removed or reset. It logs the packages that the view's tools fetched
- * with no gateway, unless `gateway_only` says that they had no other way. If many principals have
- * ended since the index was last updated, it also starts a process to do that, and does not wait
- * for it; so the caller must have one thread. A failure only loses figures, and is not reported. */
+/* Logs the packages that the view's tools fetched with no gateway. The view may still be mounted.
+ * Here and below, a failure only loses figures, and is not reported. */
+void cfs_packages_log_own(const struct cfs_store *store, const struct cfs_config *config,
+                          const char *principal);
+/* Call this before a view is removed or reset. It does the above, unless `own_logged` says that
+ * there is nothing more to find. If many principals have ended since the index was last updated, it
+ * also starts a process to do that, and does not wait for it; so the caller must have one thread.
+ */
 void cfs_packages_view_ending(const struct cfs_store *store, const struct cfs_config *config,
-                              const char *principal, bool gateway_only);
+                              const char *principal, bool own_logged);
 
 /* ---- What bases hold ---- */
 

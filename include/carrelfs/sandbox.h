@@ -61,6 +61,8 @@ const char *cfs_sandbox_dir(const struct cfs_sandbox *sandbox);
 int cfs_sandbox_exec(struct cfs_sandbox *sandbox, const struct cfs_sandbox_command *command);
 /* The last SIGINT, SIGTERM, SIGHUP or SIGQUIT that the caller got during a command, or 0. */
 int cfs_sandbox_interrupted(const struct cfs_sandbox *sandbox);
+/* Has the view unmounted and saved while the caller goes on. No further command can run. */
+void cfs_sandbox_begin_closing(const struct cfs_sandbox *sandbox);
 /* Unmounts and frees; 0 if all was sealed and saved. The view stays. */
 int cfs_sandbox_close(struct cfs_sandbox *sandbox);
 /* The same, on a path that has already failed: it keeps cfs_error(). */

@@ -279,8 +279,8 @@ static void update_in_background(const struct cfs_store *store, const struct cfs
         (void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
 }
 
-static void log_own_packages(const struct cfs_store *store, const struct cfs_config *config,
-                             const char *principal)
+void cfs_packages_log_own(const struct cfs_store *store, const struct cfs_config *config,
+                          const char *principal)
 {
     cfs_auto(cfs_profiles) profiles = NULL;
     auto_principal_uses uses = {0};
@@ -292,14 +292,14 @@ static void log_own_packages(const struct cfs_store *store, const struct cfs_con
 }
 
 void cfs_packages_view_ending(const struct cfs_store *store, const struct cfs_config *config,
-                              const char *principal, bool gateway_only)
+                              const char *principal, bool own_logged)
 {
     struct cfs_view_info view;
     if (cfs_views_is_scratch(principal) || cfs_views_info(store, principal, &view) < 0 ||
         view.mounted)
         return;
-    if (view.status.written_files && !gateway_only)
-        log_own_packages(store, config, principal);
+    if (view.status.written_files && !own_logged)
+        cfs_packages_log_own(store, config, principal);
     (void)cfs_package_log_mark(store, principal);
     update_in_background(store, config);
 }

@@ -116,6 +116,12 @@ int cfs_sandbox_interrupted(const struct cfs_sandbox *sandbox)
     return sandbox->launch.interrupted;
 }
 
+void cfs_sandbox_begin_closing(const struct cfs_sandbox *sandbox)
+{
+    if (sandbox->keeper > 0)
+        (void)kill(sandbox->keeper, SIGTERM);
+}
+
 int cfs_sandbox_close(struct cfs_sandbox *sandbox)
 {
     int rc = sandbox->keeper > 0 ? cfs_mount_wait(sandbox->keeper, true) : 0;

@@ -3,10 +3,12 @@
 #include "internal.h"
 
 #include <endian.h>
+#include <sys/mman.h>
 
 /* checksum, size of what follows the header, sequence, request, answer */
 #define HEADER_SIZE (5 * sizeof(uint64_t))
 #define FILE_MAX (4 * CFS_GIB)
+#define LONG_JOURNAL (4 * CFS_MIB)
 /* Kept allocated past the end, so that deleting works on a full disk. */
 #define RESERVE (256 * CFS_KIB)
 #define RESERVE_VITAL (64 * CFS_KIB) /* the last of it */
@@ -185,13 +187,26 @@ static int take_over(struct cfs_view *view, const struct cfs_buf *files)
     return 0;
 }
 
+/* Most of the time to replay a long journal would go on page faults, which huge pages save. */
+static int read_whole(const struct cfs_view *view, const char *name, struct cfs_buf *out)
+{
+    struct stat file;
+    if (fstatat(view->state_fd, name, &file, 0) == 0 && (uint64_t)file.st_size > LONG_JOURNAL) {
+        size_t size = CFS_MIN((uint64_t)file.st_size, CHECKPOINT_AT);
+        uint8_t *room = cfs_buf_grow(out, size);
+        (void)madvise(room - (uintptr_t)room % (uintptr_t)getpagesize(), size, MADV_HUGEPAGE);
+        out->size = 0;
+    }
+    return cfs_read_file(view->state_fd, name, FILE_MAX, out);
+}
+
 static int recover_from(struct cfs_view *view, struct cfs_buf *files)
 {
     uint64_t synced = last_synced(view);
     /* The journal is read before the index: what a live server's checkpoint then takes out of it is
      * in the index. */
     for (int i = 0; i < 2; i++)
-        CFS_TRY(cfs_read_file(view->state_fd, FILE_NAMES[i], FILE_MAX, &files[i]));
+        CFS_TRY(read_whole(view, FILE_NAMES[i], &files[i]));
     int rc = view_index_load(view);
     if (rc == -EBADMSG || rc == -EIO || rc == -ENOENT)
         return cfs_context(
