@@ -19,11 +19,12 @@ teardown() {
     tools_teardown
 }
 
-# installs_offline_after_warm LOCKFILE COMMAND...
+# installs_offline_after_warm LOCKFILE OFFLINE-OPTION COMMAND...: the option keeps the tool from the
+# gateway, which would hide a miss in the tool's own cache.
 installs_offline_after_warm() {
-    cold_install -- "${@:2}"
+    cold_install -- "${@:3}"
     carrelfs warm "$1"
-    agent_runs fresh --no-network -- "${@:2}"
+    agent_runs fresh --no-network -- "${@:3}" "$2"
     [ "$(view_field fresh hit_files)" -gt 0 ]
 }
 
@@ -35,7 +36,7 @@ lock_with_pnpm() {
 @test "npm installs offline from a lockfile that has no resolved" {
     npm install --package-lock-only --omit-lockfile-registry-resolved --cache "$T/resolving"
     run ! grep resolved package-lock.json
-    installs_offline_after_warm package-lock.json npm ci --no-audit
+    installs_offline_after_warm package-lock.json --offline npm ci --no-audit
     [ -f "$T/of-fresh/node_modules/ms/index.js" ]
     base_has_purl pkg:npm/%40types/ms@0.7.34 content-v2
     fits_path_rules _cacache
@@ -52,7 +53,7 @@ with_alias_and_link() {
     uses_from_npm pnpm-10 pnpm@10
     with_alias_and_link
     lock_with_pnpm
-    installs_offline_after_warm pnpm-lock.yaml pnpm install --frozen-lockfile
+    installs_offline_after_warm pnpm-lock.yaml --offline pnpm install --frozen-lockfile
     [ -f "$T/of-fresh/node_modules/ms/index.js" ]
     fits_path_rules '/(files|index)/'
     fetch_by_name pnpm pkg:npm/ms
@@ -107,7 +108,7 @@ with_alias_and_link() {
     RUN_OPTIONS+=(--env YARN_REGISTRY)
     yarn install --cache-folder "$T/resolving"
     rm -r node_modules
-    installs_offline_after_warm yarn.lock yarn install --frozen-lockfile
+    installs_offline_after_warm yarn.lock --offline yarn install --frozen-lockfile
     [ -f "$T/of-fresh/node_modules/ms/index.js" ]
     base_has_purl pkg:npm/%40types/ms@0.7.34
     fits_path_rules node_modules
@@ -124,7 +125,7 @@ with_alias_and_link() {
     YARN_GLOBAL_FOLDER=$T/resolving YARN_ENABLE_IMMUTABLE_INSTALLS=false \
         env -u YARN_REGISTRY yarn install --mode=update-lockfile
     rm -rf .yarn
-    installs_offline_after_warm yarn.lock yarn install --immutable
+    installs_offline_after_warm yarn.lock --immutable-cache yarn install --immutable
     agent_runs fresh --no-network -- yarn node -e 'require("ms")'
     base_has_purl pkg:npm/ms@2.1.3
     fits_path_rules zip$

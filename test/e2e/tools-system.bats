@@ -25,7 +25,7 @@ teardown() {
     local install=(micromamba create --yes --quiet --prefix ./env --file explicit.txt)
     cold_install -- "${install[@]}"
     carrelfs warm explicit.txt
-    agent_runs fresh --no-network -- "${install[@]}"
+    agent_runs fresh --no-network -- "${install[@]}" --offline
     [ -f "$T/of-fresh/env/share/zoneinfo/UTC" ]
     base_has_purl "pkg:conda/tzdata@$(jq -r '.actions.LINK[0].version' "$T/solved")" zoneinfo/UTC
     fits_path_rules '\.conda$'
