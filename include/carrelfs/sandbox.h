@@ -31,7 +31,7 @@ struct cfs_sandbox_command {
     /* Runs for as long as the command, in its network namespace. May be NULL. */
     struct cfs_gateway *gateway;
     /* Standard input, output and error. NULL is the caller's own, with its terminal; -1 in the
-     * array is /dev/null. */
+     * array is an empty file. */
     const int *stdio;
     unsigned time_limit; /* 0, or the seconds after which it is killed: -ETIMEDOUT */
     /* If not 0, nothing that it writes outlives it. The working directory, the cache and each other

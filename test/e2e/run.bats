@@ -205,6 +205,16 @@ print(errno.errorcode[ctypes.get_errno()])'
     [ "$output" = ENOSYS ]
 }
 
+@test "the host's devices work, and not even root can change their times" {
+    local owner
+    for owner in "$NOBODY" 0; do
+        chown "$owner" .
+        run -0 carrelfs run "of-$owner" -- sh -c 'echo >/dev/null && head -c 1 /dev/urandom >/dev/zero'
+        run -1 carrelfs run "of-$owner" -- touch /dev/full
+        [[ $output == *"Read-only file system"* ]]
+    done
+}
+
 @test "a tool outside /usr is not there until --ro names it" {
     mkdir "$T/opt"
     install /usr/bin/true "$T/opt/tool"

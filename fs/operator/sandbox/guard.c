@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/statvfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -177,8 +178,26 @@ int cfs_sandbox_check(const struct cfs_store *store, const char *name,
     return 0;
 }
 
+/* bubblewrap shows the host's own devices. Through a read-only mount they still work, but their
+ * times and modes cannot be changed, which every other sandbox would see. */
+static bool protect_devices(void)
+{
+    static const char *const DEVICES[] = {"/dev/null",   "/dev/zero",    "/dev/full",
+                                          "/dev/random", "/dev/urandom", "/dev/tty"};
+    for (size_t i = 0; i < CFS_COUNT(DEVICES); i++) {
+        struct statvfs now;
+        if (statvfs(DEVICES[i], &now) < 0)
+            return false;
+        /* A user namespace may drop none of the flags that it inherited. */
+        unsigned long kept = now.f_flag & (ST_NOSUID | ST_NOEXEC);
+        if (mount("none", DEVICES[i], NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | kept, NULL) < 0)
+            return false;
+    }
+    return true;
+}
+
 /* bubblewrap leaves its binds as slaves, so what the host later mounts below them would appear. */
-static int stop_propagation(pid_t pid)
+static int finish_mounts(pid_t pid)
 {
     cfs_autofree char *path = cfs_format("/proc/%d/ns/mnt", (int)pid);
     cfs_autoclose int mounts = open(path, O_RDONLY | O_CLOEXEC);
@@ -189,7 +208,7 @@ static int stop_propagation(pid_t pid)
     pid_t helper = fork();
     if (helper == 0) {
         bool done = setns(users, CLONE_NEWUSER) == 0 && setns(mounts, CLONE_NEWNS) == 0 &&
-                    mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0;
+                    mount("none", "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 && protect_devices();
         _exit(done ? 0 : errno);
     }
     int status;
@@ -226,7 +245,7 @@ static int locate_store(const struct cfs_store *store, char **device, char **pat
 
 int cfs_sandbox_confirm(const struct sandbox_launch *launch, pid_t pid)
 {
-    CFS_TRY(stop_propagation(pid));
+    CFS_TRY(finish_mounts(pid));
     cfs_autofree char *device = NULL;
     cfs_autofree char *store = NULL;
     CFS_TRY(locate_store(launch->store, &device, &store));

@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -19,11 +20,17 @@
     "kernel.unprivileged_userns_clone"
 #define CANNOT_BECOME 125 /* the exit status of a probe that could not change its user */
 
+/* Not /dev/null: root in a sandbox could change the host's through its descriptor. */
+static int open_nothing(void)
+{
+    return memfd_create("nothing", MFD_CLOEXEC);
+}
+
 static bool redirect(const int *stdio)
 {
     int copies[3];
     for (int i = 0; i < 3; i++) {
-        int fd = stdio[i] >= 0 ? stdio[i] : open("/dev/null", O_RDWR | O_CLOEXEC);
+        int fd = stdio[i] >= 0 ? stdio[i] : open_nothing();
         copies[i] = fcntl(fd, F_DUPFD_CLOEXEC, 3);
     }
     for (int i = 0; i < 3; i++)
