@@ -67,7 +67,7 @@ static int find_base_name(struct cli *cli, const char *real_dir, struct cfs_base
 static void inherit(const struct cfs_profiles *profiles, bool container, struct cfs_strings *out)
 {
     cfs_autostrings struct cfs_strings settings = {0};
-    cfs_profiles_inherit(profiles, &settings);
+    cfs_profiles_inherit(profiles, &settings, NULL);
     for (size_t i = 0; i < settings.count; i++) {
         const char *value = strchr(settings.items[i], '=') + 1;
         json_auto_t *as_json = json_string(settings.items[i]);

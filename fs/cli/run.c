@@ -124,7 +124,7 @@ static int add_variables(const struct cli *cli, const struct network *network,
     CFS_TRY(cfs_profiles_load(&cli->config, &profiles));
     cfs_autostrings struct cfs_strings withheld = {0};
     cfs_autostrings struct cfs_strings settings = {0};
-    cfs_profiles_inherit(profiles, &settings);
+    cfs_profiles_inherit(profiles, &settings, &withheld);
     cfs_sandbox_inherit(&settings, variables, read_only, &withheld);
     cfs_profiles_show_installed(profiles, view->uid, view->gid, variables, read_only);
     struct cfs_pointing pointing = {.cache_at = CFS_SANDBOX_CACHE,

@@ -18,7 +18,9 @@ static const struct {
     [CFS_REFUSED_URL] =
         {403,
          "the URL is not plain: it has a query, a login, .. or an odd character, or is too long"},
-    [CFS_REFUSED_ROUTE] = {403, "it fits no route, so it is not a package or a package's metadata"},
+    [CFS_REFUSED_ROUTE] =
+        {403,
+         "it fits no route, so it is not a package or a package's metadata: see --allow-source"},
     [CFS_REFUSED_REVOKED] = {403, "the operator has revoked the package"},
     [CFS_REFUSED_HEADER] = {431, "the request's header is larger than 16 KiB"},
     [CFS_REFUSED_CONNECTIONS] = {403,
@@ -31,6 +33,8 @@ static const struct {
                            "the registry denies access: check the operator's credential for it"},
     [CFS_REFUSED_PROTOCOL] =
         {403, "an answer this long needs HTTP/1.1, which can tell that it is whole"},
+    [CFS_REFUSED_ANSWER] = {403,
+                            "the registry's answer is not JSON, so it is no package's metadata"},
     [CFS_FAILED_UPSTREAM] = {502, "the host cannot be reached, gave an error, or cut the transfer"},
     [CFS_FAILED_TLS] =
         {403, "the registry's certificate is not trusted: name its CA in the operator's settings"},

@@ -53,7 +53,7 @@ static int write_keys(const struct cfs_store *store, int dirfd)
 static void inherit_settings(const struct cfs_profiles *profiles, struct cfs_strings *variables)
 {
     cfs_autostrings struct cfs_strings settings = {0};
-    cfs_profiles_inherit(profiles, &settings);
+    cfs_profiles_inherit(profiles, &settings, NULL);
     for (size_t i = 0; i < settings.count; i++)
         if (strchr(settings.items[i], '=')[1] != '/')
             cfs_strings_add(variables, settings.items[i]);

@@ -37,6 +37,7 @@ enum cfs_outcome {
     CFS_REFUSED_REDIRECT,
     CFS_REFUSED_LOGIN, /* by the registry */
     CFS_REFUSED_PROTOCOL,
+    CFS_REFUSED_ANSWER, /* its route has a JSON object, and this is none */
 
     CFS_FAILED_UPSTREAM, /* the registry cannot be reached, gave an error, or cut the transfer */
     CFS_FAILED_TLS,      /* its certificate is not trusted */
@@ -115,6 +116,8 @@ void cfs_gateway_stop(struct cfs_gateway *gateway);
  * tools look in several places. The caller frees it. */
 char *cfs_gateway_summary(const struct cfs_gateway *gateway, bool absent);
 
+/* What went wrong with the gateway itself, as words that follow "the gateway"; or NULL. */
+const char *cfs_gateway_error(const struct cfs_gateway *gateway);
 /* Stops it too. */
 void cfs_gateway_free(struct cfs_gateway *gateway);
 CFS_DEFINE_AUTO(cfs_gateway, cfs_gateway_free)

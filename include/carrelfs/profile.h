@@ -49,14 +49,19 @@ void cfs_profiles_env(const struct cfs_profiles *profiles, const char *at, const
 int cfs_profiles_write_files(const struct cfs_profiles *profiles, const char *at, int dirfd);
 /* Appends "NAME=value" for the settings of the caller's that name a registry, from its variables
  * and files, less any credential. Most caches are keyed by URL, so a tool that asks another
- * registry than the one that was warmed from misses. The last of a name wins. */
-void cfs_profiles_inherit(const struct cfs_profiles *profiles, struct cfs_strings *out);
+ * registry than the one that was warmed from misses. The last of a name wins. The names of those
+ * whose login could not be taken out go to `withheld`, which may be NULL. */
+void cfs_profiles_inherit(const struct cfs_profiles *profiles, struct cfs_strings *passed,
+                          struct cfs_strings *withheld);
 /* Appends the folders of toolchains in the caller's home, such as rustup's, that a sandbox's user
  * can reach, and the variables that lead to them. */
 void cfs_profiles_show_installed(const struct cfs_profiles *profiles, uid_t uid, gid_t gid,
                                  struct cfs_strings *variables, struct cfs_strings *read_only);
 /* `path`, with a leading "~" as the caller's home. The caller frees it. */
 char *cfs_home_path(const char *path);
+/* Whether a URL, given from after its "://", is like "user:pass/word@host": a slash that should
+ * have been encoded then hides where its login ends. */
+bool cfs_login_is_broken(const char *authority);
 
 /* ---- Paths ---- */
 

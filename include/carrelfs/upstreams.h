@@ -35,6 +35,7 @@ struct cfs_upstreams {
     size_t count;
     struct cfs_strings configured; /* the kinds that the config file names */
     struct cfs_strings ca_files;   /* PEM files to trust, besides the system's own */
+    struct cfs_strings ca_texts;   /* and PEM that stood in a settings file itself */
     /* The outbound proxy for each scheme, which may hold a login, and the hosts that go around it,
      * as libcurl takes them. Each may be NULL or empty. */
     char *http_proxy, *https_proxy, *no_proxy;

@@ -49,3 +49,37 @@ teardown() {
     [[ $output == *"npm_config_proxy is not passed on"* && $output != *near.invalid* ]]
     [[ $output != *hunter2* && $output != *both.pem* ]]
 }
+
+@test "a login stays outside, also in a URL that has no scheme or whose password has a slash" {
+    local url
+    for url in me:hunter2@a.invalid http://me:123/hunter2@a.invalid/ \
+        "https://a.invalid,me:hunter2@b.invalid|direct"; do
+        run -0 env GOPROXY="$url" npm_config_registry="$url" PIP_INDEX_URL="$url" \
+            carrelfs run alice --network none -- sh -c 'env; grep -rh "" /etc/carrelfs ~ -a'
+        [[ $output != *hunter2* ]]
+    done
+    url=http://a.invalid:8080/feed@Local/
+    npm_config_registry=$url carrelfs run alice -- npm config get registry | grep -Fx "$url"
+}
+
+@test "the gateway takes npm's registry from under its prefix, and each form of an authority" {
+    mkdir -p "$T"/{npm-registry,prefix/etc,authorities}
+    (cd "$T" && make_certificate && cat tls.key tls.crt >npm-registry/tls.pem)
+    start_fixture made_up_npm "$T/npm-registry"
+    unset npm_config_globalconfig
+    export npm_config_prefix=$T/prefix
+    echo "registry=https://$ADDRESS/" >"$T/prefix/etc/npmrc"
+    local get=(carrelfs run alice --rm --network packages -- npm cache add --fetch-retries=0 one@1.0.0)
+    echo "cafile=$T/absent.pem" >~/.npmrc
+    run -1 "${get[@]}"
+    [[ $output == *"cannot trust $T/absent.pem"*"certificate is not trusted"* ]]
+
+    echo "ca=$(jq -Rs . "$T/tls.crt")" >~/.npmrc
+    "${get[@]}"
+    printf 'ca[]=%s\n' "$(jq -Rs . "$T/tls.crt")" '"-----BEGIN NOTHING-----"' >~/.npmrc
+    "${get[@]}"
+    rm ~/.npmrc
+    cp "$T/tls.crt" "$T/authorities/ours.pem"
+    openssl rehash "$T/authorities"
+    SSL_CERT_DIR=$T/authorities "${get[@]}"
+}

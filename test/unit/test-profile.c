@@ -195,7 +195,7 @@ START_TEST(a_sandbox_inherits_the_registry_without_its_login)
     setenv("npm_config__authToken", "secret", 1);
     cfs_auto(cfs_profiles) profiles = shipped();
     cfs_autostrings struct cfs_strings variables = {0};
-    cfs_profiles_inherit(profiles, &variables);
+    cfs_profiles_inherit(profiles, &variables, NULL);
     ck_assert(cfs_strings_has(&variables, "PIP_INDEX_URL=https://r.test/@x/simple"));
     ck_assert(!cfs_strings_has(&variables, "npm_config__authToken=secret"));
 }

@@ -74,7 +74,7 @@ static const char *point(const struct cfs_upstreams *upstreams, const char *prox
 {
     cfs_auto(cfs_profiles) profiles = NULL;
     ck_ok(cfs_profiles_load(NULL, &profiles));
-    cfs_profiles_inherit(profiles, variables);
+    cfs_profiles_inherit(profiles, variables, NULL);
     const char *folder = test_folder();
     cfs_autoclose int fd = cfs_open_dir(AT_FDCWD, folder);
     const struct cfs_pointing pointing = {"/cache", "/files", proxy, "", .host_system = true};

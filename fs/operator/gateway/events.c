@@ -124,6 +124,11 @@ static void add_outcome(json_t *problems, enum cfs_outcome outcome, struct cfs_b
         cfs_buf_printf(out, " (%s)", cfs_outcome_text(outcome));
 }
 
+const char *cfs_gateway_error(const struct cfs_gateway *gateway)
+{
+    return gateway->error;
+}
+
 char *cfs_gateway_summary(const struct cfs_gateway *gateway, bool absent)
 {
     cfs_autobuf struct cfs_buf text = {0};

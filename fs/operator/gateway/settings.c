@@ -103,5 +103,7 @@ int gateway_authorities(const struct cfs_upstreams *upstreams)
             return cfs_context(rc, "the certificates that the gateway is to trust");
         cfs_buf_printf(&all, "\n");
     }
+    for (size_t i = 0; i < upstreams->ca_texts.count; i++)
+        cfs_buf_printf(&all, "%s\n", upstreams->ca_texts.items[i]);
     return memory_file(all.data, all.size);
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #define SETTINGS_FILE_MAX CFS_MIB
+#define BETWEEN_URLS " ,|"
 
 char *cfs_home_path(const char *path)
 {
@@ -17,29 +18,45 @@ char *cfs_home_path(const char *path)
     return cfs_format("%s%s", home && *home ? home : "/nonexistent", path + 1);
 }
 
-/* "user:pass/word@host": a slash that should have been encoded hides where the login ends. */
-static bool has_broken_login(const char *host)
+bool cfs_login_is_broken(const char *authority)
 {
-    const char *colon = memrchr(host, ':', strcspn(host, "/"));
-    return colon && memchr(colon, '@', strcspn(colon, " ,|")) &&
-           colon[1 + strspn(colon + 1, "0123456789")] != '/';
+    if (authority[0] == '[')
+        authority += strcspn(authority, "]");
+    const char *colon = memchr(authority, ':', strcspn(authority, "/" BETWEEN_URLS));
+    const char *sign = colon ? memrchr(colon, '@', strcspn(colon, BETWEEN_URLS)) : NULL;
+    if (!sign || colon[1 + strspn(colon + 1, "0123456789")] != '/')
+        return sign != NULL;
+    /* That may be a port, and then a path such as /@scope/ or /feed@Local/. */
+    size_t host = strcspn(sign, "/" BETWEEN_URLS);
+    return sign[-1] != '/' && (memchr(sign, '.', host) || memchr(sign, ':', host));
 }
 
-/* Takes "user:password@" out of each URL. One with a query or a conda token is not passed on. */
-static void add_public(struct cfs_strings *out, const char *name, const char *value)
+struct settings {
+    struct cfs_strings *passed, *withheld;
+};
+
+/* Takes "user:password@" out of each URL. A value is not passed on if it has a query, a conda
+ * token, or a login whose bounds are unclear, as they are with no scheme before it. */
+static void add_public(const struct settings *out, const char *name, const char *value)
 {
     if (strchr(value, '?') || strstr(value, "/t/"))
         return;
     cfs_autofree char *copy = cfs_strdup(value);
-    for (char *host = copy; (host = strstr(host, "://"));) {
-        host += strlen("://");
-        const char *sign = memrchr(host, '@', strcspn(host, "/"));
-        if (sign)
+    for (char *host = copy; *host; host += strspn(host, BETWEEN_URLS)) {
+        char *scheme_end = memmem(host, strcspn(host, BETWEEN_URLS), "://", strlen("://"));
+        if (scheme_end)
+            host = scheme_end + strlen("://");
+        const char *sign = scheme_end ? memrchr(host, '@', strcspn(host, "/")) : NULL;
+        if (sign) {
             memmove(host, sign + 1, strlen(sign + 1) + 1);
-        else if (has_broken_login(host))
+        } else if (cfs_login_is_broken(host)) {
+            if (out->withheld && !cfs_strings_has(out->withheld, name))
+                cfs_strings_add(out->withheld, name);
             return;
+        }
+        host += strcspn(host, BETWEEN_URLS);
     }
-    cfs_strings_addf(out, "%s=%s", name, copy);
+    cfs_strings_addf(out->passed, "%s=%s", name, copy);
 }
 
 /* Tools that read these take a name in either case. */
@@ -53,7 +70,7 @@ static const char *variable_in_any_case(const char *name)
     return NULL;
 }
 
-static void inherit_from_file(const struct cfs_inherited *rule, struct cfs_strings *out)
+static void inherit_from_file(const struct cfs_inherited *rule, const struct settings *out)
 {
     const char *moved = rule->file_variable ? variable_in_any_case(rule->file_variable) : NULL;
     cfs_autofree char *path = cfs_home_path(moved ? moved : rule->file);
@@ -76,8 +93,10 @@ static void inherit_from_file(const struct cfs_inherited *rule, struct cfs_strin
     }
 }
 
-void cfs_profiles_inherit(const struct cfs_profiles *profiles, struct cfs_strings *out)
+void cfs_profiles_inherit(const struct cfs_profiles *profiles, struct cfs_strings *passed,
+                          struct cfs_strings *withheld)
 {
+    const struct settings *out = &(struct settings){passed, withheld};
     for (size_t i = 0; i < profiles->count; i++) {
         const struct cfs_profile_rules *rules = profiles->items[i].rules;
         for (size_t j = 0; j < rules->inherit_from_count; j++)

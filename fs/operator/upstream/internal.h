@@ -38,7 +38,7 @@ void cfs_reading_drop_extras(struct cfs_reading *reading);
 
 void cfs_reading_note(struct cfs_reading *reading, const char *format, ...) CFS_PRINTF(2);
 /* Each of these ignores NULL, and the first two a value that is not of their form. */
-void cfs_reading_trust(struct cfs_reading *reading, const char *ca_file);
+void cfs_reading_trust(struct cfs_reading *reading, const char *setting);
 void cfs_reading_proxy(struct cfs_reading *reading, const char *http, const char *https,
                        const char *no_proxy);
 /* A setting from a file that a sandbox's tool needs, as its variable. It must hold no secret. */

@@ -45,8 +45,7 @@ static char *login_of(const char *text, size_t size)
     return cfs_basic_login(user, password);
 }
 
-/* "NAME", "NAME:PORT" or "[ADDRESS]:PORT". "user:pass/word@host", whose slash should have been
- * encoded, fails here. */
+/* "NAME", "NAME:PORT" or "[ADDRESS]:PORT". */
 static bool is_host(const char *host)
 {
     const char *bracket = host[0] == '[' ? strchr(host, ']') : NULL;
@@ -68,7 +67,7 @@ int cfs_upstream_parse_url(const char *kind, const char *url, struct cfs_upstrea
     const char *sign = memrchr(start, '@', (size_t)(path - start));
     const char *name = sign ? sign + 1 : start;
     cfs_autofree char *host = cfs_memdup(name, (size_t)(path - name));
-    if (!is_host(host))
+    if (!is_host(host) || cfs_login_is_broken(name))
         return cfs_fail(-EINVAL, "a registry's URL has no valid host and port; "
                                  "in a login, write '/' as %%2F");
     if (path[strspn(path, PATH_BYTES)] || strstr(path, "/.."))
@@ -129,6 +128,7 @@ void cfs_upstreams_free(struct cfs_upstreams *upstreams)
     free(upstreams->items);
     cfs_strings_clear(&upstreams->configured);
     cfs_strings_clear(&upstreams->ca_files);
+    cfs_strings_clear(&upstreams->ca_texts);
     cfs_strings_clear(&upstreams->variables);
     cfs_strings_clear(&upstreams->apt_sources);
     cfs_strings_clear(&upstreams->notes);
@@ -216,13 +216,38 @@ void cfs_reading_drop_extras(struct cfs_reading *reading)
     drop(reading, NULL, true);
 }
 
-void cfs_reading_trust(struct cfs_reading *reading, const char *ca_file)
+static void trust_file(struct cfs_reading *reading, const char *path)
 {
-    cfs_autofree char *path = ca_file ? cfs_home_path(ca_file) : NULL;
     struct stat status;
-    if (path && path[0] == '/' && !cfs_strings_has(&reading->out->ca_files, path) &&
-        stat(path, &status) == 0 && S_ISREG(status.st_mode))
+    if (!cfs_strings_has(&reading->out->ca_files, path) && stat(path, &status) == 0 &&
+        S_ISREG(status.st_mode))
         cfs_strings_add(&reading->out->ca_files, path);
+}
+
+/* OpenSSL looks only at the links that `openssl rehash` makes, which are named HASH.0. */
+static void trust_folder(struct cfs_reading *reading, const char *folder)
+{
+    cfs_autostrings struct cfs_strings files = {0};
+    cfs_settings_in_folder(folder, ".0", &files);
+    for (size_t i = 0; i < files.count; i++)
+        trust_file(reading, files.items[i]);
+}
+
+void cfs_reading_trust(struct cfs_reading *reading, const char *setting)
+{
+    /* Tools also take words such as "true" here. */
+    if (!setting || !strpbrk(setting, "/."))
+        return;
+    cfs_autofree char *path = cfs_home_path(setting);
+    struct stat status;
+    if (path[0] != '/')
+        cfs_reading_note(reading, "the gateway does not trust %s: give its absolute path", path);
+    else if (stat(path, &status) < 0)
+        cfs_reading_note(reading, "the gateway cannot trust %s: %s", path, strerror(errno));
+    else if (S_ISDIR(status.st_mode))
+        trust_folder(reading, path);
+    else
+        trust_file(reading, path);
 }
 
 /* The first setting wins, and the general variables are read first. */

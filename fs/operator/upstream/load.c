@@ -25,11 +25,12 @@ static const char *either(const char *lower, const char *upper)
 
 static void read_general_variables(struct cfs_upstreams *out)
 {
-    static const char *const CA_VARIABLES[] = {"SSL_CERT_FILE", "CURL_CA_BUNDLE",
+    static const char *const CA_VARIABLES[] = {"SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE",
                                                "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS"};
     struct cfs_reading reading = {.out = out};
     for (size_t i = 0; i < CFS_COUNT(CA_VARIABLES); i++)
-        cfs_reading_trust(&reading, getenv(CA_VARIABLES[i]));
+        cfs_reading_trust(&reading, cfs_reading_variable(&reading, CA_VARIABLES[i]));
+    free(cfs_steal(reading.source));
     cfs_reading_proxy(&reading, either("http_proxy", "HTTP_PROXY"),
                       either("https_proxy", "HTTPS_PROXY"), either("no_proxy", "NO_PROXY"));
     const char *all = either("all_proxy", "ALL_PROXY");

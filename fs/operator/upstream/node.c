@@ -71,6 +71,19 @@ static char *npmrc_login(const json_t *settings, const char *prefix)
     return cfs_basic_login(values[2], text);
 }
 
+/* The certificates are JSON strings, with "\n" for each line's end. */
+static void trust_inline(struct cfs_reading *reading, const char *text)
+{
+    if (!text || !strstr(text, "-----BEGIN"))
+        return;
+    cfs_autofree char *pem = cfs_strdup(text);
+    for (char *at = pem; (at = strstr(at, "\\n")); at += 2)
+        at[0] = '\r', at[1] = '\n';
+    for (char *at = pem; (at = strchr(at, '"'));)
+        *at = '\n';
+    cfs_strings_add(&reading->out->ca_texts, pem);
+}
+
 static void apply_npmrc(struct cfs_reading *reading, json_t *settings)
 {
     free(reading->source);
@@ -93,21 +106,27 @@ static void apply_npmrc(struct cfs_reading *reading, json_t *settings)
                *https = cfs_setting(settings, "https-proxy");
     cfs_reading_proxy(reading, http, https ? https : http, cfs_setting(settings, "noproxy"));
     cfs_reading_trust(reading, cfs_setting(settings, "cafile"));
+    trust_inline(reading, cfs_setting(settings, "ca"));
+    trust_inline(reading, cfs_setting(settings, "ca[]"));
 }
 
 static void read_npm(struct cfs_reading *reading)
 {
     static const char *const GLOBAL[] = {"/etc/npmrc", "/usr/etc/npmrc", "/usr/local/etc/npmrc"};
     reading->tool = "npm";
-    json_auto_t *variables = json_object();
-    json_auto_t *settings = json_object();
+    json_auto_t *variables = json_object(), *own = json_object(), *settings = json_object();
     merge_variables("npm_config_", variables);
-    const char *global = cfs_setting(variables, "globalconfig");
     const char *user = cfs_setting(variables, "userconfig");
+    merge_npmrc(reading, user ? user : "~/.npmrc", "=", own);
+    json_object_update(own, variables);
+    const char *global = cfs_setting(own, "globalconfig"), *prefix = cfs_setting(own, "prefix");
     for (size_t i = 0; i < (global ? 1 : CFS_COUNT(GLOBAL)); i++)
         merge_npmrc(reading, global ? global : GLOBAL[i], "=", settings);
-    merge_npmrc(reading, user ? user : "~/.npmrc", "=", settings);
-    json_object_update(settings, variables);
+    if (prefix && !global) {
+        cfs_autofree char *path = cfs_format("%s/etc/npmrc", prefix);
+        merge_npmrc(reading, path, "=", settings);
+    }
+    json_object_update(settings, own);
     apply_npmrc(reading, settings);
 }
 

@@ -67,7 +67,8 @@ static json_t *section_named(json_t *ini, const char *name)
     return json_object_get(ini, name);
 }
 
-/* In a section, a line that is indented further than its key continues that key's value. */
+/* In a section, a line that is indented further than its key continues that key's value. So
+ * does each further line of a key that ends in "[]". */
 json_t *cfs_reading_ini(struct cfs_reading *reading, const char *path, const char *separators)
 {
     cfs_autofree char *text = cfs_reading_text(reading, path);
@@ -100,7 +101,9 @@ json_t *cfs_reading_ini(struct cfs_reading *reading, const char *path, const cha
         } else if (strpbrk(line, separators)) {
             key = trim(strsep(&line, separators));
             key_indent = indent;
-            cfs_buf_printf(&value, "%s", trim(line));
+            const char *earlier = cfs_has_suffix(key, "[]") ? cfs_setting(section, key) : NULL;
+            cfs_buf_printf(&value, "%s%s%s", earlier ? earlier : "", earlier ? " " : "",
+                           trim(line));
         }
     }
 }

@@ -89,7 +89,7 @@ static int point_tools(struct cfs_session *session, const struct cfs_step *step,
 {
     cfs_autostrings struct cfs_strings settings = {0};
     cfs_autostrings struct cfs_strings withheld = {0};
-    cfs_profiles_inherit(session->profiles, &settings);
+    cfs_profiles_inherit(session->profiles, &settings, NULL);
     cfs_sandbox_inherit(&settings, &kit->variables, &kit->read_only, &withheld);
     cfs_profiles_show_installed(session->profiles, geteuid(), getegid(), &kit->variables,
                                 &kit->read_only);
@@ -169,5 +169,7 @@ int cfs_step_run(struct cfs_session *session, const struct cfs_step *step)
     if (status == -ETIMEDOUT)
         return cfs_fail(status, "%s took more than %u s, and was stopped: raise --time-limit",
                         step->profile->name, options->time_limit);
+    if (status > 0 && cfs_gateway_error(gateway))
+        return cfs_fail(-EIO, "the gateway %s", cfs_gateway_error(gateway));
     return status;
 }
