@@ -74,6 +74,12 @@ while True: server.accept()[0].sendall(b\"token\")" >port & until [ -s port ]; d
     [ "$(asked)" = "GET /folder" ]
 }
 
+@test "a registry's own page is not served where a package's name could stand" {
+    curl -s -X PUT -d "downloads_total 7" "$REGISTRY/metrics"
+    run -0 --separate-stderr behind 'code $REGISTRY/metrics; cat ~/body; code $REGISTRY/@-odd/name'
+    [[ $output == "403 "*"is not JSON"*"200 " && $output != *downloads* ]]
+}
+
 @test "an agent's text stays text in the closing line" {
     run -0 --separate-stderr behind 'exec 3<>/dev/tcp/127.0.0.1/${REGISTRY##*:}
         printf "GET /\033[2J%%s\377 HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n" >&3; cat <&3'
@@ -197,6 +203,14 @@ while True: server.accept()[0].sendall(b\"token\")" >port & until [ -s port ]; d
     [[ $output == "200 200 "* && $output != *hunter2* ]]
     [ "$(asked | xargs)" = "GET http://registry.invalid/ms CONNECT api.invalid:80 POST /ask" ]
     [ "$(grep -c 'Proxy-Authorization: Basic' "$T/registry/log")" = 2 ]
+
+    # Only a proxy on this host can reach a registry on the loopback.
+    start_registry near
+    use_registry "$URL"
+    [ "$(behind 'code $REGISTRY/ms')" = "200 " ]
+    [ ! -s "$T/near/log" ]
+    [ "$(http_proxy=http://proxy.invalid:1 behind 'code $REGISTRY/ms')" = "200 " ]
+    [ "$(asked near)" = "GET /ms" ]
 }
 
 @test "--allow-host opens a tunnel to that host and port, and to no other" {

@@ -98,12 +98,28 @@ void fetcher_client_return(CURL *client)
     curl_easy_cleanup(client);
 }
 
+static bool is_on_this_host(const char *proxy)
+{
+    CURLU *parts = curl_url();
+    char *host = NULL;
+    struct cfs_url plain;
+    bool here =
+        parts &&
+        !curl_url_set(parts, CURLUPART_URL, proxy, CURLU_GUESS_SCHEME | CURLU_NON_SUPPORT_SCHEME) &&
+        !curl_url_get(parts, CURLUPART_HOST, &host, 0) &&
+        cfs_url_parse_authority(host, &plain) == 0 && gateway_is_loopback(plain.host);
+    curl_free(host);
+    curl_url_cleanup(parts);
+    return here;
+}
+
 const char *fetcher_client_prepare(CURL *client, const struct gateway_settings *settings,
                                    const char *url, const struct fetcher_place *place)
 {
     const struct cfs_upstreams *upstreams = &settings->upstreams;
     const char *proxy = place->tls ? upstreams->https_proxy : upstreams->http_proxy;
-    if (gateway_is_loopback(place->host))
+    /* A proxy on another host would look on its own loopback. */
+    if (proxy && gateway_is_loopback(place->host) && !is_on_this_host(proxy))
         proxy = NULL;
     curl_easy_reset(client);
     curl_easy_setopt(client, CURLOPT_URL, url);

@@ -19,6 +19,7 @@ struct transfer {
     int64_t not_before, last_progress;
     curl_off_t progress;
     uint64_t dropped;
+    bool awaits_json;         /* the body must be a JSON object, and has not begun */
     enum cfs_outcome stopped; /* why a callback ended the transfer, or CFS_SERVED_UPSTREAM */
     struct fetcher_record record;
     size_t filled; /* of the block */
@@ -36,6 +37,18 @@ static int send_block(struct transfer *transfer)
     return rc;
 }
 
+/* A registry may keep pages of its own, such as /metrics, where a package's name could stand. */
+static bool could_be_json(struct transfer *transfer, const char *data, size_t size)
+{
+    static const char BLANK_OR_BOM[] = " \t\r\n\xef\xbb\xbf";
+    for (; transfer->awaits_json && size > 0; data++, size--) {
+        transfer->awaits_json = *data != '{';
+        if (transfer->awaits_json && !memchr(BLANK_OR_BOM, *data, strlen(BLANK_OR_BOM)))
+            return false;
+    }
+    return true;
+}
+
 static enum cfs_outcome take(struct transfer *transfer, const char *data, size_t size)
 {
     struct fetcher *fetcher = transfer->fetcher;
@@ -46,6 +59,8 @@ static enum cfs_outcome take(struct transfer *transfer, const char *data, size_t
     if (transfer->packet.frame.size > settings->max_answer ||
         announced > (curl_off_t)settings->max_answer)
         return CFS_REFUSED_SIZE;
+    if (!could_be_json(transfer, data, size))
+        return CFS_REFUSED_ANSWER;
 
     if (transfer->record.fd >= 0) {
         uint64_t recorded = atomic_fetch_add(&fetcher->recorded_bytes, size) + size;
@@ -261,6 +276,8 @@ void fetcher_transfer(struct fetcher *fetcher, const struct cfs_match *match,
     transfer->channel = channel;
     transfer->not_before = cfs_monotonic() + (int64_t)fetcher->settings.pad_ms * CFS_MILLISECOND;
     transfer->stopped = CFS_SERVED_UPSTREAM;
+    transfer->awaits_json =
+        cfs_has_suffix(match->form->type, "json") && !match->form->type_unless_json;
     transfer->record.fd = -1;
     struct gateway_frame *frame = &transfer->packet.frame;
     frame->outcome = CFS_SERVED_UPSTREAM;
@@ -272,6 +289,17 @@ void fetcher_transfer(struct fetcher *fetcher, const struct cfs_match *match,
     send_block(transfer);
 }
 
+/* A registry need have no page at its root, so most errors from there show that it is up. */
+static enum cfs_outcome outcome_of_probe(CURLcode code, long status, bool logged_in)
+{
+    if (code == CURLE_PEER_FAILED_VERIFICATION)
+        return CFS_FAILED_TLS;
+    /* 501 comes from a server that only lacks HEAD. */
+    if (code != CURLE_OK || status == 429 || (status >= 500 && status != 501))
+        return CFS_FAILED_UPSTREAM;
+    return status == 401 && logged_in ? CFS_REFUSED_LOGIN : CFS_SERVED_UPSTREAM;
+}
+
 void fetcher_probe(struct fetcher *fetcher, const struct cfs_upstream *upstream, int channel)
 {
     struct gateway_frame frame = {.outcome = CFS_FAILED_UPSTREAM, .last = true};
@@ -279,14 +307,14 @@ void fetcher_probe(struct fetcher *fetcher, const struct cfs_upstream *upstream,
     if (fetcher_place_of(upstream->fetch_url, &place) == 0) {
         CURL *client = fetcher_client_take();
         fetcher_client_prepare(client, &fetcher->settings, upstream->fetch_url, &place);
+        autolines struct curl_slist *headers = NULL;
+        if (upstream->authorization)
+            add_line(&headers, "Authorization: ", upstream->authorization);
+        curl_easy_setopt(client, CURLOPT_HTTPHEADER, headers);
         curl_easy_setopt(client, CURLOPT_NOBODY, 1L);
         curl_easy_setopt(client, CURLOPT_TIMEOUT, PROBE_SECONDS);
         CURLcode code = curl_easy_perform(client);
-        if (code == CURLE_PEER_FAILED_VERIFICATION)
-            frame.outcome = CFS_FAILED_TLS;
-        /* 501 comes from a server that is up, and only lacks HEAD. */
-        else if (code == CURLE_OK && (status_of(client) < 500 || status_of(client) == 501))
-            frame.outcome = CFS_SERVED_UPSTREAM;
+        frame.outcome = outcome_of_probe(code, status_of(client), headers != NULL);
         fetcher_client_return(client);
     }
     gateway_send_all(channel, &frame, sizeof frame);
