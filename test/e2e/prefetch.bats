@@ -99,8 +99,58 @@ observe() {
     grep "pkg:npm/one@1.0.0: .* digest" "$T/notes"
     [ "$(given again)" = two-1.0.0.tgz ]
     cp "$T/right" package-lock.json
+    local before
+    before=$(downloads)
     [ "$(given honest)" = "one-1.0.0.tgz two-1.0.0.tgz" ]
-    [ "$(downloads)" = 2 ]
+    [ "$(downloads)" = "$before" ]
+
+    jq '.packages["node_modules/one"].integrity = "sha1-AAAAAAAAAAAAAAAAAAAAAAAAAAA="' "$T/right" \
+        >npm-shrinkwrap.json
+    [ "$(given both)" = "one-1.0.0.tgz two-1.0.0.tgz" ]
+}
+
+@test "what a registry once sent in place of an archive does not stay in the pool" {
+    local archive=$T/www/one/-/one-1.0.0.tgz
+    mkdir -p "${archive%/*}"
+    start_fixture files "$T/www"
+    export npm_config_registry=http://$ADDRESS/
+    lock one
+    echo "<html>back soon</html>" >"$archive"
+    given a
+    [ "$(pooled)" = 0 ]
+
+    echo "the right bytes" >"$T/right"
+    jq --arg digest "sha512-$(openssl dgst -sha512 -binary "$T/right" | base64 -w 0)" \
+        '.packages[].integrity = $digest' package-lock.json >"$T/locked"
+    cp "$T/locked" package-lock.json
+    echo "the right" >"$archive"
+    [ -z "$(given b)" ]
+    cp "$T/right" "$archive"
+    [ "$(given c) $(given d)" = "one-1.0.0.tgz one-1.0.0.tgz" ]
+    [ "$(grep -c '\.tgz$' "$T/www/log")" = 3 ]
+}
+
+@test "a full pool gives nothing while the registry refuses the login, or has had too many requests" {
+    mkdir "$T/open"
+    start_fixture open_registry "$T/open"
+    export npm_config_registry=http://me:word@$ADDRESS/
+    lock one
+    [ "$(given first)" = one-1.0.0.tgz ]
+    for status in 401 429; do
+        echo $status >"$T/open/down"
+        [ -z "$(given "after-$status")" ]
+    done
+}
+
+@test "a registry that answers no download is given up after one round" {
+    mkdir "$T/open"
+    start_fixture open_registry "$T/open"
+    export npm_config_registry=http://$ADDRESS/
+    echo '{"gateway_idle_seconds": 1}' >"$CARRELFS_CONFIG"
+    lock stall-{1..200}
+    [ -z "$(given a)" ]
+    grep "and 199 more" "$T/notes"
+    [ "$(grep -c '\.tgz ' "$T/open/log")" -lt 64 ]
 }
 
 @test "a module's zip that cannot be read is not kept for later launches" {
@@ -119,14 +169,14 @@ observe() {
     made_up_project . one@1.0.0
     jq -n --arg url "$npm_config_registry" '{bases: {
         "with-login": {registries: {npm: {url: $url, token: "s3cret-word"}}},
-        "with-proxy": {registries: {npm: $url, proxy: "http://127.0.0.1:1"}},
+        "with-proxy": {registries: {npm: $url, proxy: "http://proxy.invalid:1"}},
         "elsewhere": {registries: {npm: "http://127.0.0.1:1/"}}}}' >"$CARRELFS_CONFIG"
     [ "$(given a --base with-login)" = one-1.0.0.tgz ]
     [ -z "$(given b --base elsewhere)" ]
     grep "under no registry that this base name uses" "$T/notes"
     [ "$(given c)" = one-1.0.0.tgz ]
     [ "$(downloads)" = 2 ]
-    # The fetcher goes around a proxy for the loopback, so this download works.
+    # The fetcher goes around another host's proxy for the loopback, so this download works.
     [ "$(given d --base with-proxy)" = one-1.0.0.tgz ]
     [ "$(downloads)" = 3 ]
 }

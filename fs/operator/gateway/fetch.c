@@ -12,7 +12,11 @@ struct batch {
     int fetcher;
     struct pollfd channels[AT_ONCE];
     struct cfs_fetch *items[AT_ONCE];
+    size_t *failures_of[AT_ONCE];
     size_t running;
+    /* For each registry, and last for the sources: how many downloads in a row have failed. After
+     * a whole round of those it is given up, since each may have waited for the idle limit. */
+    size_t *failures;
 };
 
 static int await_fetcher(const struct cfs_gateway *gateway)
@@ -27,16 +31,23 @@ static int await_fetcher(const struct cfs_gateway *gateway)
 }
 
 /* Gives the socket on which the answer will come, or a negative number with the outcome set. */
-static int ask(const struct batch *batch, struct cfs_fetch *item)
+static int ask(struct batch *batch, struct cfs_fetch *item)
 {
     const struct cfs_gateway *gateway = batch->gateway;
     item->size = 0;
     item->outcome = CFS_FAILED_GATEWAY;
+    const struct cfs_upstreams *upstreams = gateway->options.upstreams;
+    size_t **failures = &batch->failures_of[batch->running];
+    *failures = &batch->failures[upstreams->count];
     if (item->probe)
         return gateway_ask_probe(batch->fetcher, item->url);
     cfs_automatch struct cfs_match match = {0};
-    enum cfs_outcome allowed = gateway_match(gateway->routes, gateway->options.upstreams,
-                                             &gateway->sources, item->url, NULL, &match);
+    enum cfs_outcome allowed =
+        gateway_match(gateway->routes, upstreams, &gateway->sources, item->url, NULL, &match);
+    if (match.upstream)
+        *failures = &batch->failures[match.upstream - upstreams->items];
+    if (allowed == CFS_SERVED_UPSTREAM && **failures >= AT_ONCE)
+        allowed = CFS_FAILED_UPSTREAM;
     if (allowed == CFS_SERVED_UPSTREAM)
         return gateway_ask_fetch(batch->fetcher, &match, GATEWAY_WANT_OUTCOME);
     item->outcome = allowed;
@@ -55,7 +66,10 @@ static void collect(struct batch *batch)
         close(batch->channels[i].fd);
         batch->items[i]->outcome = packet->frame.outcome;
         batch->items[i]->size = packet->frame.size;
+        size_t *failures = batch->failures_of[i];
+        *failures = packet->frame.outcome == CFS_FAILED_UPSTREAM ? *failures + 1 : 0;
         batch->running--;
+        batch->failures_of[i] = batch->failures_of[batch->running];
         batch->channels[i] = batch->channels[batch->running];
         batch->items[i] = batch->items[batch->running];
     }
@@ -77,7 +91,8 @@ int cfs_gateway_fetch(const struct cfs_gateway_options *options, struct cfs_fetc
     CFS_TRY(fetcher);
     CFS_TRY(await_fetcher(gateway));
 
-    struct batch batch = {gateway, fetcher};
+    cfs_autofree size_t *failures = cfs_alloc((options->upstreams->count + 1) * sizeof *failures);
+    struct batch batch = {gateway, fetcher, .failures = failures};
     for (size_t next = 0; next < count || batch.running > 0;) {
         for (; next < count && batch.running < AT_ONCE; next++) {
             int channel = ask(&batch, &items[next]);

@@ -9,6 +9,8 @@
 /* Another launch may have been suspended, so after this long its files are downloaded again. */
 #define PATIENCE (60 * CFS_SECOND)
 #define ANSWERS "answers"
+/* A launch is waiting, and all that giving up costs is a hit. */
+#define IDLE_SECONDS_MAX 20
 
 /* The fetcher's answers land in a folder of their own, which is emptied for each call. */
 static int fetch(const struct cfs_prefetch *prefetch, struct cfs_fetch *fetches, size_t count,
@@ -18,8 +20,10 @@ static int fetch(const struct cfs_prefetch *prefetch, struct cfs_fetch *fetches,
     cfs_autoclose int answers = cfs_make_dir(prefetch->tmpdir->fd, ANSWERS);
     CFS_TRY(answers);
     cfs_autofree char *folder = cfs_format("%s/" ANSWERS, prefetch->tmpdir->path);
+    struct cfs_config config = *prefetch->options.config;
+    config.gateway_idle_seconds = CFS_MIN(config.gateway_idle_seconds, IDLE_SECONDS_MAX);
     const struct cfs_gateway_options options = {
-        .config = prefetch->options.config,
+        .config = &config,
         .upstreams = prefetch->options.upstreams,
         .record_dir = folder,
         .record_limit = prefetch->bytes_max - CFS_MIN(prefetch->bytes, prefetch->bytes_max) + 1};
@@ -34,14 +38,34 @@ static void count_ready(struct cfs_prefetch *prefetch, struct wanted *item)
     prefetch->too_large = prefetch->too_large || prefetch->bytes > prefetch->bytes_max;
 }
 
-/* What may change is never shared: its age would tell when another launch had asked. Nor is a
- * module's zip that could not be read this time, or every later launch would find a wrong digest.
- */
-static bool may_share(const struct wanted *item)
+bool prefetch_digest_fits(const struct wanted *item)
+{
+    size_t i = 0;
+    const json_t *digest = NULL;
+    json_array_foreach (item->digests, i, digest)
+        if (!json_is_string(digest) || pool_header_has(&item->header, json_string_value(digest)))
+            return true;
+    return false;
+}
+
+/* Some servers send a page about their trouble with the status 200. */
+static bool looks_like_a_page(int fd)
+{
+    char start[64] = "";
+    (void)cfs_pread_all(fd, start, sizeof start - 1, 0);
+    char first = start[strspn(start, " \t\r\n")];
+    return first == '<' || first == '{';
+}
+
+/* What may change is never shared: its age would tell when another launch had asked. Nor is what is
+ * plainly no archive, since a lockfile with no digest would be given it for ever. */
+static bool may_share(const struct wanted *item, int answer_fd)
 {
     bool module =
         strcmp(item->match.kind, "golang") == 0 && cfs_has_suffix(item->match.url, ".zip");
-    return item->match.class != CFS_ROUTE_METADATA &&
+    if (item->match.class != CFS_ROUTE_ARCHIVE)
+        return item->match.class == CFS_ROUTE_FIXED;
+    return item->header.size && !looks_like_a_page(answer_fd) &&
            !(module && cfs_digest_is_zero(&item->header.h1));
 }
 
@@ -55,7 +79,7 @@ static int keep_answer(struct cfs_prefetch *prefetch, int answers_fd, struct wan
         return cfs_fail_errno("the fetcher left no file");
     CFS_TRY(pool_file_make(fd, &item->match, prefetch->tmpdir->fd, name.text, &item->header));
     count_ready(prefetch, item);
-    if (may_share(item)) {
+    if (may_share(item, fd)) {
         pool_add(prefetch->store, &item->key, prefetch->tmpdir->fd, name.text);
         prefetch->pool_grew = true;
     }
@@ -89,11 +113,17 @@ static bool lock_download(int lock_fd, const struct wanted *item)
     return fcntl(lock_fd, F_OFD_SETLK, &lock) == 0;
 }
 
+/* A file with another digest is asked for again, as it would be with an empty pool. */
 static bool borrow(struct cfs_prefetch *prefetch, struct wanted *item)
 {
-    if (pool_borrow(prefetch->store, &item->key, prefetch->tmpdir->fd, cfs_hex(&item->key).text,
-                    &item->header) == 0)
+    struct cfs_hex name = cfs_hex(&item->key);
+    if (pool_borrow(prefetch->store, &item->key, prefetch->tmpdir->fd, name.text, &item->header) <
+        0)
+        return false;
+    if (prefetch_digest_fits(item))
         count_ready(prefetch, item);
+    else
+        (void)unlinkat(prefetch->tmpdir->fd, name.text, 0);
     return item->ready;
 }
 

@@ -36,12 +36,11 @@ struct chooser {
     struct cfs_tree *base;
     struct cfs_revoked_purls *revoked;
     json_t *reasons;
-    json_t *copies;    /* those that are wanted already */
     json_t *downloads; /* the `dl` of each cargo index, by the address of its config.json */
 };
 
 /* Gives the new item, or NULL if the file is not wanted. */
-static struct wanted *want(struct chooser *chooser, const char *url, const char *digest)
+static struct wanted *want(struct chooser *chooser, const char *url, json_t *digest)
 {
     struct cfs_prefetch *prefetch = chooser->prefetch;
     cfs_automatch struct cfs_match match = {0};
@@ -51,15 +50,20 @@ static struct wanted *want(struct chooser *chooser, const char *url, const char 
                   rc == -ENXIO ? "it is under no registry that this base name uses"
                                : "it fits no route of its registry",
                   url);
-    if (rc < 0 || json_object_get(chooser->copies, match.copy))
+    if (rc < 0)
         return NULL;
-    (void)json_object_set_new_nocheck(chooser->copies, match.copy, json_true());
+    json_t *digests = json_object_get(prefetch->digests, match.copy);
+    if (!digests)
+        (void)json_object_set_new_nocheck(prefetch->digests, match.copy, digests = json_array());
+    (void)json_array_append(digests, digest ? digest : json_null());
+    if (json_array_size(digests) > 1)
+        return NULL;
     if (match.class == CFS_ROUTE_ARCHIVE && cfs_revoked_purls_has(chooser->revoked, match.purl)) {
         leave_out(chooser->reasons, "it is revoked", match.purl);
         return NULL;
     }
     struct wanted *item = &prefetch->items[prefetch->count++];
-    *item = (struct wanted){match, digest, pool_key(prefetch->options.upstreams, &match)};
+    *item = (struct wanted){match, digests, pool_key(prefetch->options.upstreams, &match)};
     match = (struct cfs_match){0};
     return item;
 }
@@ -104,8 +108,7 @@ static void choose_entry(struct chooser *chooser, const json_t *entry)
     cfs_autofree char *config = prefetch_crate_config_url(upstreams, entry);
     cfs_autofree char *url = config ? prefetch_crate_url(find_downloads(chooser, config), entry)
                                     : prefetch_entry_url(upstreams, entry);
-    struct wanted *item =
-        url ? want(chooser, url, json_string_value(json_object_get(entry, "digest"))) : NULL;
+    struct wanted *item = url ? want(chooser, url, json_object_get(entry, "digest")) : NULL;
     if (item)
         reconsider(chooser, item);
 }
@@ -135,9 +138,9 @@ static int choose(struct cfs_prefetch *prefetch, json_t *reasons)
     CFS_TRY(cfs_reader_new(prefetch->store, -1, &reader));
     CFS_TRY(cfs_revoked_purls_open(prefetch->store, &revoked));
     cfs_auto(cfs_tree) tree = cfs_tree_new(base, reader);
-    json_auto_t *copies = json_object();
+    prefetch->digests = json_object();
     json_auto_t *downloads = json_object();
-    struct chooser chooser = {prefetch, tree, revoked, reasons, copies, downloads};
+    struct chooser chooser = {prefetch, tree, revoked, reasons, downloads};
     /* A crate may bring its index's config.json with it. */
     size_t count = json_array_size(prefetch->entries);
     prefetch->items = cfs_resize(NULL, 2 * count, sizeof *prefetch->items);
@@ -152,7 +155,7 @@ static int check_digests(struct cfs_prefetch *prefetch, json_t *reasons)
     cfs_auto(cfs_revoked) revoked = NULL;
     CFS_TRY(cfs_revoked_load(prefetch->store, &(struct cfs_digest){0}, &revoked));
     for (struct wanted *item = prefetch->items; item < prefetch->items + prefetch->count; item++) {
-        if (item->ready && item->digest && !pool_header_has(&item->header, item->digest))
+        if (item->ready && !prefetch_digest_fits(item))
             item->why = "the registry's file does not have the lockfile's digest";
         if (item->ready && cfs_revoked_content(revoked, &item->header.sha256, CFS_ORIGIN_BASE, 0))
             item->why = "it is revoked";
@@ -217,6 +220,7 @@ void cfs_prefetch_free(struct cfs_prefetch *prefetch)
         cfs_match_clear(&prefetch->items[i].match);
     free(prefetch->items);
     json_decref(prefetch->entries);
+    json_decref(prefetch->digests);
     cfs_routes_autop(&prefetch->routes);
     cfs_tmpdir_free(prefetch->tmpdir);
     free(prefetch);

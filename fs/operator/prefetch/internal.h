@@ -58,7 +58,7 @@ int pool_borrow(const struct cfs_store *store, const struct cfs_digest *key, int
 /* Makes such a file as `name` in `dirfd`, from an answer. */
 int pool_file_make(int answer_fd, const struct cfs_match *match, int dirfd, const char *name,
                    struct pool_header *out);
-/* Links it into the pool. */
+/* Links it into the pool, in place of any earlier answer. */
 void pool_add(const struct cfs_store *store, const struct cfs_digest *key, int dirfd,
               const char *name);
 
@@ -67,7 +67,7 @@ void pool_add(const struct cfs_store *store, const struct cfs_digest *key, int d
 /* One file that the view is to get. */
 struct wanted {
     struct cfs_match match;
-    const char *digest; /* the lockfile's, or NULL */
+    const json_t *digests; /* one for each lockfile that names it: a string, or null for any */
     struct cfs_digest key;
     bool ready;      /* its file is in the temporary folder, named by the key */
     const char *why; /* it cannot be had; NULL while it is still to be tried */
@@ -80,12 +80,15 @@ struct cfs_prefetch {
     struct cfs_tmpdir *tmpdir;
     struct cfs_routes *routes;
     json_t *entries;
+    json_t *digests; /* the `digests` of each item, by its copy's path */
     struct wanted *items;
     size_t count;
     uint64_t bytes, bytes_max; /* of the files that are ready */
     bool too_large, pool_grew;
 };
 
+/* Whether the file in its `header` is what one of the lockfiles asks for. */
+bool prefetch_digest_fits(const struct wanted *item);
 /* Fetches each item from its registry, whatever the pool has, and adds to the pool those that
  * never change. */
 int prefetch_download(struct cfs_prefetch *prefetch, struct wanted **items, size_t count);

@@ -163,8 +163,9 @@ void pool_add(const struct cfs_store *store, const struct cfs_digest *key, int d
               const char *name)
 {
     cfs_autofree char *path = pool_path(key);
-    if (linkat(dirfd, name, store->fd, path, 0) == 0 || errno != ENOENT)
+    if (linkat(dirfd, name, store->fd, path, 0) == 0)
         return;
+    (void)unlinkat(store->fd, path, 0);
     cfs_autofree char *folder = cfs_memdup(path, (size_t)(strrchr(path, '/') - path));
     (void)mkdirat(store->fd, CFS_DIR_POOL, 0700);
     (void)mkdirat(store->fd, folder, 0700);
