@@ -43,6 +43,17 @@ lock_with_pnpm() {
     run ! grep _logs "$T/files"
 }
 
+@test "npm's own cache gets all of a larger lockfile that has no resolved, at the first warm" {
+    own_home
+    start_made_up_npm
+    jq -n '{dependencies: ([range(60) | {key: "p\(.)", value: "1.0.0"}] | from_entries)}' >package.json
+    npm install --package-lock-only --omit-lockfile-registry-resolved --no-audit --cache "$T/resolving"
+    run -0 carrelfs warm .
+    [[ $output != *"npm error"* && $output != *"could not fill"* ]]
+    agent_runs fresh --no-network -- npm ci --offline
+    carrelfs warm . --json | jq -e '.changed == false'
+}
+
 with_alias_and_link() {
     mkdir linked
     echo '{"name": "project", "dependencies": {"ms": "2.1.3", "types": "npm:@types/ms@0.7.34",

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # pip and uv, on small packages from loopback.
+# shellcheck disable=SC2016
 # bats file_tags=slow
 
 load helpers
@@ -82,6 +83,32 @@ END
     run -1 grep -r a-marker "$T/files" "$T/base"
     agent_runs fresh --no-network -- pip install --target site ./libs/common beta
     [ -f "$T/of-fresh/site/built-with-alpha" ]
+}
+
+@test "pip's local package is found however the list spells it, and one outside the copy is no success" {
+    uses_debian pip
+    with_marking_backend "my libs/common"
+    ln -s "my libs" libs
+    mkdir .git service
+    local line
+    for line in '-e file:../libs/common#egg=local' '-e "../my libs/common"' '-e libs/common'; do
+        echo "$line" >service/requirements.txt
+        run -0 carrelfs warm service
+        [[ $output == *"Successfully installed local-1"* ]]
+    done
+    rmdir .git
+    echo '-e ../libs/common' >service/requirements.txt
+    run -1 carrelfs warm service
+    [[ $output == *"--ro PATH"* ]]
+}
+
+@test "pip is run around a version manager's shim, which could not write its folder" {
+    mkdir -p "$T/manager/shims"
+    printf '#!/bin/sh\n/usr/bin/pip "$@" || exit\n[ "$1" != install ] || touch "$0.lock"\n' >"$T/manager/shims/pip"
+    chmod +x "$T/manager/shims/pip"
+    echo alpha >requirements.txt
+    PATH=$T/manager/shims:$PATH carrelfs warm .
+    base_has_purl pkg:pypi/alpha@1.0.0 ^registry
 }
 
 @test "pip fails by name on another index or URL, and --keep-going keeps the rest" {

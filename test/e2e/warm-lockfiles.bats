@@ -136,14 +136,44 @@ installs_with_no_request() {
     run -1 grep -r '"local"' "$T/base"
 }
 
-@test "a git dependency fails by name, is mirrored when allowed, and is passed by with --keep-going" {
-    with_registry
+with_git_dependency() {
     git init -q "$T/tool"
     echo '{"name": "tool", "version": "1.0.0"}' >"$T/tool/package.json"
     git -C "$T/tool" add . && git -C "$T/tool" -c user.name=a -c user.email=a@example.test commit -qm a
     git clone -q --bare "$T/tool" "$T/www/team/tool.git" && git -C "$T/www/team/tool.git" update-server-info
     start_fixture files "$T/www"
     echo "{\"dependencies\": {\"left\": \"1.0.0\", \"tool\": \"git+http://$ADDRESS/team/tool.git\"}}" >package.json
+}
+
+@test "pnpm 12 has a git dependency named, and then mirrored" {
+    uses_from_npm pnpm-12 pnpm@12
+    with_registry
+    with_git_dependency
+    pnpm_config_registry=$npm_config_registry pnpm_config_minimum_release_age=0 \
+        pnpm install --lockfile-only --store-dir "$T/resolving"
+    echo 'minimumReleaseAge: 0' >pnpm-workspace.yaml
+    run -1 carrelfs warm .
+    [[ $output == *"could not fetch http://$ADDRESS/team/tool (git)"*--allow-source* ]]
+    carrelfs warm . --allow-source "http://$ADDRESS/team"
+    agent_runs fresh --no-network -- pnpm install --frozen-lockfile
+    [ -f "$T/of-fresh/node_modules/tool/package.json" ]
+}
+
+@test "Bun is warmed from its binary lockfile" {
+    uses_from_conda bun bun
+    with_registry
+    echo '{"dependencies": {"left": "1.0.0"}}' >package.json
+    printf '[install]\nsaveTextLockfile = false\n' >bunfig.toml
+    BUN_INSTALL_CACHE_DIR=$T/resolving bun install
+    rm -r node_modules
+    carrelfs warm bun.lockb
+    agent_runs fresh --no-network -- bun install --frozen-lockfile
+    [ -f "$T/of-fresh/node_modules/left/data" ]
+}
+
+@test "a git dependency fails by name, is mirrored when allowed, and is passed by with --keep-going" {
+    with_registry
+    with_git_dependency
     lock
     : >"$T/www/log"
     run -1 carrelfs warm . --keep-going --allow-source "http://$ADDRESS/team/too"

@@ -43,5 +43,12 @@ lead_git_to_mirrors() {
             for prefix in "$place"{-,_,.,{a..z},{A..Z},{0..9}}; do instead_of "ext::sh /tmp/want https://$prefix" "$prefix"; done
         done
     } >/tmp/gitconfig
+    # pnpm 12 sets a variable that would turn the ext protocol off again.
+    if command -v git >/dev/null; then
+        mkdir /tmp/git-first
+        printf '#!/bin/sh\nunset GIT_ALLOW_PROTOCOL\nexec %q "$@"\n' "$(command -v git)" >/tmp/git-first/git
+        chmod +x /tmp/git-first/git
+        PATH=/tmp/git-first:$PATH
+    fi
     export GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0=include.path GIT_CONFIG_VALUE_0=/tmp/gitconfig
 }

@@ -83,6 +83,21 @@ const tasks = {
         }
     },
 
+    // Locks the packages that have only a short list of versions, and prints how to add the others.
+    'npm-lockfile'() {
+        const listed = form => new Set(lines('copies').filter(line => new RegExp(`/[12]\\.${form}/`).test(line)).map(line => line.split('\t')[0]));
+        const short = listed('abbreviated'), full = listed('full'), dependencies = {}, packages = {'': {dependencies}};
+        [...archives].forEach(([id, archive], i) => {
+            const {name, version, url} = archive;
+            if (full.has(name) || !short.has(name)) return console.log(full.has(name) ? id : url);
+            dependencies[`p${i}`] = `npm:${id}`;
+            packages[`node_modules/p${i}`] = {name, version, integrity: integrity(archive)};
+        });
+        if (!entries(dependencies).length) return;
+        writeJson('package.json', {dependencies});
+        writeJson('package-lock.json', {lockfileVersion: 3, packages});
+    },
+
     // npm looks for an archive under the digest that the lockfile gives. It never reads the index
     // entry, which is there to tell `revoke` and `trace` whose archive that is.
     'npm-sha1'() {

@@ -36,9 +36,11 @@ describe() {
 }
 
 fill() {
-    # Where the install needed a package's list of versions, adding it by name caches that too. The
-    # list that the base has may be an older one.
-    awk -F '\t' 'FILENAME == "copies" { listed[$1]; next } { print $1 in listed ? $1 "@" $2 : $3 }' \
-        copies archives | xargs -d '\n' npm cache add --no-prefer-offline --prefer-online --
+    # Where the install needed a package's list of versions, npm must cache that too, in the form that
+    # it fetched: `npm ci` asks for the short one, and adding by name for both. The list that the
+    # base has may be an older one.
+    local fresh=(--no-prefer-offline --prefer-online)
+    node "$SCRIPTS/node.cjs" npm-lockfile | xargs -r -d '\n' npm cache add "${fresh[@]}" --
+    [ ! -e package-lock.json ] || npm ci "${fresh[@]}" --no-bin-links --loglevel=error >/dev/null
     [ ! -s facts ] || node "$SCRIPTS/node.cjs" npm-sha1
 }

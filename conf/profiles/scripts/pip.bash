@@ -1,20 +1,32 @@
 # shellcheck shell=bash
 
+# After an install, a version manager's shim writes to its own folder, which is read-only here.
 install_into_tmp() {
-    env -u PIP_ONLY_BINARY PIP_ROOT_USER_ACTION=ignore pip install --progress-bar off --no-compile \
+    local pip=(pip)
+    [[ $(command -v pip) != */shims/pip ]] || pip=("$(python3 -c 'import sys; print(sys.executable)')" -m pip)
+    env -u PIP_ONLY_BINARY PIP_ROOT_USER_ACTION=ignore "${pip[@]}" install --progress-bar off --no-compile \
         --target "$(mktemp -d)" "$@"
 }
 
-# A list is often warmed far from the checkout whose folders it names.
-skip_absent_folders() {
-    local line folder pattern=$'^[ \t]*((-e|--editable)[ =]*["\']?(file:)?([^]:[ \t\r"\']+)|(\\.[^]:[ \t\r"\']*))([][ \t\r"\']|$)'
+is_package() {
+    [[ -f $1 || -e $1/pyproject.toml || -e $1/setup.py ]]
+}
+
+# pip takes a folder from where it is run, which may be the root of the repository. And a list is
+# often warmed far from the checkout whose folders it names. One beside the copy is left to fail.
+place_folders() {
+    local line folder
+    local pattern=$'^[ \t]*((-e|--editable)[ =]*(["\'](file:)?([^]["\'#:]+)|(file:)?([^][ \t"\'#:]+))|(\\.[^][ \t"\'#:]*))([][ \t"\'#]|$)'
     while IFS= read -r line; do
         folder=
-        [[ ! $line =~ $pattern ]] || folder=${BASH_REMATCH[4]}${BASH_REMATCH[5]}
-        if [[ $folder && ! -f $folder && ! -e $folder/pyproject.toml && ! -e $folder/setup.py ]]; then
-            echo "skipping \"${line%$'\r'}\" in $LOCKFILE: there is no Python package in $folder" >&2
-        else
+        [[ ! $line =~ $pattern ]] || folder=${BASH_REMATCH[5]}${BASH_REMATCH[7]}${BASH_REMATCH[8]}
+        if [[ ! $folder || ($folder == ..* && $(realpath -m -- "$folder")/ != "$COPY_ROOT"/*) ]] ||
+            is_package "$folder"; then
             printf '%s\n' "$line"
+        elif is_package "$COPY_ROOT/$folder"; then
+            printf '%s\n' "${line%%"$folder"*}$(realpath -ms --relative-to . -- "$COPY_ROOT/$folder")/${line#*"$folder"}"
+        else
+            echo "skipping \"$line\" in $LOCKFILE: there is no Python package in $folder" >&2
         fi
     done
 }
@@ -23,7 +35,7 @@ rehearse() {
     local from=UTF-8
     [[ $(head -c 2 "$LOCKFILE" | od -An -tx1) != *@(ff fe|fe ff) ]] || from=UTF-16
     if [ -s "$LOCKFILE" ] && iconv -f $from -t UTF-8 "$LOCKFILE" >/tmp/text; then
-        sed '1s/^\xef\xbb\xbf//; s/\r$//' /tmp/text | tr '\r' '\n' | grep '' | skip_absent_folders >"$LOCKFILE"
+        sed '1s/^\xef\xbb\xbf//; s/\r$//' /tmp/text | tr '\r' '\n' | grep '' | place_folders >"$LOCKFILE"
     fi
     install_into_tmp -r "$LOCKFILE" && return
     [ -n "$KEEP_GOING" ] || return 1

@@ -3,12 +3,15 @@
 # pnpm fetches the version that a project pins before it does anything else.
 needs_pinned_version() {
     grep -qs packageManager package.json || return 0
-    pnpm --version >/tmp/version 2>&1 && return
+    local status=0
+    pnpm --version >/tmp/version 2>&1 || status=1
+    # pnpm 12 only warns here, and leaves it to the install to fail.
+    [ "$status" = 1 ] || grep -q 'Cannot use the pnpm version' /tmp/version || return 0
     cat /tmp/version >&2
     echo "pnpm cannot switch to the version that package.json pins. Install that version, or set" \
         "npm_config_manage_package_manager_versions=false (pnpm 10) or pnpm_config_pm_on_fail=ignore" \
         "for warm and run, to use the one that is installed." >&2
-    return 1
+    return "$status"
 }
 
 rehearse() {

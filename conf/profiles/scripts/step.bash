@@ -48,6 +48,7 @@ defer_to_package_manager() {
 
 SCRIPTS=${0%/*}
 [ ! -d /run/original ] || cp -rP /run/original/. .
+export COPY_ROOT=$PWD
 cd "${PROJECT:-.}"
 if [ "$2" = rehearse ]; then
     # shellcheck source=git.bash

@@ -134,7 +134,8 @@ int cfs_purl_parse(const char *text, struct cfs_purl *out)
     if (split(text, out) && *out->version)
         return 0;
     cfs_autofree char *shown = cfs_escape(text);
-    return cfs_fail(-EINVAL, "%s is not a package URL such as pkg:npm/ms@2.1.3", shown);
+    return cfs_fail(
+        -EINVAL, "%s is not a package URL with an exact version, such as pkg:npm/ms@2.1.3", shown);
 }
 
 int cfs_purl_selector(const char *text, char **out)

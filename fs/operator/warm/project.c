@@ -44,6 +44,8 @@ int cfs_project_text(int dirfd, const char *name, struct cfs_buf *out, struct cf
         return cfs_fail(-EPERM, "%s", strerror((int)-size));
     if (digest)
         *digest = cfs_sha256(text, (size_t)size);
+    if (cfs_has_suffix(name, ".lockb"))
+        return 0; /* Bun's binary lockfile has no text to give */
     if (cfs_has_prefix(text, "\xff\xfe") || cfs_has_prefix(text, "\xfe\xff"))
         CFS_TRY(from_utf16(&text, &size));
     if (strlen(text) != (size_t)size)

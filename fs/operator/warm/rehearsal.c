@@ -153,8 +153,8 @@ static int fail(const struct rehearsal *r, int status)
         cfs_session_note(r->session, "could not fetch %s", r->missing.items[i]);
     if (!r->missing.count && r->root)
         cfs_session_note(r->session,
-                         "the install ran on a copy of %s, with %s of room: --ro PATH shows it a "
-                         "folder outside that, and --size-limit gives it more",
+                         "the install ran on a copy of %s without .git, and had %s of room. If it "
+                         "lacked a folder or room, use --ro PATH or --size-limit",
                          r->root, cfs_size_text(r->session->options->size_limit).text);
     cfs_autofree char *how = status ? cfs_format("with exit status %d", status)
                                     : cfs_strdup("to get all that it asked for");
