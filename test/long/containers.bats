@@ -113,10 +113,10 @@ cri_inside() {
 
 @test "Docker with userns-remap installs unseen" {
     # Docker reads the ranges from /etc, so the engines' namespace gets its own.
-    echo nobody:200000:65536 >ranges
+    echo daemon:200000:65536 >ranges
     with_engines mount --bind ranges /etc/subuid
     with_engines mount --bind ranges /etc/subgid
-    start_docker '{"userns-remap": "nobody"}'
+    start_docker '{"userns-remap": "daemon"}'
     new_work mapped
     chown -R 201000:201000 mapped
     docker_start mapped
