@@ -117,6 +117,11 @@ static int run(struct cli *cli)
         return cli_failed();
 
     if (cli->json) {
+        bool by_digest = !undo && !subject.purls && !subject.principal;
+        if (by_digest && !json_array_size(json_object_get(report, "files")))
+            json_array_append_new(json_object_get(report, "warnings"),
+                                  json_string("no base has this file, but archives were not "
+                                              "searched: revoke its package by purl"));
         cli_print_json(json_incref(report));
     } else if (undo) {
         printf("Undone. It is back in the bases that were made before it was revoked.\n");

@@ -115,6 +115,10 @@ static int trace_files(struct cli *cli, const struct cfs_profiles *profiles,
         printf("\nIt is a file of %s.\n\n",
                json_array_size(packages) > 1 ? "several packages" : "a package");
         print_packages(cli, packages, json_object_get(graph, "package_readers"));
+    } else if (!subject->principal && !cli_flag(cli, "dot") &&
+               !json_array_size(json_object_get(graph, "promotions"))) {
+        printf("\nArchives were not searched. If it is a file of a package, trace that by name:\n"
+               "  carrelfs trace pkg:TYPE/NAME@VERSION\n");
     }
     return CLI_DONE;
 }

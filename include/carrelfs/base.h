@@ -234,7 +234,7 @@ void cfs_revoked_free(struct cfs_revoked *revoked);
 CFS_DEFINE_AUTO(cfs_revoked, cfs_revoked_free)
 
 /* Replace a list, given in any order, under CFS_LOCK_BUILD. A mounted view follows at its next
- * cfs_mount_reload_revocations(). */
+ * cfs_mount_reload_all_revocations(). */
 int cfs_revoked_save_digests(const struct cfs_store *store,
                              const struct cfs_revoked_digest *digests, size_t count);
 int cfs_revoked_save_ranges(const struct cfs_store *store, const struct cfs_digest *base,

@@ -53,9 +53,8 @@ int64_t cfs_mount_last_end(const struct cfs_store *store, const char *name, bool
 /* Each of these asks a mounted view's server and returns when it is done; for a view that is not
  * mounted there is nothing to do. */
 
-/* cfs_view_reload_revocations(), and the kernel's caches with it. */
-int cfs_mount_reload_revocations(const struct cfs_store *store, const char *name);
-/* The same for every view. One that fails does not stop the others. */
+/* cfs_view_reload_revocations() in every view, and the kernel's caches with it. One that fails does
+ * not stop the others. */
 int cfs_mount_reload_all_revocations(const struct cfs_store *store);
 /* cfs_view_flush(). -ETIMEDOUT after 10 minutes, or after some seconds if the server is stuck. */
 int cfs_mount_flush(const struct cfs_store *store, const char *name);

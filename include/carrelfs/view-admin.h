@@ -53,7 +53,7 @@ int cfs_views_reset(const struct cfs_store *store, const char *name);
 int cfs_views_rebase(const struct cfs_store *store, const char *name);
 
 /* Removes the files whose references fsck took out of the view's refs/. A mounted view does so at
- * the next cfs_mount_reload_revocations(). */
+ * the next cfs_mount_reload_all_revocations(). */
 int cfs_views_drop_lost(const struct cfs_store *store, const char *name);
 
 #endif

@@ -30,6 +30,17 @@ add() {
     [ "$(ls other)" = everyone ]
 }
 
+@test "a new name that happens to start an id gets no other name's base" {
+    local id
+    id=$(add current everyone)
+    mount_view by-id --base "${id::2}"
+    [ "$(ls by-id)" = everyone ]
+    id=$(add team-b private)
+    mount_view new --base "${id::2}"
+    [ -z "$(ls new)" ]
+    [ "$(view_field new base_name)" = "${id::2}" ]
+}
+
 @test "two names do not mix when their commands overlap" {
     local i jobs=()
     for i in 1 2 3 4 5; do

@@ -156,6 +156,10 @@ readers() {
     reads a good-1.0.0
     run -0 carrelfs revoke "$(echo elsewhere | sha256sum | cut -c1-64)"
     [[ $output == "No base has a file with this digest"*"Archives were not searched"*"revoke pkg:"* ]]
+    echo "in an archive" >unpacked
+    carrelfs trace unpacked | grep "Archives were not searched"
+    carrelfs revoke --dry-run "$(sha256sum <unpacked | cut -c1-64)" --json |
+        jq -e '.warnings[0] | test("archives were not searched")'
 
     licence=$(echo "the licence" | sha256sum | cut -c1-64)
     carrelfs revoke --dry-run "$licence" --json | jq -e '.revoked == false and .readers[0].principal == "a"
@@ -223,8 +227,10 @@ readers() {
     ends a
     [ "$(readers trace pkg:cargo/bad)" = a:base ]
     echo damage >store/packages/index.db
-    refused 1 "remove it" carrelfs trace pkg:cargo/bad
-    refused 0 "left out: the packages" carrelfs stats
+    [ "$(readers trace pkg:cargo/bad)" = a:base ]
+    head -c 20000 /dev/urandom | dd of=store/packages/index.db bs=4096 seek=1 conv=notrunc status=none
+    refused 1 "the next command makes it again" carrelfs trace pkg:cargo/bad
+    [ "$(readers trace pkg:cargo/bad)" = a:base ]
     rm -r store/packages/index.db store/audit/a
     [ "$(readers trace pkg:cargo/bad)" = a:base ]
 

@@ -102,7 +102,9 @@ fill_disk() {
     mount_view rebased
     [[ -e reset/newer && ! -e reset/mine && -e rebased/newer ]]
     cmp rebased/mine mine
-    carrelfs gc --json | jq -e '.views == []'
+    [ -d merged/store/audit/removed ]
+    carrelfs gc --expire-logs 0s --json | jq -e '.views == []'
+    [ ! -e merged/store/audit/removed ]
     carrelfs fsck
 }
 

@@ -13,6 +13,8 @@
 #define LINE_SIZE_MAX 128
 /* This many hex digits are surely the start of an id, such as `base list` prints. */
 #define ID_DIGITS 8
+/* Fewer than this would too often be the start of one by chance. */
+#define LIKELY_ID_DIGITS 4
 
 static bool is_hex(const char *text)
 {
@@ -60,11 +62,20 @@ bool cfs_base_name_exists(const struct cfs_store *store, const char *name)
            (cfs_base_name_check(name) == 0 && faccessat(store->fd, file, F_OK, 0) == 0);
 }
 
+/* So short an id is taken only where it cannot be that of another name's base. */
+static bool is_short_id(const struct cfs_store *store, const char *text)
+{
+    struct cfs_digest id;
+    return faccessat(store->fd, CFS_DIR_NAMES, F_OK, 0) < 0 &&
+           cfs_base_resolve(store, text, &id) == 0;
+}
+
 bool cfs_base_name_is_meant(const struct cfs_store *store, const char *text)
 {
     if (strcmp(text, "none") == 0 || cfs_has_prefix(text, "sha256:"))
         return false;
-    return !is_hex(text) || cfs_base_name_exists(store, text);
+    return !is_hex(text) || cfs_base_name_exists(store, text) ||
+           (*text && strlen(text) < LIKELY_ID_DIGITS && !is_short_id(store, text));
 }
 
 int cfs_base_names_list(const struct cfs_store *store, struct cfs_strings *out)

@@ -156,12 +156,6 @@ int64_t cfs_mount_last_end(const struct cfs_store *store, const char *name, bool
     return cfs_now();
 }
 
-int cfs_mount_reload_revocations(const struct cfs_store *store, const char *name)
-{
-    struct cfs_view_info info;
-    return ask(store, name, CFS_CONTROL_RELOAD_REVOCATIONS, RELOAD_WITHIN_MS, &info);
-}
-
 int cfs_mount_flush(const struct cfs_store *store, const char *name)
 {
     struct cfs_view_info info;
@@ -179,8 +173,13 @@ int cfs_mount_reload_all_revocations(const struct cfs_store *store)
     }
     int rc = 0;
     cfs_autofree char *reason = NULL;
+    int64_t began = cfs_monotonic();
     for (size_t i = 0; i < names.count; i++) {
-        int result = cfs_mount_reload_revocations(store, names.items[i]);
+        /* Each has had the time so far, so the waits for stuck servers do not add up. */
+        int64_t left = RELOAD_WITHIN_MS - (cfs_monotonic() - began) / CFS_MILLISECOND;
+        struct cfs_view_info info;
+        int result = ask(store, names.items[i], CFS_CONTROL_RELOAD_REVOCATIONS,
+                         (int)CFS_MAX(left, STATUS_WITHIN_MS), &info);
         if (result < 0 && result != -ENOENT && rc == 0) {
             rc = result;
             reason = cfs_strdup(cfs_error());

@@ -8,6 +8,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define INDEX_FILE CFS_DIR_PACKAGES "/index.db"
 #define SCHEMA_VERSION 1
@@ -48,7 +49,7 @@ static void note_failure(struct cfs_package_index *index, int code)
     index->rc = damaged ? -EBADMSG : code == SQLITE_FULL ? -ENOSPC : -EIO;
     index->error = cfs_format("cannot use %s/" INDEX_FILE ": %s%s", index->store->path,
                               sqlite3_errmsg(index->db),
-                              damaged ? "; remove it, and it is made again from the logs" : "");
+                              damaged ? "; the next command makes it again from the logs" : "");
 }
 
 int index_result(const struct cfs_package_index *index)
@@ -171,7 +172,9 @@ int cfs_package_index_open(const struct cfs_store *store, const struct cfs_profi
                            struct cfs_package_index **out)
 {
     cfs_auto(cfs_package_index) index = NULL;
-    CFS_TRY(index_connect(store, profiles, &index));
+    int rc = index_connect(store, profiles, &index);
+    /* A damaged one has been removed by now. */
+    CFS_TRY(rc == -EBADMSG ? index_connect(store, profiles, &index) : rc);
     CFS_TRY(index_add_new_bases(index));
     *out = cfs_steal(index);
     return 0;
@@ -197,6 +200,8 @@ void cfs_package_index_free(struct cfs_package_index *index)
         sqlite3_finalize(known[i].prepared);
     cfs_buf_clear(&index->statements);
     sqlite3_close(index->db);
+    if (index->rc == -EBADMSG)
+        (void)unlinkat(index->store->fd, INDEX_FILE, 0);
     cfs_closep(&index->lock);
     free(index->error);
     free(index);

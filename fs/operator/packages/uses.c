@@ -182,12 +182,15 @@ static bool has_entry(const struct cfs_store *store, const char *folder, const c
     return faccessat(store->fd, path, F_OK, 0) == 0;
 }
 
-/* The audit log goes in one step, so that fsck never meets half of one. */
+/* The audit log goes in one step, so that fsck never meets half of one. An overlay cannot move a
+ * folder of its lower layer. */
 static int remove_logs(const struct cfs_store *store, const char *name)
 {
     cfs_autofree char *log = cfs_format(CFS_PACKAGE_LOGS "/%s", name);
     cfs_auto(cfs_tmpdir) taken = NULL;
     int rc = cfs_tmpdir_take(store, store->fd, cfs_audit_path(name).text, &taken);
+    if (rc == -EXDEV)
+        rc = cfs_remove_tree(store->fd, cfs_audit_path(name).text);
     return rc < 0 && rc != -ENOENT ? rc : cfs_remove_tree(store->fd, log);
 }
 
