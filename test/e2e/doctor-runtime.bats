@@ -45,11 +45,16 @@ finds() {
         finds failed "$text" changed.json
     done <<'EOF'
 cannot run /absent/carrelfs-runtime|.runtimes.carrelfs.path = "/absent/carrelfs-runtime"
+nor a script that runs it|.runtimes.carrelfs.path = "/bin/true"
+nor a script that runs it|.runtimes.carrelfs.path = "/usr/bin"
+give its absolute path|.runtimes.carrelfs.path = "carrelfs-runtimes"
 --carrelfs-bsae: there is no such setting|.runtimes.carrelfs.runtimeArgs = ["--carrelfs-bsae=a"]
 'team-z' has no base yet|.runtimes.carrelfs.runtimeArgs = ["--carrelfs-base", "team-z"]
 cannot find the OCI runtime absent|.runtimes.carrelfs.runtimeArgs = ["--carrelfs-oci-runtime=absent"]
 no container engine is set up|del(.runtimes)
 EOF
+    sed /^version/d config.toml >unversioned.toml
+    finds failed "version = 2" unversioned.toml
     sed -i s/runc.v2/runsc.v1/ config.toml
     finds failed "runtime_type must be" config.toml
     echo '[engine' >containers.conf

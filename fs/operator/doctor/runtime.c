@@ -31,6 +31,7 @@ struct entry {
     const json_t *arguments;
     const char *default_name; /* of the engine's default runtime, or NULL */
     const char *shim;         /* containerd's, or NULL */
+    json_int_t version;       /* of containerd's file */
 };
 
 static const char *text_at(const json_t *object, const char *key)
@@ -65,17 +66,33 @@ static int load_settings(const struct cfs_config *config, const json_t *given,
     return cfs_runtime_settings_load(&own, settings);
 }
 
+/* The operator's own script, which adds arguments. */
+static int check_script(const char *path)
+{
+    cfs_autobuf struct cfs_buf text = {0};
+    if (cfs_read_file(AT_FDCWD, path, CFS_MIB, &text) < 0 || !text.size ||
+        !strstr((char *)text.data, CFS_RUNTIME_PROGRAM))
+        return cfs_fail(-EINVAL, "%s is not " CFS_RUNTIME_PROGRAM ", nor a script that runs it",
+                        path);
+    return 0;
+}
+
 static int check_programs(const struct entry *entry)
 {
     if (entry->shim && strcmp(entry->shim, RUNC_SHIM) != 0)
         return cfs_fail(-EINVAL, "its runtime_type must be \"" RUNC_SHIM "\"");
+    if (entry->shim && entry->version < 2)
+        return cfs_fail(-EINVAL, "the file must have the line version = 2");
+    /* The engine looks for it on a PATH that is not known here. */
     if (entry->path[0] != '/')
-        return 0; /* The engine looks for it on a PATH that is not known here. */
+        return strcmp(entry->path, CFS_RUNTIME_PROGRAM) == 0
+                   ? 0
+                   : cfs_fail(-EINVAL, "cannot check %s: give its absolute path", entry->path);
     if (access(entry->path, X_OK) < 0)
         return cfs_fail_errno("cannot run %s", entry->path);
     cfs_autofree char *program = realpath(entry->path, NULL);
     if (!program || !cfs_has_suffix(program, "/" CFS_RUNTIME_PROGRAM))
-        return 0; /* The operator's own script, which adds arguments. */
+        return check_script(entry->path);
     *strrchr(program, '/') = '\0';
     cfs_autofree char *verifier = cfs_format("%s/" CFS_VERIFY_PROGRAM, program);
     if (access(verifier, X_OK) < 0)
@@ -139,20 +156,21 @@ static void read_podman(struct survey *survey, const json_t *engine)
 }
 
 /* The CRI plugin's name differs between containerd's versions, so every plugin is looked at. */
-static void read_containerd(struct survey *survey, json_t *plugins)
+static void read_containerd(struct survey *survey, const json_t *file)
 {
+    json_int_t version = json_integer_value(json_object_get(file, "version"));
     const char *plugin = NULL;
     json_t *settings = NULL;
-    json_object_foreach (plugins, plugin, settings) {
+    json_object_foreach (json_object_get(file, "plugins"), plugin, settings) {
         const json_t *cri = json_object_get(settings, "containerd");
         const char *name = NULL;
         json_t *runtime = NULL;
         json_object_foreach (json_object_get(cri, "runtimes"), name, runtime) {
             const char *shim = text_at(runtime, "runtime_type");
-            consider(survey,
-                     &(struct entry){"containerd", name,
-                                     text_at(json_object_get(runtime, "options"), "BinaryName"),
-                                     NULL, text_at(cri, "default_runtime_name"), shim ? shim : ""});
+            consider(survey, &(struct entry){
+                                 "containerd", name,
+                                 text_at(json_object_get(runtime, "options"), "BinaryName"), NULL,
+                                 text_at(cri, "default_runtime_name"), shim ? shim : "", version});
         }
     }
 }
@@ -170,7 +188,7 @@ static int read_engine_file(struct survey *survey)
     if (cfs_toml_parse(text.data, text.size, &file) < 0)
         return cfs_context(-EBADMSG, "%s", survey->file);
     read_podman(survey, json_object_get(file, "engine"));
-    read_containerd(survey, json_object_get(file, "plugins"));
+    read_containerd(survey, file);
     return 0;
 }
 
