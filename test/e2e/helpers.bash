@@ -138,8 +138,9 @@ import_sample_base() {
 }
 
 # The disk that the store takes, in KiB.
+# Less the room that a store on xfs keeps for a full disk.
 store_kib() {
-    { du -sk "$CARRELFS_STORE" 2>/dev/null || true; } | cut -f1
+    { du -sk --exclude "$CARRELFS_STORE/reserve" "$CARRELFS_STORE" 2>/dev/null || true; } | cut -f1
 }
 
 # refused STATUS TEXT COMMAND...: the command exits with STATUS, and says one line that holds TEXT.
