@@ -1,6 +1,9 @@
 /* `create` and `run`: getting a view for the container, and putting it into the bundle. */
 #include "internal.h"
 
+#include <linux/openat2.h>
+#include <sys/syscall.h>
+
 #define SPEC_FILE "config.json"
 /* What was added to a bundle, so that one that is used again starts from its own text. */
 #define ADDED_FILE "carrelfs-added.json"
@@ -54,6 +57,40 @@ static json_t *bind_mount(const char *source, const char *destination, const cha
                      access);
 }
 
+/* The image's symlinks lead only to places inside it. */
+static int open_in_image(const struct creation *creation, const char *path, int flags, mode_t mode)
+{
+    const char *given = text_at(json_object_get(creation->spec, "root"), "path");
+    cfs_autoclose int bundle = cfs_open_dir(AT_FDCWD, creation->bundle);
+    cfs_autoclose int root = given ? openat(bundle, given, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+    struct open_how how = {(uint64_t)(flags | O_CLOEXEC), mode,
+                           RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    return (int)syscall(SYS_openat2, root, path, &how, sizeof how);
+}
+
+/* A volume must not be hidden, since data would be lost, and a symlink may lead to one. */
+static bool is_taken(const struct creation *creation, const char *path)
+{
+    cfs_autoclose int fd = open_in_image(creation, path, O_PATH | O_NOFOLLOW, 0);
+    struct stat file;
+    return spec_mounts_within(creation->spec, path) ||
+           (fd >= 0 && fstat(fd, &file) == 0 && !S_ISDIR(file.st_mode));
+}
+
+static void mount_files(struct creation *creation, const json_t *answer)
+{
+    if (spec_mounts_within(creation->spec, CFS_SANDBOX_FILES))
+        runtime_warn(creation->call, "the tools' settings hide the volume at " CFS_SANDBOX_FILES);
+    /* The real runtime would make this mount point executable. An image that is committed from the
+     * container keeps it, and an empty program passes every check. */
+    cfs_autoclose int unused =
+        open_in_image(creation, VERIFY_AT, O_WRONLY | O_CREAT | O_EXCL, 0644);
+    json_t *mounts = member(creation->spec, "mounts", json_array);
+    /* First, so that a read-only volume over /usr hides it and does not fail the container. */
+    add(creation, mounts, true, bind_mount(text_at(answer, "verify"), VERIFY_AT, "ro"));
+    add(creation, mounts, false, bind_mount(text_at(answer, "files"), CFS_SANDBOX_FILES, "ro"));
+}
+
 /* Asks the supervisor of the container or pod `holder` for its view. */
 static int join(struct creation *creation, const char *holder)
 {
@@ -61,9 +98,11 @@ static int join(struct creation *creation, const char *holder)
     uid_t uid = 0;
     gid_t gid = 0;
     CFS_TRY(spec_owner(spec, &uid, &gid));
-    /* A volume of the user's or the image's must not be hidden: data would be lost. */
-    const char *cache_at =
-        spec_mounts_within(spec, CFS_SANDBOX_CACHE) ? OTHER_CACHE : CFS_SANDBOX_CACHE;
+    const char *cache_at = is_taken(creation, CFS_SANDBOX_CACHE) ? OTHER_CACHE : CFS_SANDBOX_CACHE;
+    if (is_taken(creation, cache_at))
+        return cfs_fail(-EEXIST,
+                        "the container has a volume, a file or a symlink at both " CFS_SANDBOX_CACHE
+                        " and " OTHER_CACHE ", so there is no place for its view");
     cfs_autofree char *folder = folder_path(creation->store->path, holder);
     bool in_pod = holder != creation->name;
     json_auto_t *answer = NULL;
@@ -83,11 +122,9 @@ static int join(struct creation *creation, const char *holder)
     for (size_t i = 0; i < json_array_size(warnings); i++)
         runtime_warn(creation->call, json_string_value(json_array_get(warnings, i)));
 
-    json_t *mounts = member(spec, "mounts", json_array);
-    /* First, so that a read-only volume over /usr hides it and does not fail the container. */
-    add(creation, mounts, true, bind_mount(text_at(answer, "verify"), VERIFY_AT, "ro"));
-    add(creation, mounts, false, bind_mount(text_at(answer, "files"), CFS_SANDBOX_FILES, "ro"));
-    add(creation, mounts, false, bind_mount(text_at(answer, "view"), cache_at, "rw"));
+    mount_files(creation, answer);
+    add(creation, member(spec, "mounts", json_array), false,
+        bind_mount(text_at(answer, "view"), cache_at, "rw"));
     variables_apply(answer, json_object_get(spec, "process"), creation->added);
     return folder_save_answer(folder, creation->name, answer);
 }

@@ -20,7 +20,11 @@ char *container_name(const char *root, const char *id)
     struct cfs_digest digest;
     if (cfs_digest_parse(id, &digest) == 0 && strcmp(cfs_hex(&digest).text, id) == 0)
         return cfs_format(NAME_PREFIX "%s", id);
-    cfs_autofree char *both = cfs_format("%s\n%s", root ? root : "", id);
+    cfs_autofree char *here = root && root[0] != '/' ? get_current_dir_name() : NULL;
+    cfs_autofree char *whole = cfs_format("%s/%s", here ? here : "", root ? root : "");
+    cfs_autobuf struct cfs_buf plain = {0};
+    bool is_plain = cfs_path_normalise(whole, &plain) == 0 && plain.size;
+    cfs_autofree char *both = cfs_format("%s\n%s", is_plain ? (char *)plain.data : whole, id);
     digest = cfs_sha256(both, strlen(both));
     return cfs_format(NAME_PREFIX "%s", cfs_hex(&digest).text);
 }

@@ -20,7 +20,7 @@
 
 /* The first argument of the wrapper when it is run as a hook. The second is the folder. */
 #define HOOK_ARGUMENT "carrelfs-hook"
-/* Where the view goes in a container that has a mount of its own at CFS_SANDBOX_CACHE. */
+/* Where the view goes in a container that has something of its own at CFS_SANDBOX_CACHE. */
 #define OTHER_CACHE "/var/cache/carrelfs"
 
 static inline const char *text_at(const json_t *object, const char *key)

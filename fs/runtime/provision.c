@@ -164,7 +164,7 @@ static json_t *warnings_for(const struct provision *provision, const char *cache
                                    store->base_name));
     if (strcmp(cache_at, CFS_SANDBOX_CACHE) != 0)
         json_array_append_new(
-            warnings, json_sprintf("this container has a mount of its own in " CFS_SANDBOX_CACHE
+            warnings, json_sprintf("this container has something of its own at " CFS_SANDBOX_CACHE
                                    ", so its view is at %s",
                                    cache_at));
     return warnings;

@@ -69,10 +69,13 @@ bool spec_has_host_network(const json_t *spec)
 bool spec_mounts_within(const json_t *spec, const char *path)
 {
     const json_t *mounts = json_object_get(spec, "mounts");
-    size_t size = strlen(path);
     for (size_t i = 0; i < json_array_size(mounts); i++) {
-        const char *at = text_at(json_array_get(mounts, i), "destination");
-        if (at && cfs_has_prefix(at, path) && (!at[size] || at[size] == '/'))
+        const char *given = text_at(json_array_get(mounts, i), "destination");
+        cfs_autobuf struct cfs_buf plain = {0};
+        if (!given || cfs_path_normalise(given, &plain) < 0 || !plain.size)
+            continue;
+        cfs_autofree char *at = cfs_format("/%s", (char *)plain.data);
+        if (cfs_path_within(at, path))
             return true;
     }
     return false;

@@ -2,6 +2,7 @@
  * variable from the user's, so it keeps both. */
 #include "internal.h"
 
+#include <fnmatch.h>
 #include <strings.h>
 
 static bool has_equal(const json_t *array, const json_t *value)
@@ -12,13 +13,22 @@ static bool has_equal(const json_t *array, const json_t *value)
     return false;
 }
 
-/* In either case, as npm reads its names so, and most tools read the proxy's so. */
+/* npm and pnpm read their names in either case, and most tools read the proxy's so. */
+static bool has_any_case(const char *setting)
+{
+    cfs_autofree char *name = cfs_memdup(setting, strcspn(setting, "="));
+    return fnmatch("*npm_config_*", name, FNM_CASEFOLD) == 0 ||
+           fnmatch("*_proxy", name, FNM_CASEFOLD) == 0;
+}
+
 static bool sets_name(const json_t *settings, size_t count, const char *setting)
 {
     size_t size = strcspn(setting, "=") + 1;
+    bool any_case = has_any_case(setting);
     for (size_t i = 0; i < count; i++) {
         const char *other = json_string_value(json_array_get(settings, i));
-        if (other && strncasecmp(other, setting, size) == 0)
+        if (other && (strncmp(other, setting, size) == 0 ||
+                      (any_case && strncasecmp(other, setting, size) == 0 && other[size])))
             return true;
     }
     return false;

@@ -209,6 +209,8 @@ void cfs_blank_controls(char *text);
 /* Appends the one spelling of a path: no "." and no leading, doubled or trailing slash. A path that
  * has ".." is -EINVAL, with no message. */
 int cfs_path_normalise(const char *path, struct cfs_buf *out);
+/* Whether `path` is `folder` or lies in it, going by their text alone. */
+bool cfs_path_within(const char *path, const char *folder);
 
 /* Nanoseconds since 1970, and on a clock that never steps. */
 int64_t cfs_now(void);

@@ -80,6 +80,8 @@ starts() {
     bundle 'echo "$PIP_CACHE_DIR ${npm_config_cache-unset} $APT_CONFIG"' \
         '.process.env += ["PIP_CACHE_DIR=/mine", "NPM_CONFIG_CACHE=/mine", "APT_CONFIG=/cache/.carrelfs/apt.conf"]'
     [ "$(runs)" = "/mine unset /etc/carrelfs/apt.conf" ]
+    bundle 'echo "$CARGO_HOME $https_proxy"' '.process.env += ["cargo_home=/mine", "HTTPS_PROXY="]'
+    [[ $(runs) == "/cache/cargo http://"* ]]
 }
 
 @test "linked mode changes the variables, and allowed hosts reach the gateway" {
@@ -130,6 +132,34 @@ starts() {
     run -0 runs
     [[ $output == *"its view is at /var/cache/carrelfs"*/var/cache/carrelfs/npm*/var/cache/carrelfs/apt* ]]
     [ "$(ls volume)" = data ]
+}
+
+@test "no volume is hidden through a symlink or by another spelling" {
+    mkdir -m 777 volume
+    local volume="source: \"$T/volume\", options: [\"bind\"]"
+    bundle 'echo "$CARRELFS_CACHE"' ".mounts += [{destination: \"//cache\", $volume}]"
+    [ "$(runs)" = /var/cache/carrelfs ]
+    rmdir root/cache
+    ln -s /work root/cache
+    bundle 'touch /cache/data' ".mounts += [{destination: \"/work\", $volume}]"
+    runs
+    [ "$(ls volume)" = data ]
+    bundle true ".mounts += [{destination: \"/var/cache/carrelfs\", $volume}]"
+    run ! runs
+    [[ $output == *"no place for its view"* ]]
+}
+
+@test "the image is left with no empty program in place of carrelfs-verify" {
+    rm root/usr/local/bin/carrelfs-verify
+    bundle 'carrelfs-verify --help'
+    runs
+    [[ -e root/usr/local/bin/carrelfs-verify && ! -x root/usr/local/bin/carrelfs-verify ]]
+}
+
+@test "exec finds the container's variables however the runtime's root is spelled" {
+    starts "$ID"
+    jq '.process | .env = ["PATH=/bin"] | .args = ["env"]' "bundle-$ID/config.json" >process.json
+    carrelfs-runtime --root ./state/ exec --process process.json "$ID" | grep CARRELFS_CACHE=/cache
 }
 
 @test "the base and the quota come from the config, and the runtime's arguments outrank it" {

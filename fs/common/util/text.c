@@ -144,6 +144,12 @@ int64_t cfs_monotonic(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
+bool cfs_path_within(const char *path, const char *folder)
+{
+    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
+    return strncmp(path, folder, length) == 0 && (path[length] == '\0' || path[length] == '/');
+}
+
 int cfs_path_normalise(const char *path, struct cfs_buf *out)
 {
     cfs_buf_add(out, "", 0);

@@ -21,12 +21,6 @@ struct mount_line {
     char *device, *root, *point, *type;
 };
 
-bool cfs_path_within(const char *path, const char *folder)
-{
-    size_t length = strcmp(folder, "/") == 0 ? 0 : strlen(folder);
-    return strncmp(path, folder, length) == 0 && (path[length] == '\0' || path[length] == '/');
-}
-
 bool cfs_path_is_system(const char *path)
 {
     static const char *const folders[] = {"/usr", "/bin", "/sbin", "/lib", "/lib64"};

@@ -7,8 +7,6 @@
 
 #include <signal.h>
 
-/* Whether the absolute path `path` is `folder` or lies below it. */
-bool cfs_path_within(const char *path, const char *folder);
 /* Whether every sandbox has `path`, as part of the host's /usr. */
 bool cfs_path_is_system(const char *path);
 
