@@ -86,6 +86,13 @@ while True: server.accept()[0].sendall(b\"token\")" >port & until [ -s port ]; d
     [[ $stderr == *'refused http://a/\x1b[2J%s\xff ('* ]]
 }
 
+@test "nothing follows the header of the answer to a HEAD" {
+    run -0 --separate-stderr behind 'exec 3<>/dev/tcp/127.0.0.1/${REGISTRY##*:}
+        printf "HEAD $(archive ms) HTTP/1.1\r\nHost: a\r\n\r\n" >&3
+        timeout 5 cat <&3 | tr -d "\r" | sed -n "1p; /^$/,\$p"'
+    [ "$output" = "HTTP/1.1 200 OK" ]
+}
+
 @test "a registry's errors become a few fixed answers" {
     local pair
     for pair in 404:404 410:404 401:403 403:403 429:502 500:502 503:502 206:502; do

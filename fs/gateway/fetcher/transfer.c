@@ -43,7 +43,7 @@ static bool could_be_json(struct transfer *transfer, const char *data, size_t si
     static const char BLANK_OR_BOM[] = " \t\r\n\xef\xbb\xbf";
     for (; transfer->awaits_json && size > 0; data++, size--) {
         transfer->awaits_json = *data != '{';
-        if (transfer->awaits_json && !memchr(BLANK_OR_BOM, *data, strlen(BLANK_OR_BOM)))
+        if (transfer->awaits_json && (!*data || !strchr(BLANK_OR_BOM, *data)))
             return false;
     }
     return true;

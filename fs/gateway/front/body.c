@@ -138,6 +138,10 @@ enum cfs_outcome front_body_from_upstream(struct front_request *request, struct 
                                               GATEWAY_BLOCK_SIZE, read_stream, stream, free_stream);
         outcome = out->response ? outcome : CFS_FAILED_GATEWAY;
     }
+    /* Given no length, the library would send a last chunk even after a HEAD, and the client would
+     * take that for the start of its next answer. This has it end the connection instead. */
+    if (outcome == CFS_SERVED_UPSTREAM && head)
+        MHD_set_response_options(out->response, MHD_RF_HTTP_VERSION_1_0_ONLY, MHD_RO_END);
     if (outcome != CFS_SERVED_UPSTREAM)
         free_stream(stream);
     else if (whole && !head)
