@@ -83,8 +83,8 @@ static void mount_files(struct creation *creation, const json_t *answer)
         runtime_warn(creation->call, "the tools' settings hide the volume at " CFS_SANDBOX_FILES);
     /* The real runtime would make this mount point executable. An image that is committed from the
      * container keeps it, and an empty program passes every check. */
-    cfs_autoclose int unused =
-        open_in_image(creation, VERIFY_AT, O_WRONLY | O_CREAT | O_EXCL, 0644);
+    int made = open_in_image(creation, VERIFY_AT, O_WRONLY | O_CREAT | O_EXCL, 0644);
+    cfs_closep(&made);
     json_t *mounts = member(creation->spec, "mounts", json_array);
     /* First, so that a read-only volume over /usr hides it and does not fail the container. */
     add(creation, mounts, true, bind_mount(text_at(answer, "verify"), VERIFY_AT, "ro"));

@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # --prefetch and its pool, against a registry on loopback.
+# shellcheck disable=SC2030,SC2031
 
 load helpers
 load servers

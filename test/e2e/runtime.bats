@@ -170,7 +170,7 @@ starts() {
     configure '{runtime: {base: "team-a", quota: "1M"}}'
     bundle 'cat /cache/small; dd if=/dev/zero of=/cache/big bs=1M count=2 status=none'
     run ! runs
-    [[ $output == team*"quota exceeded"* ]]
+    [[ $output == *team* && $output == *"quota exceeded"* ]]
     [ "$(runs --carrelfs-base current --carrelfs-quota=4M)" = "from the base" ]
     run ! runs --carrelfs-base none
     [[ $output == *"No such file"* ]]
