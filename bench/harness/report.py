@@ -46,8 +46,8 @@ def _still_open(parts: Parts) -> str:
     return (
         f"The last column counts channels through the cache. {len(names)} others stay open beside "
         f"it, between any two sandboxes on one host or one registry: {', '.join(names) or 'none'}. "
-        "And over long runs one timing probe, `read_back_time`, has passed 2 to 3 bits a second "
-        "through the disk's own cache."
+        "One timing probe, `read_back_time`, passes a few bits a second through the disk's own "
+        "cache, and the column counts it when a run puts it over 55% right."
     )
 
 
