@@ -39,6 +39,21 @@ found() {
     [[ $output == *"install the package bubblewrap"* ]]
 }
 
+@test "a base name that no new view could start from fails, by name" {
+    mkdir seed
+    echo text >seed/file
+    id=$(carrelfs base import seed --base team-a)
+    run -0 carrelfs doctor --json
+    found bases ok "can be used"
+    mv "$CARRELFS_STORE/bases/$id" manifest
+    run -1 carrelfs doctor --json
+    found bases failed "team-a"
+    mv manifest "$CARRELFS_STORE/bases/$id"
+    rm "$CARRELFS_STORE/current"
+    run -1 carrelfs doctor --json
+    found bases failed "current is missing"
+}
+
 @test "as root, it fails if bubblewrap works for root alone" {
     needs_root
     mkdir -m 755 bin

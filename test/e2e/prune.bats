@@ -69,6 +69,7 @@ packs() {
     diff -r seed other
     refused 2 "name the packages" carrelfs base prune
     refused 2 "one" carrelfs base prune one
+    refused 1 "no base has the name 'taem-a'" carrelfs base prune --base taem-a --unused 30d
 }
 
 @test "pruning by use keeps what was used and what is new, and states its bound" {

@@ -2,6 +2,7 @@
 #include "carrelfs/compact.h"
 
 #include "carrelfs/audit.h"
+#include "carrelfs/base-names.h"
 #include "carrelfs/inventory.h"
 #include "carrelfs/layout.h"
 #include "carrelfs/package-index.h"
@@ -128,6 +129,9 @@ static int make_base(struct prune *prune, struct cfs_builder *builder,
 int cfs_base_prune(const struct cfs_store *store, const struct cfs_profiles *profiles,
                    const struct cfs_prune_options *options, struct cfs_prune_result *out)
 {
+    if (!cfs_base_name_exists(store, store->base_name))
+        return cfs_fail(-ENOENT, "no base has the name '%s': see 'carrelfs base list'",
+                        store->base_name);
     json_auto_t *last_used = NULL;
     if (options->unused_for >= 0)
         CFS_TRY(cfs_packages_last_used(store, profiles, store->base_name, &last_used));

@@ -1,4 +1,5 @@
 /* Checks of the host and the store. */
+#include "carrelfs/base-names.h"
 #include "carrelfs/confine.h"
 #include "carrelfs/direct-reads.h"
 #include "carrelfs/doctor.h"
@@ -92,6 +93,22 @@ static void check_space(const struct cfs_store *store, const struct cfs_config *
     check_quotas(store, config, free_bytes, findings);
 }
 
+/* What a mount of a new view does first, for every base name. */
+static int open_newest_bases(const struct cfs_store *store)
+{
+    cfs_autostrings struct cfs_strings names = {0};
+    CFS_TRY(cfs_base_names_list(store, &names));
+    for (size_t i = 0; i < names.count; i++) {
+        struct cfs_digest id;
+        cfs_auto(cfs_base) base = NULL;
+        CFS_TRY(cfs_base_name_read(store, names.items[i], &id));
+        int rc = cfs_base_open(store, &id, &base);
+        if (rc < 0)
+            return cfs_context(rc, "the base name '%s'", names.items[i]);
+    }
+    return 0;
+}
+
 static void check_landlock(struct cfs_findings *findings)
 {
     if (cfs_landlock_check() < 0)
@@ -160,6 +177,7 @@ void cfs_doctor_host(const struct cfs_config *config, struct cfs_findings *findi
     cfs_autofree char *fine = cfs_format("%s is private to this user", config->store);
     add_result(findings, "store", rc < 0 ? rc : check_private(store), fine);
     if (rc == 0) {
+        add_result(findings, "bases", open_newest_bases(store), "each base name can be used");
         check_space(store, config, findings);
         check_keepers(store, findings);
     }
