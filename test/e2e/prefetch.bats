@@ -54,6 +54,16 @@ pooled() {
     [ "$(downloads)" = 3 ]
 }
 
+@test "a later launch adds to the folders that a view has, and leaves its copies alone" {
+    lock @scope/one two
+    given a
+    list() { carrelfs run a -- find /cache -name '*.tgz' -printf '%f %i %T@\n' | sort; }
+    list >"$T/before"
+    lock @scope/one @scope/onemore two twofold
+    [ "$(given a)" = "one-1.0.0.tgz onemore-1.0.0.tgz two-1.0.0.tgz twofold-1.0.0.tgz" ]
+    list | grep -E '^(one|two)-' | diff "$T/before" -
+}
+
 @test "launches that overlap download each archive once" {
     local jobs=() name
     lock p{1..30}

@@ -186,9 +186,12 @@ int cfs_routes_match(struct cfs_routes *routes, const struct cfs_upstreams *upst
         const struct cfs_upstream *upstream = &upstreams->items[i];
         /* The aliases, then the registry's own folder, then the one above it. */
         for (size_t j = 0; j < upstream->aliases.count + 2; j++) {
-            struct reading reading = {.upstream = upstream, .beside = j > upstream->aliases.count};
             const char *prefix =
                 j < upstream->aliases.count ? upstream->aliases.items[j] : upstream->url;
+            /* Most are on other hosts, and this rules them out without parsing them. */
+            if (!strcasestr(prefix, asked.host))
+                continue;
+            struct reading reading = {.upstream = upstream, .beside = j > upstream->aliases.count};
             if (!read_under(&asked, prefix, &reading) || reading.rank <= best)
                 continue;
             under_one |= !reading.beside;

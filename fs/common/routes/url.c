@@ -80,8 +80,10 @@ int cfs_url_parse(const char *text, struct cfs_url *out)
 void url_add_path(struct cfs_buf *out, const char *path, size_t size, const char *also)
 {
     for (size_t i = 0; i < size; i++) {
-        bool plain = strchr(ALPHANUMERIC "-._~!$&'()*+,=:@/", path[i]) && !strchr(also, path[i]);
-        cfs_buf_printf(out, plain ? "%c" : "%%%02X", path[i]);
+        if (strchr(ALPHANUMERIC "-._~!$&'()*+,=:@/", path[i]) && !strchr(also, path[i]))
+            cfs_buf_u8(out, (uint8_t)path[i]);
+        else
+            cfs_buf_printf(out, "%%%02X", path[i]);
     }
 }
 

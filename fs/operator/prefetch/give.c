@@ -17,39 +17,47 @@
 #define BLOCK CFS_MIB
 
 /* The view may be one that an agent has used, so none of its symlinks is followed. */
-static int open_beneath(int dirfd, const char *path, uint64_t flags, uint64_t mode)
+static int open_beneath(int dirfd, const char *path, uint64_t flags)
 {
-    struct open_how how = {flags | O_CLOEXEC, mode,
+    struct open_how how = {flags | O_CLOEXEC, 0,
                            RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
     int fd = (int)syscall(SYS_openat2, dirfd, path, &how, sizeof how);
     return fd < 0 ? cfs_errno() : fd;
 }
 
-/* Opens the folder that is to hold `path`, making it and those above it if need be. */
-static int open_parent(int view_fd, const char *path)
+/* Opens the folder that is to hold `path`, making it and those above it if need be. Every look at a
+ * missing name is a request to the view's server, so it does not look first: the list is sorted,
+ * and the folders that `path` has in common with the one `before` it are known to be there. */
+static int open_parent(int view_fd, const char *path, const char *before, bool *is_new)
 {
     const char *slash = strrchr(path, '/');
     cfs_autofree char *folder = slash ? cfs_memdup(path, (size_t)(slash - path)) : cfs_strdup(".");
-    int fd = open_beneath(view_fd, folder, O_PATH | O_DIRECTORY, 0);
-    if (fd != -ENOENT || !slash)
-        return fd;
-    cfs_autoclose int above = open_parent(view_fd, folder);
+    *is_new = false;
+    if (!slash || strncmp(path, before, (size_t)(slash - path) + 1) == 0)
+        return open_beneath(view_fd, folder, O_PATH | O_DIRECTORY);
+    cfs_autoclose int above = open_parent(view_fd, folder, before, is_new);
     CFS_TRY(above);
-    if (mkdirat(above, basename(folder), 0755) < 0)
+    *is_new = mkdirat(above, basename(folder), 0755) == 0;
+    if (!*is_new && errno != EEXIST)
         return cfs_errno();
-    return open_beneath(above, basename(folder), O_PATH | O_DIRECTORY, 0);
+    return open_beneath(above, basename(folder), O_PATH | O_DIRECTORY);
 }
 
-static int write_copy(int view_fd, int from_fd, const struct wanted *item, uint8_t *block)
+static int write_copy(int view_fd, int from_fd, const struct wanted *item, const char *before,
+                      uint8_t *block)
 {
-    cfs_autoclose int folder = open_parent(view_fd, item->match.copy);
+    bool is_new = false;
+    cfs_autoclose int folder = open_parent(view_fd, item->match.copy, before, &is_new);
     CFS_TRY(folder);
     const char *name = basename(item->match.copy);
     struct stat file;
-    if (item->match.class != CFS_ROUTE_METADATA &&
+    if (!is_new && item->match.class != CFS_ROUTE_METADATA &&
         fstatat(folder, name, &file, AT_SYMLINK_NOFOLLOW) == 0)
         return 0;
-    cfs_autoclose int fd = open_beneath(view_fd, UNFINISHED, O_WRONLY | O_CREAT | O_EXCL, 0644);
+    /* O_CREAT would cost one more request, when the file is closed. */
+    if (mknodat(view_fd, UNFINISHED, S_IFREG | 0644, 0) < 0)
+        return cfs_errno();
+    cfs_autoclose int fd = open_beneath(view_fd, UNFINISHED, O_WRONLY | O_NONBLOCK);
     CFS_TRY(fd);
     for (uint64_t at = 0; at < item->header.size; at += BLOCK) {
         size_t size = CFS_MIN(BLOCK, item->header.size - at);
@@ -68,6 +76,7 @@ static int write_all(const struct cfs_prefetch *prefetch, int view_fd)
     (void)umask(0);
     (void)setfsgid(view->gid);
     int rc = 0;
+    const char *before = "";
     for (const struct wanted *item = prefetch->items;
          rc == 0 && item < prefetch->items + prefetch->count; item++) {
         if (!item->ready)
@@ -75,7 +84,8 @@ static int write_all(const struct cfs_prefetch *prefetch, int view_fd)
         cfs_autoclose int from =
             openat(prefetch->tmpdir->fd, cfs_hex(&item->key).text, O_RDONLY | O_CLOEXEC);
         (void)setfsuid(view->uid);
-        rc = write_copy(view_fd, from, item, block);
+        rc = write_copy(view_fd, from, item, before, block);
+        before = item->match.copy;
         (void)setfsuid(geteuid());
     }
     (void)unlinkat(view_fd, UNFINISHED, 0);
