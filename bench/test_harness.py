@@ -1,12 +1,15 @@
 """The harness's own logic. test/e2e/bench.bats runs each class."""
 
+import base64
 import contextlib
+import hashlib
 import io
 import itertools
 import json
 import math
 import os
 import random
+import tarfile
 import tempfile
 import time
 import unittest
@@ -14,13 +17,17 @@ from collections import Counter
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
+from unittest import mock
 
 from harness import report, results, tables, usage
 from harness.__main__ import select
+from harness.context import Context
 from harness.hitrate.model import Policy, bound_bits, replay
 from harness.hitrate.simulation import agreement, make_fleet, vary
 from harness.hitrate.stream import make_stream
 from harness.hitrate.summary import Run, runs, targets
+from harness.npm.chosen import chosen_projects
+from harness.npm.downloads import tarballs
 from harness.npm.projects import WORKLOADS, Package, find_projects
 from harness.npm.registry import Traffic, serve
 from harness.stats import Figure, against, interleave
@@ -176,6 +183,43 @@ class Projects(InFolder):
             self.assertEqual(len(project.packages), 1)
         for note in ("skipped broken: cannot read", "skipped empty: ", "left out 1 that"):
             self.assertIn(note, notes)
+
+    def test_any_digest_finds_its_tarball_and_a_project_that_does_not_install_is_skipped(self):
+        self.write("package/package.json", '{"name": "a", "version": "1.0.0"}')
+        archive = self.folder / "a.tgz"
+        with tarfile.open(archive, "w:gz") as tar:
+            tar.add(self.folder / "package", "package")
+
+        def entry(algorithm):
+            digest = base64.b64encode(hashlib.new(algorithm, archive.read_bytes()).digest())
+            return {"version": "1.0.0", "integrity": f"{algorithm}-{digest.decode()}"}
+
+        for folder, name, algorithm in (
+            ("gone", "absent", "sha384"),
+            ("new", "a", "sha512"),
+            ("old", "a", "sha1"),
+        ):
+            manifest = {"dependencies": {name: "1.0.0"}}
+            packages = {"": manifest, f"node_modules/{name}": entry(algorithm)}
+            self.write(f"{folder}/package.json", json.dumps(manifest))
+            self.write(
+                f"{folder}/package-lock.json",
+                json.dumps({"lockfileVersion": 3, "packages": packages}),
+            )
+        work = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        context = Context(work, False, None, self.folder, 3, 0, None)
+        package = Package("a", "1.0.0")
+        with (
+            serve({package: entry("sha512")}, {package: archive}) as registry,
+            mock.patch.dict(os.environ, npm_config_registry=registry.url),
+            contextlib.redirect_stderr(io.StringIO()) as notes,
+        ):
+            projects = chosen_projects(context)
+        self.assertEqual([project.name for project in projects], ["new", "old"])
+        self.assertIn("skipped gone: ", notes.getvalue())
+        for project in projects:
+            found = tarballs(context, [project])
+            self.assertEqual(found[package].read_bytes(), archive.read_bytes())
 
     def test_a_hard_link_into_the_cache_costs_a_project_no_disk(self):
         project = self.folder / "project"

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from ..context import Context, fingerprint
+from ..npm.chosen import chosen_projects
 from ..npm.installer import Tool, installing
-from ..npm.projects import Package, Project, chosen_projects
+from ..npm.projects import Package, Project
 from ..npm.registry import Traffic
 from ..system import Json, run
 from ..usage import unshared_disk_bytes

@@ -8,8 +8,9 @@ from functools import partial
 from pathlib import Path
 
 from ..context import Context, Part
+from ..npm.chosen import chosen_projects
 from ..npm.installer import NPM, installing
-from ..npm.projects import Package, Project, chosen_projects
+from ..npm.projects import Package, Project
 from ..results import Parts, section
 from ..stats import Figure, interleave
 from ..system import MIB, Json, run

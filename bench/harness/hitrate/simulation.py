@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..context import Context
+from ..npm.chosen import chosen_projects
 from ..npm.installer import NPM, installing
-from ..npm.projects import Package, chosen_projects
+from ..npm.projects import Package
 from ..system import Json
 from .model import Outcome, Policy, bound_bits, replay
 from .stream import SEED, zipf_weights

@@ -1,8 +1,10 @@
 """The only part that reaches real registries: their own clients fetch each thing once."""
 
 import base64
+import hashlib
 import shutil
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 
 from ..context import Context
@@ -52,14 +54,17 @@ def recent_node(context: Context) -> Path:
     return context.fixture(NODE.replace("=", "-"), install) / "env"
 
 
-def _cached_file(cache: Path, integrity: str) -> Path | None:
-    for digest in integrity.split():
-        algorithm, _, value = digest.partition("-")
-        name = base64.b64decode(value).hex()
-        path = cache / "_cacache" / "content-v2" / algorithm / name[:2] / name[2:4] / name[4:]
-        if path.is_file():
-            return path
-    return None
+@cache
+def _integrity(file: Path, algorithm: str) -> str:
+    with file.open("rb") as opened:
+        digest = hashlib.file_digest(opened, algorithm).digest()
+    return f"{algorithm}-{base64.b64encode(digest).decode()}"
+
+
+def _cached_files(context: Context, algorithms: Iterable[str]) -> dict[str, Path]:
+    """By digest. npm names a file after the registry's digest, which may not be the lockfile's."""
+    files = list((npm_cache(context) / "_cacache" / "content-v2").glob("*/*/*/*"))
+    return {_integrity(file, algorithm): file for algorithm in algorithms for file in files}
 
 
 def _download(context: Context, project: Project) -> None:
@@ -75,10 +80,10 @@ def _download(context: Context, project: Project) -> None:
 
 def tarballs(context: Context, projects: Iterable[Project]) -> dict[Package, Path]:
     """Has all of the projects' packages but those that are for other platforms."""
-    found = {}
+    wanted: list[tuple[Package, str]] = []
     for project in projects:
         _download(context, project)
         for package, entry in project.packages.items():
-            if path := _cached_file(npm_cache(context), entry["integrity"]):
-                found[package] = path
-    return found
+            wanted += [(package, digest) for digest in entry["integrity"].split()]
+    files = _cached_files(context, {digest.partition("-")[0] for _, digest in wanted})
+    return {package: files[digest] for package, digest in wanted if digest in files}

@@ -114,14 +114,7 @@ def find_projects(root: Path, program: Callable[[], Path], downloads: Path) -> l
     return projects
 
 
-_chosen: dict[Path, list[Project]] = {}
-
-
-def chosen_projects(context: Context) -> list[Project]:
-    if root := context.projects or (QUICK_WORKLOADS if context.quick else None):
-        if root not in _chosen:
-            _chosen[root] = find_projects(root, lambda: context.program, npm_cache(context))
-        return _chosen[root]
+def standard_projects() -> list[Project]:
     folders = (path.parent for root in WORKLOADS for path in root.glob(f"*/{LOCKFILE}"))
     projects = (_read_plain(folder, folder.name) for folder in folders)
     return sorted(filter(None, projects), key=lambda project: project.name)

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from ..context import Context
 from ..npm import downloads
+from ..npm.chosen import chosen_projects
 from ..npm.installer import PNPM, Installer, installing
-from ..npm.projects import LOCKFILE, Project, chosen_projects, npm_cache, read_project
+from ..npm.projects import LOCKFILE, Project, npm_cache, read_project
 from ..stats import Figure, against, interleave, ratio_of_medians, row
 from ..system import MIB, REPO, BenchError, Json, Word, flush, new_folder, overlay, run, timed
 from ..usage import unshared_disk_bytes

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ..context import Context
+from ..npm.chosen import chosen_projects
 from ..npm.installer import NPM, installing
-from ..npm.projects import chosen_projects
 from ..product import Store
 from ..stats import Figure, against, interleave, row
 from ..system import MIB, BenchError, Json, Word, flush, new_folder, run, timed

@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 
 from ..context import Context
+from ..npm.chosen import chosen_projects
 from ..npm.installer import NPM, PNPM, Installer, Tool, installing
-from ..npm.projects import Project, chosen_projects
+from ..npm.projects import Project
 from ..stats import against, interleave, row
 from ..system import BenchError, Json, flush, new_folder, overlay, run
 
