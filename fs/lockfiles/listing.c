@@ -43,9 +43,13 @@ int listing_read(const char *name, const struct cfs_buf *file, const struct plat
         const char *name;
         int (*read)(const char *text, struct listing *listing);
     } READERS[] = {CFS_LOCKFILES(READER)};
-    const char *text = (const char *)file->data;
+    cfs_autofree char *text = cfs_strdup((const char *)file->data);
     if (strlen(text) != file->size)
         return cfs_fail(-EBADMSG, "it holds a NUL byte; save it as UTF-8");
+    /* With CR alone for line ends, a file that opens with a comment would be one comment. */
+    for (char *at = text; (at = strchr(at, '\r')); at++)
+        if (at[1] != '\n')
+            *at = '\n';
     json_auto_t *entries = json_array();
     struct listing listing = {*platform, entries};
     for (size_t i = 0; i < CFS_COUNT(READERS); i++) {

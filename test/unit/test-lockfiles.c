@@ -27,7 +27,7 @@ static char *list(const char *name, const char *text)
                       (long long)json_integer_value(json_object_get(answer, "elsewhere")));
 }
 
-/* The file gives the same when it is saved with a BOM, CRLF and blank lines. */
+/* The file gives the same when it is saved with a BOM, CRLF and blank lines, or with CR alone. */
 static void lists(const char *name, const char *text, const char *expected)
 {
     cfs_autobuf struct cfs_buf saved = {0};
@@ -38,6 +38,11 @@ static void lists(const char *name, const char *text, const char *expected)
     cfs_autofree char *from_windows = list(name, (char *)saved.data);
     ck_assert_str_eq(clean, expected);
     ck_assert_str_eq(from_windows, expected);
+    cfs_autofree char *with_cr = cfs_strdup(text);
+    for (char *at = with_cr; (at = strchr(at, '\n'));)
+        *at = '\r';
+    cfs_autofree char *from_cr = list(name, with_cr);
+    ck_assert_str_eq(from_cr, expected);
 }
 
 START_TEST(npm_leaves_out_other_platforms_links_and_bundled_packages)
