@@ -40,7 +40,7 @@ def _stacked(axes: Any, names: Sequence[str], layers: dict[str, list[float]]) ->
         bars = axes.barh(names, values, left=left, color=colour, label=label)
         left = [start + value for start, value in zip(left, values, strict=True)]
     axes.bar_label(bars, [f"{total:,.0f}" for total in left], padding=3)
-    axes.set_xlim(0, 1.15 * max(left))
+    axes.set_xlim(0, 1.15 * (max(left) or 1))
     axes.set_ylim(len(names) - 0.5, -0.5)
 
 
