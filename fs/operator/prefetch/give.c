@@ -17,9 +17,9 @@
 #define BLOCK CFS_MIB
 
 /* The view may be one that an agent has used, so none of its symlinks is followed. */
-static int open_beneath(int dirfd, const char *path, uint64_t flags)
+static int open_beneath(int dirfd, const char *path, uint64_t flags, uint64_t mode)
 {
-    struct open_how how = {flags | O_CLOEXEC, 0,
+    struct open_how how = {flags | O_CLOEXEC, mode,
                            RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
     int fd = (int)syscall(SYS_openat2, dirfd, path, &how, sizeof how);
     return fd < 0 ? cfs_errno() : fd;
@@ -34,13 +34,13 @@ static int open_parent(int view_fd, const char *path, const char *before, bool *
     cfs_autofree char *folder = slash ? cfs_memdup(path, (size_t)(slash - path)) : cfs_strdup(".");
     *is_new = false;
     if (!slash || strncmp(path, before, (size_t)(slash - path) + 1) == 0)
-        return open_beneath(view_fd, folder, O_PATH | O_DIRECTORY);
+        return open_beneath(view_fd, folder, O_PATH | O_DIRECTORY, 0);
     cfs_autoclose int above = open_parent(view_fd, folder, before, is_new);
     CFS_TRY(above);
     *is_new = mkdirat(above, basename(folder), 0755) == 0;
     if (!*is_new && errno != EEXIST)
         return cfs_errno();
-    return open_beneath(above, basename(folder), O_PATH | O_DIRECTORY);
+    return open_beneath(above, basename(folder), O_PATH | O_DIRECTORY, 0);
 }
 
 static int write_copy(int view_fd, int from_fd, const struct wanted *item, const char *before,
@@ -54,10 +54,7 @@ static int write_copy(int view_fd, int from_fd, const struct wanted *item, const
     if (!is_new && item->match.class != CFS_ROUTE_METADATA &&
         fstatat(folder, name, &file, AT_SYMLINK_NOFOLLOW) == 0)
         return 0;
-    /* O_CREAT would cost one more request, when the file is closed. */
-    if (mknodat(view_fd, UNFINISHED, S_IFREG | 0644, 0) < 0)
-        return cfs_errno();
-    cfs_autoclose int fd = open_beneath(view_fd, UNFINISHED, O_WRONLY | O_NONBLOCK);
+    cfs_autoclose int fd = open_beneath(view_fd, UNFINISHED, O_WRONLY | O_CREAT | O_EXCL, 0644);
     CFS_TRY(fd);
     for (uint64_t at = 0; at < item->header.size; at += BLOCK) {
         size_t size = CFS_MIN(BLOCK, item->header.size - at);
