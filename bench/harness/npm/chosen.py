@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..context import Context
 from ..system import BenchError, say
-from .downloads import tarballs
+from .downloads import download
 from .projects import QUICK_WORKLOADS, Project, find_projects, npm_cache, standard_projects
 
 _chosen: dict[Path, list[Project]] = {}
@@ -12,7 +12,7 @@ _chosen: dict[Path, list[Project]] = {}
 
 def _installs(context: Context, project: Project) -> bool:
     try:
-        tarballs(context, [project])
+        download(context, project)
     except BenchError as error:
         say(f"skipped {project.name}: {error}")
         return False

@@ -67,7 +67,7 @@ def _cached_files(context: Context, algorithms: Iterable[str]) -> dict[str, Path
     return {_integrity(file, algorithm): file for algorithm in algorithms for file in files}
 
 
-def _download(context: Context, project: Project) -> None:
+def download(context: Context, project: Project) -> None:
     def install(parent: Path) -> None:
         with scratch(parent, "project") as folder:
             project.check_out(folder, registry=None)
@@ -82,7 +82,7 @@ def tarballs(context: Context, projects: Iterable[Project]) -> dict[Package, Pat
     """Has all of the projects' packages but those that are for other platforms."""
     wanted: list[tuple[Package, str]] = []
     for project in projects:
-        _download(context, project)
+        download(context, project)
         for package, entry in project.packages.items():
             wanted += [(package, digest) for digest in entry["integrity"].split()]
     files = _cached_files(context, {digest.partition("-")[0] for _, digest in wanted})
