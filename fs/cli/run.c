@@ -186,7 +186,7 @@ static int run_in_view(struct cli *cli, const struct cfs_mount_options *mount,
         cfs_sandbox_open(cli->store, mount, &sandbox) < 0)
         return cli_failed();
     if (prefetch)
-        cfs_sandbox_prefetch(sandbox, prefetch);
+        cfs_prefetch_give(prefetch);
     int status = cfs_sandbox_exec(sandbox, command);
     if (status < 0)
         return cli_failed();

@@ -86,7 +86,7 @@ static int launch(struct drill_end *end, struct drill_trial *trial)
         drill_rig_store(rig),
         &(struct cfs_prefetch_options){&config, &project->upstreams, &mount, rig->scratch->fd,
                                        rig->scratch->fd, .note = ignore});
-    cfs_prefetch_give(prefetch, view_dir);
+    cfs_prefetch_give(prefetch);
     return 0;
 }
 

@@ -120,7 +120,7 @@ static int provide_view(struct provision *provision, const json_t *request, json
     if (!provision->keeper)
         CFS_TRY(make_view(provision));
     if (prefetch)
-        cfs_prefetch_give(prefetch, provision->view);
+        cfs_prefetch_give(prefetch);
     return 0;
 }
 

@@ -14,6 +14,8 @@
 #define CFS_XATTR_PRINCIPAL CFS_XATTR_PREFIX "principal"
 #define CFS_XATTR_PROVENANCE CFS_XATTR_PREFIX "provenance"
 #define CFS_XATTR_SIGNER CFS_XATTR_PREFIX "signer"
+/* The purl of a file that prefetch gave. Unlike the others it is stored, and is not signed. */
+#define CFS_XATTR_PREFETCHED CFS_XATTR_PREFIX "prefetched"
 
 /* Each kind of signed object has its own payloadType, so none can stand in for another. */
 #define CFS_TYPE_STATEMENT "application/vnd.in-toto+json"

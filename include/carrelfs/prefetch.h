@@ -29,11 +29,8 @@ struct cfs_prefetch_options {
  * options point to. */
 struct cfs_prefetch *cfs_prefetch_gather(const struct cfs_store *store,
                                          const struct cfs_prefetch_options *options);
-/* Writes what was gathered into the mounted view as registry copies, in its owner's name. */
-void cfs_prefetch_give(struct cfs_prefetch *prefetch, const char *view_dir);
-/* The same, for the view of a sandbox. */
-struct cfs_sandbox;
-void cfs_sandbox_prefetch(const struct cfs_sandbox *sandbox, struct cfs_prefetch *prefetch);
+/* Writes what was gathered into the view, which must be mounted by now, as registry copies. */
+void cfs_prefetch_give(struct cfs_prefetch *prefetch);
 void cfs_prefetch_free(struct cfs_prefetch *prefetch);
 CFS_DEFINE_AUTO(cfs_prefetch, cfs_prefetch_free)
 

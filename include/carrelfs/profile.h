@@ -99,6 +99,16 @@ int cfs_index_files_naming(const struct cfs_profiles *profiles, const struct cfs
                            const struct cfs_base *base, const json_t *contents,
                            cfs_entry_visitor *visit, void *context);
 
+/* Where a tool's cache would have an archive, and the index file that would name it. */
+struct cfs_cached {
+    char *content, *index, *index_text;
+};
+/* Fills in `out` if the tool that installs from a file called `lockfile` keeps such an index. */
+void cfs_profiles_cache(const struct cfs_profiles *profiles, const char *lockfile, const char *url,
+                        const char *integrity, uint64_t size, struct cfs_cached *out);
+void cfs_cached_clear(struct cfs_cached *cached);
+#define cfs_autocached __attribute__((cleanup(cfs_cached_clear)))
+
 /* ---- Packages ----
  * Some tools trust an extracted tree, so a package must go as a whole or not at all: its archive,
  * its tree, and what points to them. Then the tool fetches it again. */

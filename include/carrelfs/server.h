@@ -70,8 +70,13 @@ struct cfs_dedup cfs_keeper_rpc(const int *keeper_fd);
 enum cfs_control {
     CFS_CONTROL_STATUS = 's',
     CFS_CONTROL_RELOAD_REVOCATIONS = 'r',
-    CFS_CONTROL_FLUSH = 'f'
+    CFS_CONTROL_FLUSH = 'f',
+    /* Files follow, until the sender shuts the socket down. Each is one packet with the fields of a
+     * struct cfs_gift (`size` as a u64, `replace` as a u8, and then `path`, `link` and `purl`, each
+     * ending in a NUL), and as many packets as its bytes take. */
+    CFS_CONTROL_GIVE = 'g'
 };
+#define CFS_GIFT_PACKET_MAX (64 * CFS_KIB)
 /* The answer is a JSON object: the view's status, with "errno" and "error" if it failed. */
 
 #endif

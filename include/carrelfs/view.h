@@ -223,6 +223,20 @@ int cfs_view_reload_revocations(struct cfs_view *view, cfs_change_visitor *chang
 
 /* ---- For the operator's commands ---- */
 
+/* A file that prefetch gives the view. It is hidden for as long as its package is revoked. */
+struct cfs_gift {
+    const char *path; /* its folders are made if need be, and no symlink is followed */
+    const char *link; /* a second name for it, or "" */
+    const char *purl; /* or "" */
+    uint64_t size;
+    bool replace; /* otherwise a file that is at `path` stays, and `read` is not called */
+    /* Gives the next bytes and their count, which is above 0, or else an error. */
+    ssize_t (*read)(void *context, const void **data);
+    cfs_change_visitor *changed; /* `node` is 0 if nothing outside can know of it */
+    void *context;
+};
+int cfs_view_take_gift(struct cfs_view *view, const struct cfs_gift *gift);
+
 struct cfs_view_status {
     struct cfs_limits limits;              /* of the latest mount */
     uint64_t bytes, files;                 /* as charged against them */

@@ -44,6 +44,17 @@ pooled() {
     [ "$(downloads)" = 2 ]
 }
 
+@test "npm finds the archives in its own cache, whichever digest the lockfile has" {
+    made_up_project . one@1.0.0 @scope/two@2.0.0 three@1.0.0
+    sha1=$(curl -s "${npm_config_registry}one/-/one-1.0.0.tgz" | openssl dgst -sha1 -binary | base64)
+    jq --arg digest "sha1-$sha1" '.packages["node_modules/one"].integrity = $digest
+        | del(.packages["node_modules/three"].integrity)' package-lock.json >"$T/locked"
+    cp "$T/locked" package-lock.json
+    agent_runs a --prefetch --network none -- sh -ec 'npm cache verify; npm ci --offline'
+    [ "$(cat "$T"/of-a/node_modules/{one,@scope/two,three}/package.json | grep -o '"version"' | wc -l)" = 3 ]
+    [ "$(carrelfs log --principal a --json | jq -c '[.packages[].from]')" = '["prefetch","prefetch","prefetch"]' ]
+}
+
 @test "a view gets what its own lockfile names, and all else comes from upstream" {
     lock mine theirs
     given other
@@ -278,6 +289,41 @@ observe() {
     [ "$(given late)" = good-1.0.0.tgz ]
     carrelfs gc
     [ "$(pooled)" = 1 ]
+}
+
+@test "a package that is revoked later leaves the views that have it, and comes back if that is undone" {
+    made_up_project . bad@1.0.0 good@1.0.0
+    given resting
+    given busy
+    mkdir "$T/busy"
+    carrelfs mount busy "$T/busy"
+    packages() { getfattr -R --only-values -n user.carrelfs.prefetched "$T/busy" 2>/dev/null | grep -o 'bad\|good' | sort | uniq -c | xargs; }
+    [ "$(packages)" = "3 bad 3 good" ]
+    bad=$(find "$T/busy" -name bad-1.0.0.tgz)
+    run ! setfattr -x user.carrelfs.prefetched "$bad"
+    exec {open}<"$bad"
+    cat "$bad" >/dev/null
+
+    carrelfs revoke pkg:npm/bad
+    [ "$(packages)" = "3 good" ]
+    run ! cat <&$open
+    exec {open}<&-
+    run ! agent_runs resting --network packages -- npm ci
+    [[ $output == *"refused pkg:npm/bad@1.0.0"* ]]
+
+    carrelfs revoke --undo pkg:npm/bad
+    [ "$(packages)" = "3 bad 3 good" ]
+    carrelfs umount "$T/busy"
+    carrelfs fsck
+}
+
+@test "what was prefetched and then promoted can be revoked by name" {
+    made_up_project . one@1.0.0
+    given a
+    carrelfs promote a npm --approve "$(carrelfs promote a npm --json | jq -r .approval)"
+    agent_runs b --network none -- npm ci
+    carrelfs revoke pkg:npm/one
+    run ! agent_runs c --network none -- npm ci
 }
 
 @test "a launch that is killed while it downloads holds up no other, and leaves a sound pool" {

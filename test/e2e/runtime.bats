@@ -209,6 +209,23 @@ starts() {
     run -1 grep pod_id "$(grep -rl "$ID-stranger" "$CARRELFS_STORE/packages/logs")"
 }
 
+@test "a pod's running container sees what a later one prefetched, though it had looked before" {
+    servers_setup
+    start_made_up_npm
+    configure '{runtime: {network: "none", prefetch: true}}'
+    mkdir volume
+    echo '{"packages": {"node_modules/wanted": {"version": "1.0.0"}}}' >volume/package-lock.json
+    in_pod=".annotations = {\"io.kubernetes.cri.sandbox-id\": \"$ID\"}"
+    starts "$ID" "$in_pod"
+    in_pod+=" | (.linux.namespaces[] | select(.type == \"network\")).path = \"/proc/$(oci state "$ID" | jq .pid)/ns/net\""
+    starts "$ID-early" "$in_pod"
+    oci exec "$ID-early" sh -c 'mkdir /cache/npm; ls /cache /cache/npm; ! ls /cache/registry && ! ls /cache/npm/_cacache'
+    starts "$ID-late" "$in_pod | .process.cwd = \"/work\"
+        | .mounts += [{destination: \"/work\", source: \"$T/volume\", options: [\"rbind\"]}]"
+    [ "$(oci exec "$ID-early" find /cache/registry /cache/npm/_cacache -type f | wc -l)" = 3 ]
+    [ "$(oci exec "$ID-early" find /cache -type f | wc -l)" = 3 ]
+}
+
 @test "containers share no file through which a lock could pass" {
     starts "$ID-a"
     starts "$ID-b"

@@ -10,6 +10,7 @@
 /* Past this, the figures that the view last saved are shown instead. */
 #define STATUS_WITHIN_MS 5000
 #define RELOAD_WITHIN_MS 60000
+#define GIVE_WITHIN_MS 60000 /* for each packet, and for the answer */
 /* A flush may have gigabytes to hash, so it has long. Meanwhile the server must go on answering
  * for its status, or it is taken to be stuck. */
 #define FLUSH_WITHIN_MS 600000
@@ -161,6 +162,53 @@ int cfs_mount_flush(const struct cfs_store *store, const char *name)
     struct cfs_view_info info;
     return ask(store, name, CFS_CONTROL_FLUSH, FLUSH_WITHIN_MS, &info);
 }
+
+/* ---- Giving files ---- */
+
+int cfs_mount_give_begin(const struct cfs_store *store, const char *name)
+{
+    int fd = send_command(store, name, CFS_CONTROL_GIVE);
+    return fd == -EAGAIN ? cfs_fail(-EPIPE, "its server does not answer") : fd;
+}
+
+static int send_packet(int fd, const void *data, size_t size)
+{
+    while (send(fd, data, size, MSG_NOSIGNAL) < 0) {
+        if (errno != EAGAIN ||
+            TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLOUT}, 1, GIVE_WITHIN_MS)) <= 0)
+            return cfs_fail(-EPIPE, "its server does not answer");
+    }
+    return 0;
+}
+
+int cfs_mount_give_file(int fd, const struct cfs_gift *gift)
+{
+    cfs_autobuf struct cfs_buf header = {0};
+    cfs_buf_u64(&header, gift->size);
+    cfs_buf_u8(&header, gift->replace);
+    const char *texts[] = {gift->path, gift->link, gift->purl};
+    for (size_t i = 0; i < CFS_COUNT(texts); i++)
+        cfs_buf_add(&header, texts[i], strlen(texts[i]) + 1);
+    CFS_TRY(send_packet(fd, header.data, header.size));
+    for (uint64_t at = 0; at < gift->size;) {
+        const void *data = NULL;
+        ssize_t size = gift->read(gift->context, &data);
+        CFS_TRY((int)size);
+        CFS_TRY(send_packet(fd, data, (size_t)size));
+        at += (uint64_t)size;
+    }
+    return 0;
+}
+
+int cfs_mount_give_end(int fd)
+{
+    struct cfs_view_status status;
+    (void)shutdown(fd, SHUT_WR);
+    int rc = take_answer(fd, GIVE_WITHIN_MS, &status);
+    return rc == -EAGAIN ? cfs_fail(-EPIPE, "its server does not answer") : rc;
+}
+
+/* ---- Revocations ---- */
 
 int cfs_mount_reload_all_revocations(const struct cfs_store *store)
 {

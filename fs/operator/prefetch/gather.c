@@ -109,8 +109,10 @@ static void choose_entry(struct chooser *chooser, const json_t *entry)
     cfs_autofree char *url = config ? prefetch_crate_url(find_downloads(chooser, config), entry)
                                     : prefetch_entry_url(upstreams, entry);
     struct wanted *item = url ? want(chooser, url, json_object_get(entry, "digest")) : NULL;
-    if (item)
-        reconsider(chooser, item);
+    if (!item)
+        return;
+    item->entry = entry;
+    reconsider(chooser, item);
 }
 
 static int open_base(const struct cfs_prefetch *prefetch, struct cfs_base **out)

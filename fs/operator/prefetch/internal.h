@@ -13,7 +13,8 @@
 
 /* ---- reader.c: asking carrelfs-lockfiles ---- */
 
-/* The entries of every lockfile in the folder, as lockfiles.h describes them. */
+/* The entries of every lockfile in the folder, as lockfiles.h describes them. Each also has
+ * `lockfile`, the name of its file. */
 json_t *prefetch_read_lockfiles(const struct cfs_prefetch_options *options);
 int prefetch_go_zip_digest(int fd, struct cfs_digest *out);
 void prefetch_note(const struct cfs_prefetch_options *options, const char *format, ...)
@@ -69,8 +70,9 @@ struct wanted {
     struct cfs_match match;
     const json_t *digests; /* one for each lockfile that names it: a string, or null for any */
     struct cfs_digest key;
-    bool ready;      /* its file is in the temporary folder, named by the key */
-    const char *why; /* it cannot be had; NULL while it is still to be tried */
+    const json_t *entry; /* the first that names it, or NULL */
+    bool ready;          /* its file is in the temporary folder, named by the key */
+    const char *why;     /* it cannot be had; NULL while it is still to be tried */
     struct pool_header header;
 };
 

@@ -166,6 +166,8 @@ static int read_lockfile(const struct cfs_prefetch_options *options,
     /* A package gives two entries at most. */
     if (json_array_size(found) > (size_t)2 * CFS_LOCKFILE_PACKAGES_MAX)
         return cfs_fail(-EFBIG, "it names too much");
+    for (size_t i = 0; i < json_array_size(found); i++)
+        (void)json_object_set_new(json_array_get(found, i), "lockfile", json_string(name));
     (void)json_array_extend(entries, found);
     json_int_t elsewhere = json_integer_value(json_object_get(answer, "elsewhere"));
     if (elsewhere > 0)

@@ -1,8 +1,6 @@
 /* Mounts a view where bubblewrap, running as the view's owner, can reach it. */
 #include "operator/sandbox/internal.h"
 
-#include "carrelfs/prefetch.h"
-
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/file.h>
@@ -97,11 +95,6 @@ int cfs_sandbox_open(const struct cfs_store *store, const struct cfs_mount_optio
 const char *cfs_sandbox_dir(const struct cfs_sandbox *sandbox)
 {
     return sandbox->dir;
-}
-
-void cfs_sandbox_prefetch(const struct cfs_sandbox *sandbox, struct cfs_prefetch *prefetch)
-{
-    cfs_prefetch_give(prefetch, sandbox->dir);
 }
 
 int cfs_sandbox_exec(struct cfs_sandbox *sandbox, const struct cfs_sandbox_command *command)

@@ -24,7 +24,7 @@ static int reload_revocations(struct server *server)
     return rc;
 }
 
-static int obey(struct server *server, char command)
+static int obey(struct server *server, char command, int fd)
 {
     switch (command) {
     case CFS_CONTROL_STATUS:
@@ -33,6 +33,8 @@ static int obey(struct server *server, char command)
         return reload_revocations(server);
     case CFS_CONTROL_FLUSH:
         return cfs_view_flush(server->view);
+    case CFS_CONTROL_GIVE:
+        return server_take_gifts(server, fd);
     default:
         return cfs_fail(-EINVAL, "the server is of an earlier release: mount the view again");
     }
@@ -47,7 +49,7 @@ static void *answer(void *context)
     if (read(fd, &command, 1) != 1)
         return NULL;
     (void)pthread_rwlock_rdlock(&server->open);
-    int rc = obey(server, command);
+    int rc = obey(server, command, fd);
     struct cfs_view_status status;
     cfs_view_status(server->view, &status);
     (void)pthread_rwlock_unlock(&server->open);

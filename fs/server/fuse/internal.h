@@ -56,8 +56,15 @@ int server_keeper_rpc_say(int keeper_fd, enum cfs_keeper_rpc_kind kind);
 /* Progress that goes to the keeper. It borrows `keeper_fd`. */
 struct cfs_progress server_keeper_rpc_progress(const int *keeper_fd);
 
-/* notify.c: cfs_view_reload_revocations(), and the kernel's caches with it. */
+/* notify.c: a list, in a struct cfs_buf, of what the kernel is to drop from its caches. */
+cfs_change_visitor server_notice_add;
+/* Clears the list. The request thread must not call this. */
+int server_notices_send(const struct server *server, struct cfs_buf *list);
+/* cfs_view_reload_revocations(), and the kernel's caches with it. */
 int server_reload_revocations(struct server *server);
+
+/* gifts.c: takes the files that follow CFS_CONTROL_GIVE on a connection. */
+int server_take_gifts(struct server *server, int fd);
 
 /* control.c: takes a connection, and answers it on a thread of its own. */
 void server_control_accept(struct server *server);

@@ -10,12 +10,11 @@ struct notices {
     struct cfs_buf list;
 };
 
-static void add_notice(void *context, uint64_t dir, const char *name, uint64_t node)
+void server_notice_add(void *list, uint64_t dir, const char *name, uint64_t node)
 {
-    struct notices *notices = context;
-    cfs_buf_u64(&notices->list, dir);
-    cfs_buf_u64(&notices->list, node);
-    cfs_buf_add(&notices->list, name, strlen(name) + 1);
+    cfs_buf_u64(list, dir);
+    cfs_buf_u64(list, node);
+    cfs_buf_add(list, name, strlen(name) + 1);
 }
 
 enum pass { ATTRIBUTES, PAGES, NAMES };
@@ -28,9 +27,9 @@ static void send_pass(const struct notices *notices, enum pass pass)
         uint64_t node = cfs_take_u64(&cursor);
         const char *name = (const char *)cursor.data;
         (void)cfs_take(&cursor, strlen(name) + 1);
-        if (pass != NAMES) {
+        if (pass != NAMES && node) {
             (void)fuse_lowlevel_notify_inval_inode(session, node, pass == PAGES ? 0 : -1, 0);
-        } else if (dir) {
+        } else if (pass == NAMES && dir) {
             (void)fuse_lowlevel_notify_inval_entry(session, dir, name, strlen(name));
             (void)fuse_lowlevel_notify_inval_inode(session, dir, 0, 0);
         }
@@ -52,15 +51,23 @@ static void *send_all(void *context)
     return NULL;
 }
 
+int server_notices_send(const struct server *server, struct cfs_buf *list)
+{
+    struct notices notices = {server, *list};
+    int rc = 0;
+    pthread_t thread;
+    if (list->size && (errno = pthread_create(&thread, NULL, send_all, &notices)))
+        rc = cfs_fail_errno("cannot tell the kernel");
+    else if (list->size)
+        (void)pthread_join(thread, NULL);
+    cfs_buf_clear(list);
+    return rc;
+}
+
 int server_reload_revocations(struct server *server)
 {
-    struct notices notices = {server};
-    int rc = cfs_view_reload_revocations(server->view, add_notice, &notices);
-    pthread_t thread;
-    if (notices.list.size && (errno = pthread_create(&thread, NULL, send_all, &notices)))
-        rc = cfs_fail_errno("cannot tell the kernel");
-    else if (notices.list.size)
-        (void)pthread_join(thread, NULL);
-    cfs_buf_clear(&notices.list);
+    struct cfs_buf notices = {0};
+    int rc = cfs_view_reload_revocations(server->view, server_notice_add, &notices);
+    CFS_TRY(server_notices_send(server, &notices));
     return rc;
 }

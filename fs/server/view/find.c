@@ -34,8 +34,10 @@ struct timespec view_stamp(struct cfs_view *view)
 static bool is_hidden(const struct cfs_view *view, const struct lookup *found)
 {
     const struct attrs *attrs = &found->attrs;
-    if (found->id == CFS_ROOT || (attrs->origin == CFS_ORIGIN_SELF && !S_ISDIR(attrs->mode)))
+    if (found->id == CFS_ROOT)
         return false;
+    if (attrs->origin == CFS_ORIGIN_SELF && !S_ISDIR(attrs->mode))
+        return view_is_barred(&view->barred, found->node);
     if (is_base_id(found->id) && cfs_revoked_number(view->revoked, found->id - 1))
         return !found->node || !found->node->has_own_files ||
                cfs_revoked_number(view->revoked->strict, found->id - 1);

@@ -9,6 +9,7 @@
 #define CARRELFS_VIEW_INTERNAL_H
 
 #include "carrelfs/audit.h"
+#include "carrelfs/revoked-purls.h"
 #include "carrelfs/view-folder.h"
 
 #include <fcntl.h>
@@ -151,6 +152,12 @@ struct journal {
         sync_failed_at; /* a sync failed: only a checkpoint past this makes things durable again */
 };
 
+/* The packages whose prefetched files are hidden. */
+struct barred {
+    struct cfs_purl_set purls;
+    bool all; /* the list could not be read */
+};
+
 struct cfs_view {
     const struct cfs_store *store;
     char *name;
@@ -165,6 +172,7 @@ struct cfs_view {
     struct cfs_reader *reader;
     struct cfs_tree *tree;
     struct cfs_revoked *revoked;
+    struct barred barred;
     uint8_t *audited; /* for each base entry, a bit for each kind of audit record made */
 
     /* Taken in this order. */
@@ -507,6 +515,13 @@ int view_child_names(struct cfs_view *view, uint64_t id, bool changes_only,
 /* Works out which revoked directories stay. */
 void view_mark_own_folders(struct cfs_view *view);
 int view_drop_lost(struct cfs_view *view, struct cfs_buf *changes);
+struct barred view_barred_load(const struct cfs_store *store); /* unlocked */
+bool view_bars(const struct barred *barred, const char *purl);
+bool view_is_barred(const struct barred *barred, const struct node *node);
+/* Unlocked. Sets CFS_XATTR_PREFETCHED, which no agent can set or remove. */
+int view_mark_prefetched(struct cfs_view *view, uint64_t node, const char *purl);
+/* Its value, or NULL. The caller frees it. */
+char *view_prefetched_purl(const struct node *node);
 struct provenance {
     struct cfs_statement statement;
     struct cfs_signature signature;

@@ -80,6 +80,7 @@ static int prepare(struct cfs_view *view, int folder, const struct cfs_view_iden
 static int open_base(struct cfs_view *view)
 {
     CFS_TRY(cfs_revoked_load(view->store, &view->identity.base, &view->revoked));
+    view->barred = view_barred_load(view->store);
     CFS_TRY(cfs_reader_new(view->store, view->refs_fd, &view->reader));
     view->tree = cfs_tree_new(view->base, view->reader);
 
@@ -208,6 +209,7 @@ void cfs_view_free(struct cfs_view *view)
         cfs_tree_free(view->tree);
     cfs_reader_autop(&view->reader);
     cfs_revoked_autop(&view->revoked);
+    cfs_purl_set_clear(&view->barred.purls);
     cfs_base_autop(&view->base);
     cfs_key_autop(&view->key);
     int *fds[] = {&view->state_fd, &view->work_fd,  &view->refs_fd,     &view->audit_fd,

@@ -49,6 +49,26 @@ int view_drop_lost(struct cfs_view *view, struct cfs_buf *changes)
     return 0;
 }
 
+struct barred view_barred_load(const struct cfs_store *store)
+{
+    cfs_autostrings struct cfs_strings selectors = {0};
+    struct barred barred = {.all = cfs_revoked_purls_load(store, &selectors) < 0};
+    cfs_purl_set_add(&barred.purls, &selectors);
+    return barred;
+}
+
+bool view_bars(const struct barred *barred, const char *purl)
+{
+    return barred->all || cfs_purl_set_covers(&barred->purls, purl);
+}
+
+bool view_is_barred(const struct barred *barred, const struct node *node)
+{
+    cfs_autofree char *purl =
+        barred->all || barred->purls.keys.count ? view_prefetched_purl(node) : NULL;
+    return purl && view_bars(barred, purl);
+}
+
 static bool is_in_revoked_package(const struct cfs_view *view, const struct node *node)
 {
     return is_base_id(node->id) && cfs_revoked_number(view->revoked->strict, node->id - 1);
@@ -93,7 +113,15 @@ static int reload(struct cfs_view *view, struct cfs_buf *changes)
 {
     cfs_auto(cfs_revoked) fresh = NULL;
     CFS_TRY(cfs_revoked_load(view->store, &view->identity.base, &fresh));
+    struct barred barred = view_barred_load(view->store);
     VIEW_GUARD(view_enter(view));
+
+    struct barred was_barred = view->barred;
+    view->barred = barred;
+    for (const struct node *node = view->nodes; node; node = node->hh.next)
+        if (view_is_barred(&was_barred, node) || view_is_barred(&barred, node))
+            note_names(changes, node);
+    cfs_purl_set_clear(&was_barred.purls);
 
     cfs_auto(cfs_revoked) old = view->revoked;
     view->revoked = cfs_steal(fresh);

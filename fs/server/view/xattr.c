@@ -101,6 +101,15 @@ static bool is_named(const struct xattr *xattr, const char *name)
     return strlen(name) == xattr->name_size && memcmp(xattr->name, name, xattr->name_size) == 0;
 }
 
+char *view_prefetched_purl(const struct node *node)
+{
+    struct xattr xattr;
+    for (struct cfs_cursor cursor = own_xattrs(node); take_xattr(&cursor, &xattr);)
+        if (is_named(&xattr, CFS_XATTR_PREFETCHED))
+            return cfs_memdup(xattr.value, xattr.size);
+    return NULL;
+}
+
 int cfs_view_getxattr(struct cfs_view *view, uint64_t node, const char *name, struct cfs_buf *out)
 {
     /* The kernel asks for security.capability before writes. */
@@ -192,6 +201,13 @@ int cfs_view_setxattr(struct cfs_view *view, const struct cfs_caller *caller, ui
     CFS_TRY(view_keep_up(view));
     struct xattr xattr = {(const uint8_t *)name, value, (uint32_t)strlen(name), (uint32_t)size};
     return change_xattr(view, caller, node, name, &xattr, flags);
+}
+
+int view_mark_prefetched(struct cfs_view *view, uint64_t node, const char *purl)
+{
+    struct xattr xattr = {(const uint8_t *)CFS_XATTR_PREFETCHED, (const uint8_t *)purl,
+                          (uint32_t)strlen(CFS_XATTR_PREFETCHED), (uint32_t)strlen(purl)};
+    return change_xattr(view, NULL, node, CFS_XATTR_PREFETCHED, &xattr, 0);
 }
 
 int cfs_view_removexattr(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,

@@ -1,0 +1,113 @@
+/* Taking the files that prefetch gives. They become the view's own, like any that its agent wrote,
+ * but for a mark that names their package, by which a revocation finds them. */
+#include "internal.h"
+
+/* A file gets its name only when it is whole. */
+#define UNFINISHED ".prefetch"
+
+/* The agent has not looked at anything, so unlike cfs_view_lookup() this is not audited. */
+static int find(struct cfs_view *view, uint64_t dir, const char *name, uint64_t *out)
+{
+    VIEW_GUARD(view_enter(view));
+    struct lookup parent;
+    struct lookup child;
+    CFS_TRY(view_get_dir(view, dir, &parent));
+    CFS_TRY(view_find_name(view, &parent, name, &child));
+    *out = child.id;
+    return child.hidden ? -ENOENT : 0;
+}
+
+/* Finds the folder that is to hold `path`, making it and those above it if need be. */
+static int make_parent(struct cfs_view *view, const struct cfs_gift *gift, const char *path,
+                       uint64_t *dir)
+{
+    *dir = CFS_ROOT;
+    for (const char *slash; (slash = strchr(path, '/')); path = slash + 1) {
+        cfs_autofree char *name = cfs_memdup(path, (size_t)(slash - path));
+        uint64_t above = *dir;
+        int rc = find(view, above, name, dir);
+        if (rc == -ENOENT) {
+            struct stat made;
+            CFS_TRY(cfs_view_make(view, NULL, above, name, S_IFDIR | 0755, NULL, &made));
+            gift->changed(gift->context, above, name, 0);
+            *dir = made.st_ino;
+        } else if (rc < 0) {
+            return rc;
+        }
+    }
+    return 0;
+}
+
+static int fill(struct cfs_view *view, const struct cfs_gift *gift, uint64_t node)
+{
+    if (*gift->purl)
+        CFS_TRY(view_mark_prefetched(view, node, gift->purl));
+    for (uint64_t at = 0; at < gift->size;) {
+        const void *data = NULL;
+        ssize_t size = gift->read(gift->context, &data);
+        CFS_TRY((int)size);
+        ssize_t written = cfs_view_write(view, NULL, node, at, data, (size_t)size);
+        if (written != size)
+            return written < 0 ? (int)written : -ENOSPC;
+        at += (uint64_t)size;
+    }
+    return 0;
+}
+
+static void remove_unfinished(struct cfs_view *view, const struct cfs_gift *gift)
+{
+    uint64_t node = 0;
+    if (find(view, CFS_ROOT, UNFINISHED, &node) < 0 ||
+        cfs_view_unlink(view, NULL, CFS_ROOT, UNFINISHED) < 0)
+        return;
+    gift->changed(gift->context, CFS_ROOT, UNFINISHED, node);
+    cfs_view_forget(view, node);
+}
+
+static int make_file(struct cfs_view *view, const struct cfs_gift *gift, uint64_t dir,
+                     uint64_t *node)
+{
+    struct stat made;
+    remove_unfinished(view, gift);
+    CFS_TRY(cfs_view_make(view, NULL, CFS_ROOT, UNFINISHED, S_IFREG | 0644, NULL, &made));
+    *node = made.st_ino;
+    gift->changed(gift->context, CFS_ROOT, UNFINISHED, 0);
+    int rc = fill(view, gift, *node);
+    if (rc == 0)
+        rc = cfs_view_rename(view, NULL, CFS_ROOT, UNFINISHED, dir, basename(gift->path), 0);
+    if (rc < 0)
+        remove_unfinished(view, gift);
+    else
+        gift->changed(gift->context, dir, basename(gift->path), 0);
+    return rc;
+}
+
+static int add_link(struct cfs_view *view, const struct cfs_gift *gift, uint64_t node)
+{
+    uint64_t dir = 0;
+    struct stat linked;
+    CFS_TRY(make_parent(view, gift, gift->link, &dir));
+    int rc = cfs_view_link(view, NULL, node, dir, basename(gift->link), &linked);
+    if (rc == 0)
+        gift->changed(gift->context, dir, basename(gift->link), node);
+    return rc == -EEXIST ? 0 : rc;
+}
+
+/* A package may have been revoked since prefetch chose it. */
+static bool is_revoked(struct cfs_view *view, const char *purl)
+{
+    VIEW_GUARD(view_lock(view));
+    return *purl && view_bars(&view->barred, purl);
+}
+
+int cfs_view_take_gift(struct cfs_view *view, const struct cfs_gift *gift)
+{
+    if (is_revoked(view, gift->purl))
+        return 0;
+    uint64_t dir = 0, node = 0;
+    CFS_TRY(make_parent(view, gift, gift->path, &dir));
+    int rc = find(view, dir, basename(gift->path), &node);
+    if (rc == -ENOENT || (rc == 0 && gift->replace))
+        rc = make_file(view, gift, dir, &node);
+    return rc == 0 && *gift->link ? add_link(view, gift, node) : rc;
+}
