@@ -146,6 +146,24 @@ node_project() {
     carrelfs sbom | jq -e '[.components[] | .version, .properties[].value] | sort == ["3.0.0-rc.2", "bun", "registry"]'
 }
 
+@test "Bun: a pre-release goes from an imported cache too" {
+    uses_from_conda bun bun
+    own_home
+    start_made_up_npm
+    export BUN_CONFIG_REGISTRY=$npm_config_registry
+    for version in 3.0.0-rc.2 3.0.0-rc.1; do
+        echo "{\"dependencies\": {\"@scope/early\": \"$version\"}}" >package.json
+        BUN_INSTALL_CACHE_DIR=$T/seed/bun bun install
+    done
+    rm -r node_modules
+    carrelfs base import "$T/seed"
+    installs before none bun install --frozen-lockfile
+    carrelfs revoke pkg:npm/@scope/early@3.0.0-rc.1 --json >"$T/report"
+    is_refused after bun install --frozen-lockfile
+    [ "$(readers <"$T/report")" = before:base ]
+    carrelfs sbom | jq -e '[.components[].version] == ["3.0.0-rc.2"]'
+}
+
 @test "yarn berry: a package goes, scoped or not" {
     uses_from_npm yarn-4 @yarnpkg/cli-dist@4
     own_home
@@ -191,6 +209,32 @@ node_project() {
     is_refused uv-after uv sync --frozen
     is_refused pip-after "${pip[@]}"
     [ "$(package_bytes)" = 0 ]
+}
+
+@test "uv and pip: an sdist goes from an imported cache, with the wheel that was built from it" {
+    uses_debian pip
+    uses_from_conda uv uv
+    start_small_registries
+    export PIP_INDEX_URL=$REGISTRY/python/simple PIP_TRUSTED_HOST=127.0.0.1
+    export UV_DEFAULT_INDEX=$PIP_INDEX_URL
+    local install=(install --target site built==1.0.0 alpha==1.0.0)
+    PIP_CACHE_DIR=$T/seed/pip pip "${install[@]}"
+    rm -r site
+    UV_CACHE_DIR=$T/seed/uv uv pip "${install[@]}"
+    rm -r site
+    carrelfs base import "$T/seed"
+    package_bytes
+    installs by-pip packages pip "${install[@]}"
+    installs by-uv packages uv pip "${install[@]}"
+    [ "$(package_bytes)" = 0 ]
+
+    carrelfs revoke pkg:pypi/built@1.0.0 --json >"$T/report"
+    [ "$(readers <"$T/report")" = "by-pip:base by-uv:base" ]
+    is_refused pip-after pip "${install[@]}"
+    is_refused uv-after uv pip "${install[@]}"
+    mount_view looking
+    [ -z "$(find "$T/looking" -name 'built*' ! -type d ! -name built.rkyv)" ]
+    run -1 grep -r "NAME = 'built'" "$T/looking"
 }
 
 @test "what npm downloads on the host's network is suggested after run --rm" {

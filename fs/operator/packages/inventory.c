@@ -134,6 +134,12 @@ static void claim_content(void *context, const struct cfs_index_entry *entry)
     inventory_claim(file->inventory, entry->purl, entry->path, CFS_PART_ARCHIVE);
 }
 
+static char *group_of_either(const struct cfs_archive_rule *rule, const char *group)
+{
+    char *text = cfs_pattern_group(rule->match, group);
+    return text ? text : cfs_pattern_group(rule->path, group);
+}
+
 static int read_archive(struct cfs_inventory *inventory, const struct cfs_profile *profile,
                         const struct cfs_archive_rule *rule,
                         const struct cfs_inventory_entry *entry)
@@ -142,13 +148,15 @@ static int read_archive(struct cfs_inventory *inventory, const struct cfs_profil
     CFS_TRY(read_tail(entry, CFS_MIN(entry->size, ARCHIVE_TAIL), &tail));
     if (cfs_pattern_find(rule->match, (const char *)tail.data, tail.size, 0) <= 0)
         return 0;
-    cfs_autofree char *name = cfs_pattern_group(rule->match, "name");
-    cfs_autofree char *version = cfs_pattern_group(rule->match, "version");
-    if (!version)
-        version = cfs_pattern_group(rule->path, "version");
+    cfs_autofree char *name = group_of_either(rule, "name");
+    cfs_autofree char *version = group_of_either(rule, "version");
     cfs_autofree char *purl =
         name && version ? cfs_purl_format(profile->purl_type, name, version) : NULL;
-    claim(inventory, purl, note_entry(inventory, entry, strlen(entry->path)), CFS_PART_PLAIN);
+    const char *inside = cfs_profile_inside(profile, entry->path);
+    const struct cfs_pattern *part = cfs_patterns_match(&profile->rules->packages, inside);
+    size_t length =
+        (size_t)(inside - entry->path) + (part ? cfs_pattern_end(part) : strlen(inside));
+    claim(inventory, purl, note_entry(inventory, entry, length), CFS_PART_PLAIN);
     return 0;
 }
 
