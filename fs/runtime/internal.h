@@ -115,10 +115,12 @@ int files_write(const char *folder, const struct cfs_store *store,
                 const struct cfs_runtime_settings *settings, const struct cfs_upstreams *upstreams,
                 const struct cfs_pointing *pointing, json_t *answer);
 
-/* ---- project.c: the container's working directory, for prefetch ---- */
+/* ---- project.c: the container's working directory ---- */
 
 /* Where it is on the host, or NULL if it is in a mount that starts empty. `bundle` is absolute. */
 json_t *project_locate(const json_t *spec, const char *bundle);
+/* See `npm_project` in struct cfs_pointing. */
+bool project_is_npms(const json_t *project);
 /* cfs_prefetch_gather() for such a place, or NULL. Its notes, and later those of giving, are
  * appended to `notes`. */
 struct cfs_prefetch *project_gather(const struct cfs_store *store, const json_t *project,

@@ -1,4 +1,4 @@
-/* Prefetching for a container's working directory, which is not mounted yet and so must be found on
+/* Looking into a container's working directory, which is not mounted yet and so must be found on
  * the host. The image and the agent chose the symlinks on the way, so none may lead outside. */
 #include "internal.h"
 
@@ -70,6 +70,14 @@ static int open_project(const json_t *project)
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     int fd = (int)syscall(SYS_openat2, top, text_at(project, "inside"), &how, sizeof how);
     return fd < 0 ? cfs_fail_errno("cannot open the working directory") : fd;
+}
+
+bool project_is_npms(const json_t *project)
+{
+    cfs_autoclose int directory = project ? open_project(project) : -1;
+    return directory >= 0 &&
+           faccessat(directory, "package-lock.json", F_OK, AT_SYMLINK_NOFOLLOW) == 0 &&
+           faccessat(directory, "pnpm-lock.yaml", F_OK, AT_SYMLINK_NOFOLLOW) < 0;
 }
 
 struct cfs_prefetch *project_gather(const struct cfs_store *store, const json_t *project,

@@ -186,7 +186,9 @@ int provision_join(struct provision *provision, const json_t *request, json_t *a
 
     struct cfs_pointing pointing = {.cache_at = text_at(request, "cache_at"),
                                     .files_at = CFS_SANDBOX_FILES,
-                                    .linked = provision->tenant.settings->linked};
+                                    .linked = provision->tenant.settings->linked,
+                                    .npm_project =
+                                        project_is_npms(json_object_get(request, "project"))};
     if (provision->gateway)
         cfs_gateway_pointing(provision->gateway, &pointing);
     json_object_set_new(answer, "view", json_string(provision->view));

@@ -79,6 +79,7 @@ struct cfs_pointing {
     bool host_system;
     /* Tools that can do so put only symlinks in a project, which lead into the view. */
     bool linked;
+    bool npm_project; /* the working directory has npm's lockfile, and not pnpm's */
 };
 
 /* Points every profile's tool at the view, at the registries and at the gateway. Appends

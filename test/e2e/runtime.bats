@@ -116,6 +116,17 @@ starts() {
     [[ $output == *"nothing is prefetched: cannot open the working directory"* ]]
 }
 
+@test "the variable for pnpm 10, of which npm warns, is left out only in a project of npm's" {
+    mkdir volume
+    bundle env '.process.cwd = "/work" | .mounts += [{destination: "/work", source: (env.T + "/volume"), options: ["rbind"]}]'
+    runs | grep -x npm_config_store_dir=/cache/pnpm/store
+    touch volume/package-lock.json
+    run -0 runs
+    [[ $output == *npm_config_cache=* && $output != *$'\n'npm_config_store_dir=* ]]
+    touch volume/pnpm-lock.yaml
+    runs | grep -x npm_config_store_dir=/cache/pnpm/store
+}
+
 @test "a number in config.json that needs all 64 bits reaches the real runtime as it was" {
     bundle 'echo "$TEXT"' '.process.env += ["TEXT=\" 18446744073709551615 \\"]
         | .process.rlimits += [{type: "RLIMIT_FSIZE", soft: "HUGE", hard: "HUGE"}]'

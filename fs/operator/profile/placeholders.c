@@ -187,6 +187,7 @@ json_t *cfs_placeholders_general(const struct cfs_upstreams *upstreams,
     add_value(values, "files", pointing->files_at);
     add_value(values, "host_system", pointing->host_system ? "" : NULL);
     add_value(values, "linked", pointing->linked ? "" : NULL);
+    add_value(values, "npm_project", pointing->npm_project ? "" : NULL);
     add_gateway_values(values, pointing);
     add_node_values(values, pointing->host_system ? path : "");
     add_value(values, "apt_source", NULL);
