@@ -61,7 +61,8 @@ int cfs_mount_flush(const struct cfs_store *store, const char *name);
 
 /* cfs_view_take_gift(), for any number of files. The first gives a connection to the view's server,
  * which the caller closes. `read` must give pieces of at most CFS_GIFT_PACKET_MAX, and `changed` is
- * not used. The last reports the first file that the view did not take. */
+ * not used. The last reports the first file that the view did not take. Each gives -EAGAIN if the
+ * server has stopped, and the files can then be sent to the next. */
 int cfs_mount_give_begin(const struct cfs_store *store, const char *name);
 int cfs_mount_give_file(int fd, const struct cfs_gift *gift);
 int cfs_mount_give_end(int fd);

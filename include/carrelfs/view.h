@@ -232,9 +232,13 @@ struct cfs_gift {
     bool replace; /* otherwise a file that is at `path` stays, and `read` is not called */
     /* Gives the next bytes and their count, which is above 0, or else an error. */
     ssize_t (*read)(void *context, const void **data);
-    cfs_change_visitor *changed; /* `node` is 0 if nothing outside can know of it */
+    /* Told of each name that was made or removed. `node` is a file whose count of links that
+     * changed, or 0. */
+    cfs_change_visitor *changed;
     void *context;
 };
+/* A gift has this name, in the root, until it is whole. `changed` is not told of that. */
+#define CFS_GIFT_UNFINISHED ".prefetch"
 int cfs_view_take_gift(struct cfs_view *view, const struct cfs_gift *gift);
 
 struct cfs_view_status {

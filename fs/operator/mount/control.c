@@ -10,7 +10,6 @@
 /* Past this, the figures that the view last saved are shown instead. */
 #define STATUS_WITHIN_MS 5000
 #define RELOAD_WITHIN_MS 60000
-#define GIVE_WITHIN_MS 60000 /* for each packet, and for the answer */
 /* A flush may have gigabytes to hash, so it has long. Meanwhile the server must go on answering
  * for its status, or it is taken to be stuck. */
 #define FLUSH_WITHIN_MS 600000
@@ -165,18 +164,23 @@ int cfs_mount_flush(const struct cfs_store *store, const char *name)
 
 /* ---- Giving files ---- */
 
+static int unless_gone(int rc)
+{
+    return rc == -EAGAIN ? cfs_fail(rc, "its server has stopped") : rc;
+}
+
 int cfs_mount_give_begin(const struct cfs_store *store, const char *name)
 {
-    int fd = send_command(store, name, CFS_CONTROL_GIVE);
-    return fd == -EAGAIN ? cfs_fail(-EPIPE, "its server does not answer") : fd;
+    return unless_gone(send_command(store, name, CFS_CONTROL_GIVE));
 }
 
 static int send_packet(int fd, const void *data, size_t size)
 {
     while (send(fd, data, size, MSG_NOSIGNAL) < 0) {
-        if (errno != EAGAIN ||
-            TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLOUT}, 1, GIVE_WITHIN_MS)) <= 0)
-            return cfs_fail(-EPIPE, "its server does not answer");
+        if (errno != EAGAIN)
+            return unless_gone(-EAGAIN);
+        if (TEMP_FAILURE_RETRY(poll(&(struct pollfd){fd, POLLOUT}, 1, CFS_GIFT_WITHIN_MS)) <= 0)
+            return cfs_fail(-ETIMEDOUT, "its server does not answer");
     }
     return 0;
 }
@@ -204,8 +208,7 @@ int cfs_mount_give_end(int fd)
 {
     struct cfs_view_status status;
     (void)shutdown(fd, SHUT_WR);
-    int rc = take_answer(fd, GIVE_WITHIN_MS, &status);
-    return rc == -EAGAIN ? cfs_fail(-EPIPE, "its server does not answer") : rc;
+    return unless_gone(take_answer(fd, CFS_GIFT_WITHIN_MS, &status));
 }
 
 /* ---- Revocations ---- */

@@ -125,7 +125,10 @@ void cfs_prefetch_give(struct cfs_prefetch *prefetch)
         prefetch_note(&prefetch->options, "nothing is prefetched: %s", cfs_error());
         return;
     }
-    if (give_all(prefetch) < 0)
+    int rc = give_all(prefetch);
+    if (rc == -EAGAIN)
+        rc = give_all(prefetch);
+    if (rc < 0)
         prefetch_note(&prefetch->options, "not all is prefetched into the view: %s", cfs_error());
     cfs_tmpdir_free(cfs_steal(prefetch->tmpdir));
 }

@@ -1,30 +1,56 @@
 /* Reading what prefetch sends after CFS_CONTROL_GIVE, and handing it to the view. */
 #include "internal.h"
 
+#include <poll.h>
 #include <string.h>
 #include <unistd.h>
 
 struct delivery {
+    struct server *server;
     int fd;
+    bool ended;
     uint64_t left; /* of the present file's bytes */
-    struct cfs_buf notices;
-    uint8_t piece[CFS_GIFT_PACKET_MAX];
+    uint8_t packet[CFS_GIFT_PACKET_MAX];
 };
+
+/* Gives 0 at the end. A sender that is suspended must not keep the view from being unmounted. */
+static size_t read_packet(struct delivery *delivery)
+{
+    struct pollfd sender = {delivery->fd, POLLIN};
+    ssize_t size = 0;
+    if (!delivery->ended && TEMP_FAILURE_RETRY(poll(&sender, 1, CFS_GIFT_WITHIN_MS)) > 0)
+        size = read(delivery->fd, delivery->packet, sizeof delivery->packet);
+    delivery->ended = size <= 0;
+    return delivery->ended ? 0 : (size_t)size;
+}
 
 static ssize_t read_piece(void *context, const void **data)
 {
     struct delivery *delivery = context;
-    ssize_t size = TEMP_FAILURE_RETRY(read(delivery->fd, delivery->piece, sizeof delivery->piece));
-    if (size <= 0 || (uint64_t)size > delivery->left)
+    size_t size = read_packet(delivery);
+    if (size == 0 || size > delivery->left)
         return -EPIPE;
-    delivery->left -= (uint64_t)size;
-    *data = delivery->piece;
-    return size;
+    delivery->left -= size;
+    *data = delivery->packet;
+    return (ssize_t)size;
 }
 
-static void add_notice(void *context, uint64_t dir, const char *name, uint64_t node)
+/* The kernel keeps even a missing name for ever, so it is told at once, in case this server dies.
+ * In a new mount it knows of almost nothing, and so need not be told. */
+static void tell_kernel(void *context, uint64_t dir, const char *name, uint64_t node)
 {
-    server_notice_add(&((struct delivery *)context)->notices, dir, name, node);
+    struct server *server = ((struct delivery *)context)->server;
+    (void)pthread_mutex_lock(&server->turn);
+    bool known = server_may_know(server, dir) || (node && server_may_know(server, node));
+    /* No FORGET will come for a replaced file that the kernel never had. */
+    if (node)
+        server_forget(server, node, 0);
+    (void)pthread_mutex_unlock(&server->turn);
+    if (!known)
+        return;
+    struct cfs_buf notices = {0};
+    server_notice_add(&notices, dir, name, node);
+    (void)server_notices_send(server, &notices);
 }
 
 static const char *take_text(struct cfs_cursor *cursor)
@@ -32,12 +58,12 @@ static const char *take_text(struct cfs_cursor *cursor)
     return (const char *)cfs_take(cursor, strnlen((const char *)cursor->data, cursor->left) + 1);
 }
 
-/* `size` bytes of `piece` are a file's header. */
-static int take_file(struct server *server, struct delivery *delivery, size_t size)
+/* `size` bytes of `packet` are a file's header. */
+static int take_file(struct delivery *delivery, size_t size)
 {
-    cfs_autofree uint8_t *header = cfs_memdup(delivery->piece, size);
+    cfs_autofree uint8_t *header = cfs_memdup(delivery->packet, size);
     struct cfs_cursor cursor = {header, size, false};
-    struct cfs_gift gift = {.read = read_piece, .changed = add_notice, .context = delivery};
+    struct cfs_gift gift = {.read = read_piece, .changed = tell_kernel, .context = delivery};
     delivery->left = gift.size = cfs_take_u64(&cursor);
     gift.replace = cfs_take_u8(&cursor);
     gift.path = take_text(&cursor);
@@ -45,7 +71,7 @@ static int take_file(struct server *server, struct delivery *delivery, size_t si
     gift.purl = take_text(&cursor);
     if (cursor.bad)
         return cfs_fail(-EBADMSG, "the server cannot read what prefetch sent");
-    int rc = cfs_view_take_gift(server->view, &gift);
+    int rc = cfs_view_take_gift(delivery->server->view, &gift);
     for (const void *unused = NULL; delivery->left && read_piece(delivery, &unused) > 0;)
         continue;
     return rc < 0 ? cfs_fail(rc, "cannot write %.*s/: %s", (int)strcspn(gift.path, "/"), gift.path,
@@ -57,17 +83,17 @@ static int take_file(struct server *server, struct delivery *delivery, size_t si
 int server_take_gifts(struct server *server, int fd)
 {
     cfs_autofree struct delivery *delivery = cfs_alloc(sizeof *delivery);
+    delivery->server = server;
     delivery->fd = fd;
     cfs_autofree char *reason = NULL;
     int failure = 0;
-    for (ssize_t size;
-         (size = TEMP_FAILURE_RETRY(read(fd, delivery->piece, sizeof delivery->piece))) > 0;) {
-        int rc = take_file(server, delivery, (size_t)size);
+    for (size_t size; (size = read_packet(delivery));) {
+        int rc = take_file(delivery, size);
         if (rc < 0 && !failure) {
             failure = rc;
             reason = cfs_strdup(cfs_error());
         }
     }
-    CFS_TRY(server_notices_send(server, &delivery->notices));
+    tell_kernel(delivery, CFS_ROOT, CFS_GIFT_UNFINISHED, 0);
     return failure ? cfs_fail(failure, "%s", reason) : 0;
 }

@@ -31,6 +31,7 @@ extern const struct fuse_lowlevel_ops server_operations;
 /* known.c: how many times the kernel was told of each node. */
 void server_told(struct server *server, uint64_t node);
 void server_forget(struct server *server, uint64_t node, uint64_t count);
+bool server_may_know(struct server *server, uint64_t node);
 /* Counts a name that was found in `dir`, and may have the keeper list the rest. */
 void server_looked_up(struct server *server, uint64_t dir);
 

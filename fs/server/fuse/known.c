@@ -40,6 +40,11 @@ void server_told(struct server *server, uint64_t node)
     find_or_add(server, node)->count++;
 }
 
+bool server_may_know(struct server *server, uint64_t node)
+{
+    return node == CFS_ROOT || server->setup->options.mode == CFS_VIEW_RESUME || find(server, node);
+}
+
 /* Only a listing can give the kernel many names at once, and only a process that uses the mount can
  * ask for one. If the keeper is behind with such requests, this one is dropped. */
 void server_looked_up(struct server *server, uint64_t dir)

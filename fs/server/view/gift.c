@@ -2,9 +2,6 @@
  * but for a mark that names their package, by which a revocation finds them. */
 #include "internal.h"
 
-/* A file gets its name only when it is whole. */
-#define UNFINISHED ".prefetch"
-
 /* The agent has not looked at anything, so unlike cfs_view_lookup() this is not audited. */
 static int find(struct cfs_view *view, uint64_t dir, const char *name, uint64_t *out)
 {
@@ -13,8 +10,10 @@ static int find(struct cfs_view *view, uint64_t dir, const char *name, uint64_t 
     struct lookup child;
     CFS_TRY(view_get_dir(view, dir, &parent));
     CFS_TRY(view_find_name(view, &parent, name, &child));
+    if (child.hidden)
+        return -ENOENT;
     *out = child.id;
-    return child.hidden ? -ENOENT : 0;
+    return 0;
 }
 
 /* Finds the folder that is to hold `path`, making it and those above it if need be. */
@@ -57,28 +56,29 @@ static int fill(struct cfs_view *view, const struct cfs_gift *gift, uint64_t nod
 static void remove_unfinished(struct cfs_view *view, const struct cfs_gift *gift)
 {
     uint64_t node = 0;
-    if (find(view, CFS_ROOT, UNFINISHED, &node) < 0 ||
-        cfs_view_unlink(view, NULL, CFS_ROOT, UNFINISHED) < 0)
+    if (find(view, CFS_ROOT, CFS_GIFT_UNFINISHED, &node) < 0 ||
+        cfs_view_unlink(view, NULL, CFS_ROOT, CFS_GIFT_UNFINISHED) < 0)
         return;
-    gift->changed(gift->context, CFS_ROOT, UNFINISHED, node);
+    gift->changed(gift->context, CFS_ROOT, CFS_GIFT_UNFINISHED, node);
     cfs_view_forget(view, node);
 }
 
+/* `*node` is at first the file that it replaces, or 0. */
 static int make_file(struct cfs_view *view, const struct cfs_gift *gift, uint64_t dir,
                      uint64_t *node)
 {
     struct stat made;
     remove_unfinished(view, gift);
-    CFS_TRY(cfs_view_make(view, NULL, CFS_ROOT, UNFINISHED, S_IFREG | 0644, NULL, &made));
-    *node = made.st_ino;
-    gift->changed(gift->context, CFS_ROOT, UNFINISHED, 0);
-    int rc = fill(view, gift, *node);
+    CFS_TRY(cfs_view_make(view, NULL, CFS_ROOT, CFS_GIFT_UNFINISHED, S_IFREG | 0644, NULL, &made));
+    int rc = fill(view, gift, made.st_ino);
     if (rc == 0)
-        rc = cfs_view_rename(view, NULL, CFS_ROOT, UNFINISHED, dir, basename(gift->path), 0);
+        rc = cfs_view_rename(view, NULL, CFS_ROOT, CFS_GIFT_UNFINISHED, dir, basename(gift->path),
+                             0);
     if (rc < 0)
         remove_unfinished(view, gift);
     else
-        gift->changed(gift->context, dir, basename(gift->path), 0);
+        gift->changed(gift->context, dir, basename(gift->path), *node);
+    *node = made.st_ino;
     return rc;
 }
 

@@ -53,6 +53,8 @@ struct barred view_barred_load(const struct cfs_store *store)
 {
     cfs_autostrings struct cfs_strings selectors = {0};
     struct barred barred = {.all = cfs_revoked_purls_load(store, &selectors) < 0};
+    if (barred.all)
+        cfs_log("all prefetched files are hidden: %s", cfs_error());
     cfs_purl_set_add(&barred.purls, &selectors);
     return barred;
 }
