@@ -47,7 +47,8 @@ def _still_open(parts: Parts) -> str:
         f"The last column counts channels through the cache. {len(names)} others stay open beside "
         f"it, between any two sandboxes on one host or one registry: {', '.join(names) or 'none'}. "
         "One timing probe, `read_back_time`, passes a few bits a second through the disk's own "
-        "cache, and the column counts it when a run puts it over 55% right."
+        "cache. That takes more trials to show than the drill's default, so the column may not "
+        "count it."
     )
 
 
@@ -77,6 +78,7 @@ def _headline(parts: Parts) -> str:
         for row in speed_rows
         if row.get("headline") or "npm ci`" in row["title"] or "`pnpm" in row["title"]
     ]
+    sentences[:0] = launches.headline(parts)
     if verdicts:
         met, missed = verdicts.count(True), verdicts.count(False)
         sentences.append(f"Of {met + missed} speed figures with a target, {met} meet it.")

@@ -140,6 +140,16 @@ def targets(parts: Parts) -> Iterator[Figure]:
         yield Figure(label, 1000 * (medians[PREFETCH] - medians[GATEWAY]), "ms", under=300)
 
 
+def headline(parts: Parts) -> Iterator[str]:
+    if setups := section(parts, "launches").get("distant", {}).get("setups"):
+        ours, shared, private = (_total(setups[n], "seconds") for n in (PREFETCH, SHARED, PRIVATE))
+        yield (
+            f"Launch and `npm ci` with prefetch at 30 ms, {len(setups[SHARED])} agents: "
+            f"{ours / shared:.2f}x against the shared directory, "
+            f"and {ours / private:.2f}x against private ones."
+        )
+
+
 def target_table(parts: Parts) -> str:
     rows = ([figure.label, *figure_cells(figure)] for figure in targets(parts))
     return table(["figure", "measured", "target", ""], rows)
