@@ -8,9 +8,13 @@ needs_strace() {
     strace -o /dev/null true 2>/dev/null || cannot "strace cannot trace here"
 }
 
-# Runs a command under strace. LeakSanitizer cannot work in a process that is being traced.
+# Runs a command under strace. LeakSanitizer cannot work in a process that is being traced. The two
+# take turns at every system call, which is far quicker on one core: the one that this shell is on.
 traced() {
-    ASAN_OPTIONS="${ASAN_OPTIONS:+$ASAN_OPTIONS:}detect_leaks=0" strace -qq -o "$T/inject.trace" "$@"
+    local fields
+    read -ra fields </proc/self/stat
+    ASAN_OPTIONS="${ASAN_OPTIONS:+$ASAN_OPTIONS:}detect_leaks=0" \
+        taskset -c "${fields[38]}" strace -qq -o "$T/inject.trace" "$@"
 }
 
 all_are_traced() {

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Packages by name, with the real tools behind a gateway and registries on loopback.
 # bats file_tags=slow
+# shellcheck disable=SC2030,SC2031
 
 load helpers
 load servers
