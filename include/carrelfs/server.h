@@ -76,8 +76,9 @@ enum cfs_control {
      * ending in a NUL), and as many packets as its bytes take. */
     CFS_CONTROL_GIVE = 'g'
 };
+/* The answer is a JSON object: the view's status, with "errno" and "error" if it failed. */
+
 #define CFS_GIFT_PACKET_MAX (64 * CFS_KIB)
 #define CFS_GIFT_WITHIN_MS 60000 /* how long either side waits for the other */
-/* The answer is a JSON object: the view's status, with "errno" and "error" if it failed. */
 
 #endif

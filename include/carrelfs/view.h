@@ -232,12 +232,12 @@ struct cfs_gift {
     bool replace; /* otherwise a file that is at `path` stays, and `read` is not called */
     /* Gives the next bytes and their count, which is above 0, or else an error. */
     ssize_t (*read)(void *context, const void **data);
-    /* Told of each name that was made or removed. `node` is a file whose count of links that
-     * changed, or 0. */
+    /* Told of each name that was made or removed. `node` is the file that gained or lost that
+     * name, or 0 if the name is a new node's. */
     cfs_change_visitor *changed;
     void *context;
 };
-/* A gift has this name, in the root, until it is whole. `changed` is not told of that. */
+/* A gift has this name, in the root, until it is whole. `changed` is not told when it is made. */
 #define CFS_GIFT_UNFINISHED ".prefetch"
 int cfs_view_take_gift(struct cfs_view *view, const struct cfs_gift *gift);
 

@@ -7,8 +7,7 @@
 #include "carrelfs/package-log.h"
 #include "carrelfs/profile.h"
 #include "carrelfs/server.h"
-
-#include <sodium.h>
+#include "common/attest/encoding.h"
 
 /* The bytes of a gift: those of a pool file after its header, or else `text`. */
 struct source {
@@ -41,12 +40,15 @@ static ssize_t read_text(void *context, const void **data)
 static char *integrity_of(const struct wanted *item)
 {
     const char *digest = json_string_value(json_object_get(item->entry, "digest"));
-    bool sha1 = digest && cfs_has_prefix(digest, "sha1:");
-    char base64[sodium_base64_ENCODED_LEN(SHA512_DIGEST_LENGTH, sodium_base64_VARIANT_ORIGINAL)];
-    (void)sodium_bin2base64(base64, sizeof base64, sha1 ? item->header.sha1 : item->header.sha512,
-                            sha1 ? sizeof item->header.sha1 : sizeof item->header.sha512,
-                            sodium_base64_VARIANT_ORIGINAL);
-    return cfs_format("%s-%s", sha1 ? "sha1" : "sha512", base64);
+    struct cfs_buf text = {0};
+    if (digest && cfs_has_prefix(digest, "sha1:")) {
+        cfs_text_add(&text, "sha1-");
+        cfs_base64_add(&text, item->header.sha1, sizeof item->header.sha1);
+    } else {
+        cfs_text_add(&text, "sha512-");
+        cfs_base64_add(&text, item->header.sha512, sizeof item->header.sha512);
+    }
+    return (char *)text.data;
 }
 
 /* npm keeps an archive as it came, so a second name for the copy saves it the download from the

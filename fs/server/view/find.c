@@ -149,6 +149,14 @@ int view_get_dir(struct cfs_view *view, uint64_t id, struct lookup *out)
     return out->hidden || !out->attrs.nlink ? -ENOENT : 0;
 }
 
+int view_get_child(struct cfs_view *view, uint64_t dir, const char *text, struct lookup *out)
+{
+    struct lookup parent;
+    CFS_TRY(view_get_dir(view, dir, &parent));
+    CFS_TRY(view_find_name(view, &parent, text, out));
+    return out->hidden ? -ENOENT : 0;
+}
+
 int view_copy_up(struct cfs_view *view, struct lookup *found)
 {
     if (!found->node)
@@ -215,12 +223,8 @@ int cfs_view_getattr(struct cfs_view *view, uint64_t node, struct stat *out)
 int cfs_view_lookup(struct cfs_view *view, uint64_t dir, const char *name, struct stat *out)
 {
     VIEW_GUARD(view_enter(view));
-    struct lookup parent;
     struct lookup child;
-    CFS_TRY(view_get_dir(view, dir, &parent));
-    CFS_TRY(view_find_name(view, &parent, name, &child));
-    if (child.hidden)
-        return -ENOENT;
+    CFS_TRY(view_get_child(view, dir, name, &child));
     CFS_TRY(view_audit(view, CFS_AUDIT_LOOKED_UP, &child));
     view_stat(view, &child, out);
     return 0;

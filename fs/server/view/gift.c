@@ -6,12 +6,8 @@
 static int find(struct cfs_view *view, uint64_t dir, const char *name, uint64_t *out)
 {
     VIEW_GUARD(view_enter(view));
-    struct lookup parent;
     struct lookup child;
-    CFS_TRY(view_get_dir(view, dir, &parent));
-    CFS_TRY(view_find_name(view, &parent, name, &child));
-    if (child.hidden)
-        return -ENOENT;
+    CFS_TRY(view_get_child(view, dir, name, &child));
     *out = child.id;
     return 0;
 }

@@ -359,6 +359,8 @@ void view_lookup_from_entry(const struct cfs_view *view, const struct cfs_entry 
 int view_get(struct cfs_view *view, uint64_t id, struct lookup *out);
 /* A directory that is hidden or was removed is -ENOENT. */
 int view_get_dir(struct cfs_view *view, uint64_t id, struct lookup *out);
+/* So is a name in it that is hidden. */
+int view_get_child(struct cfs_view *view, uint64_t dir, const char *text, struct lookup *out);
 /* Gives `found` a node, and so every directory above it, with no change that shows. */
 int view_copy_up(struct cfs_view *view, struct lookup *found);
 void view_stat(const struct cfs_view *view, const struct lookup *found, struct stat *out);

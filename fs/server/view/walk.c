@@ -60,12 +60,8 @@ static int describe_child(struct cfs_view *view, uint64_t id, const char *text,
                           struct cfs_view_file *out)
 {
     VIEW_GUARD(view_enter(view));
-    struct lookup dir;
     struct lookup child;
-    CFS_TRY(view_get_dir(view, id, &dir));
-    CFS_TRY(view_find_name(view, &dir, text, &child));
-    if (child.hidden)
-        return -ENOENT;
+    CFS_TRY(view_get_child(view, id, text, &child));
     describe(view, &child, out);
     return 0;
 }
