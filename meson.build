@@ -38,7 +38,7 @@ foreach kind, source : {'npm': 'npm', 'conda': 'conda or micromamba',
   if registries == '' and kind in get_option('required_registries')
     error(f'the public @kind@ registry is not known: install @source@ (docs/getting-started.md)')
   elif registries == ''
-    warning(f'without @source@, the config must name the @kind@ registry: see docs/registries.md')
+    warning(f'without @source@, the config must name the @kind@ registry: see docs/configuration.md')
   endif
 endforeach
 configure_file(output: 'build-info.h', configuration: build_info)

@@ -10,17 +10,17 @@ setup() {
     # The very lines that the manual gives.
     example json >daemon.json
     example toml 1 >containers.conf
-    example toml 1 harnesses >config.toml
+    example toml 2 >config.toml
 }
 
 teardown() {
     common_teardown
 }
 
-# example LANGUAGE [NTH] [PAGE]: a block of the manual, for the program in the build folder.
+# example LANGUAGE [NTH]: a block of the page on containers, for the program in the build folder.
 example() {
     awk -v fence='```'"$1" -v nth="${2:-1}" '/^```/ { inside = $0 == fence && ++seen == nth; next } inside' \
-        "$REPO/docs/${3:-containers}.md" | sed "s|/usr/bin/carrelfs-runtime|$BUILD/fs/carrelfs-runtime|"
+        "$REPO/docs/containers.md" | sed "s|/usr/bin/carrelfs-runtime|$BUILD/fs/carrelfs-runtime|"
 }
 
 # finds STATUS TEXT FILE...

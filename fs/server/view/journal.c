@@ -1,11 +1,17 @@
 /* The journal: two files that take turns, so that a checkpoint can empty one while the other grows.
- */
+ *
+ * A transaction is five little-endian 64-bit fields, and then its records (see records.c): the
+ * salted XXH3-64 of the rest; the records' size; a sequence number, from 1; the FUSE request's id,
+ * with 0 for none and all ones to forget the last; and its answer, a node id or a count of bytes.
+ * Opening a view applies transactions from either file for as long as their numbers follow on.
+ *
+ * A blob and its reference are durable before a transaction points a file at them. After a failed
+ * sync, nothing counts as durable until a checkpoint has passed it. */
 #include "internal.h"
 
 #include <endian.h>
 #include <sys/mman.h>
 
-/* checksum, size of what follows the header, sequence, request, answer */
 #define HEADER_SIZE (5 * sizeof(uint64_t))
 #define FILE_MAX (4 * CFS_GIB)
 #define LONG_JOURNAL (4 * CFS_MIB)

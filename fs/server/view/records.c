@@ -1,4 +1,27 @@
-/* The records that the journal and the index hold. docs/formats.md describes them. */
+/* The records that the journal and the index hold. They are part of the store's format. Integers
+ * are little-endian, and sizes in brackets are in bytes. A record is its kind (1), a node id (8),
+ * and then:
+ *
+ *   1 node   mode, uid, gid, link count (4 each); size (8); atime, mtime, ctime (8 + 4 each);
+ *            origin (1); place (1: 0 data records, 1 a work file, 2 refs/, 3 the base entry).
+ *            A directory: its first added cookie and its next (8 each). A file: the time of its
+ *            last write and its work file's number (8 each), and if saves_seal(), its seal
+ *   2 data   offset (4), size (4), bytes
+ *   3 extra  which (1), size (4), bytes; a size of 0 removes it
+ *   4 name   cookie (8), child's id (8), length (1), name
+ *   5 drop   nothing: the node goes
+ *
+ * A seal is the SHA-256 of the bytes, that of the chunk list, and the signature. The extras are:
+ *
+ *   0 xattrs          for each: name length (1), name, value size (4), value
+ *   1 target          of a symlink
+ *   2 holes           for each: the first 4 KiB block and the one after the last (8 each)
+ *   3 earlier signer  for a file from an earlier base: its signer (128), then its purl
+ *   4 seal            for a sealed work file: its seal, then the chunk list
+ *
+ * Base entry n is node n + 1, and the view's own ids are never used again. A node with no links was
+ * unlinked while open. A name that replaces a base entry takes its cookie. A row of the index has a
+ * name's record, or a node's with its data and extras, and the salted XXH3-64 of that. */
 #include "internal.h"
 
 static void put_time(struct cfs_buf *out, struct timespec time)
@@ -20,6 +43,8 @@ static void put_head(struct cfs_buf *out, enum record kind, uint64_t id)
     cfs_buf_u64(out, id);
 }
 
+/* A signature is saved only with bytes that are durable and never written again, so it cannot
+ * outlive what it describes. Other files are sealed again after a restart. */
 static bool saves_seal(const struct attrs *attrs)
 {
     return attrs->place == PLACE_REF ||

@@ -1,5 +1,5 @@
 /* The operator's registries, and how a sandbox's tools are pointed at them and at a gateway.
- * docs/registries.md says where each is read from. */
+ * docs/configuration.md says where each is read from. */
 #ifndef CARRELFS_COMMON_UPSTREAMS_H
 #define CARRELFS_COMMON_UPSTREAMS_H
 
