@@ -8,10 +8,13 @@
 #include <fcntl.h>
 #include <linux/nsfs.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -42,20 +45,18 @@ static int open_socket(enum cfs_socket_role role, const struct cfs_address *addr
 /* ---- In the child ---- */
 
 /* Places may share a socket, so one that is taken is no failure. */
-static int offer(int parent, enum cfs_socket_role role, struct cfs_address address, uint16_t port,
-                 bool needed)
+static int offer(struct cfs_gateway_sockets *out, enum cfs_socket_role role,
+                 struct cfs_address address, uint16_t port, bool needed)
 {
-    cfs_autoclose int fd = open_socket(role, &address, port);
-    if (fd < 0)
-        return fd == -EADDRINUSE || !needed
-                   ? 0
-                   : cfs_fail_errno("the gateway cannot listen on port %u", port);
-    return gateway_send(parent, json_pack("{s:i, s:b}", "role", role, "needed", needed), fd, 0);
+    int fd = open_socket(role, &address, port);
+    int rc = fd < 0 ? cfs_fail_errno("the gateway cannot listen on port %u", port)
+                    : cfs_gateway_sockets_add(out, role, fd);
+    return needed && rc != -EADDRINUSE ? rc : 0;
 }
 
 /* No route leads out of a loopback, so a place on the host's is served on the sandbox's own. */
-static int offer_places(int parent, const struct cfs_places *places, size_t from, size_t to,
-                        bool loopback)
+static int offer_places(struct cfs_gateway_sockets *out, const struct cfs_places *places,
+                        size_t from, size_t to, bool loopback)
 {
     for (size_t i = from; i < to; i++) {
         const struct cfs_place *place = &places->items[i];
@@ -63,7 +64,7 @@ static int offer_places(int parent, const struct cfs_places *places, size_t from
         if (!loopback && address.family != AF_INET6)
             address = cfs_address_parse("0.0.0.0");
         if (gateway_is_loopback(place->host) == loopback)
-            CFS_TRY(offer(parent, CFS_LISTEN_DIRECT, address, place->port, i < places->own));
+            CFS_TRY(offer(out, CFS_LISTEN_DIRECT, address, place->port, i < places->own));
     }
     return 0;
 }
@@ -90,75 +91,57 @@ static void open_low_ports(void)
 
 /* The view's places come last, so that they cannot use up the room for the operator's. Gives the
  * slot. */
-static int open_inside(int parent, const struct cfs_places *places,
+static int open_inside(struct cfs_gateway_sockets *out, const struct cfs_places *places,
                        const struct cfs_network_options *options, const struct cfs_strings *servers)
 {
     CFS_TRY(enter(options->netns_fd));
     if (options->low_ports)
         open_low_ports();
     for (size_t i = 0; i < servers->count; i++)
-        CFS_TRY(
-            offer(parent, CFS_ASK_NAMES, cfs_address_parse(servers->items[i]), DNS_PORT, false));
-    CFS_TRY(offer_places(parent, places, 0, places->own, true));
+        CFS_TRY(offer(out, CFS_ASK_NAMES, cfs_address_parse(servers->items[i]), DNS_PORT, false));
+    CFS_TRY(offer_places(out, places, 0, places->own, true));
 
     int slot = network_link(places, options);
     CFS_TRY(slot);
-    CFS_TRY(offer(parent, CFS_LISTEN_NAMES,
+    CFS_TRY(offer(out, CFS_LISTEN_NAMES,
                   network_end_address(AF_INET, (unsigned)slot, NETWORK_GATEWAY), DNS_PORT, true));
-    CFS_TRY(offer(parent, CFS_LISTEN_DIRECT, cfs_address_parse("0.0.0.0"), HTTP_PORT, true));
-    CFS_TRY(offer(parent, CFS_LISTEN_DIRECT, cfs_address_parse("0.0.0.0"), HTTPS_PORT, true));
-    CFS_TRY(offer_places(parent, places, 0, places->count, false));
+    CFS_TRY(offer(out, CFS_LISTEN_DIRECT, cfs_address_parse("0.0.0.0"), HTTP_PORT, true));
+    CFS_TRY(offer(out, CFS_LISTEN_DIRECT, cfs_address_parse("0.0.0.0"), HTTPS_PORT, true));
+    CFS_TRY(offer_places(out, places, 0, places->count, false));
 
     CFS_TRY(enter(options->netns_fd));
-    CFS_TRY(offer_places(parent, places, places->own, places->count, true));
+    CFS_TRY(offer_places(out, places, places->own, places->count, true));
     return slot;
 }
 
 /* ---- In the parent ---- */
 
-/* Gives the slot. */
-static int receive(int child, struct cfs_gateway_sockets *out)
-{
-    for (;;) {
-        json_auto_t *message = NULL;
-        int fd = -1;
-        if (gateway_receive(child, &message, &fd, 0) < 0)
-            return cfs_fail(-EIO, "the process that makes the sandbox's network has died");
-        int number = (int)json_integer_value(json_object_get(message, fd < 0 ? "result" : "role"));
-        if (fd < 0)
-            return number < 0
-                       ? cfs_fail(number, "%s", json_string_value(json_object_get(message, "why")))
-                       : number;
-        int rc = cfs_gateway_sockets_add(out, (enum cfs_socket_role)number, fd);
-        if (rc < 0 && json_is_true(json_object_get(message, "needed")))
-            return rc;
-    }
-}
-
+/* The child has this process's own table of descriptors, so what it opens stays open here. */
 static int open_by_child(const struct cfs_places *places, const struct cfs_network_options *options,
                          const struct cfs_strings *servers, struct cfs_gateway_sockets *out)
 {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
-        return cfs_fail_errno("cannot make a socket for the gateway");
-    cfs_autoclose int from_child = ends[0];
-    cfs_autoclose int to_parent = ends[1];
-    pid_t child = fork();
-    if (child < 0)
+    struct outcome {
+        struct cfs_gateway_sockets sockets;
+        int slot;
+        char why[CFS_KIB];
+    } *shared =
+        mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shared == MAP_FAILED)
         return cfs_fail_errno("cannot start a process");
+    *shared = (struct outcome){*out, -EIO, "the process that makes the sandbox's network has died"};
+    pid_t child = (pid_t)syscall(SYS_clone, CLONE_FILES | SIGCHLD, NULL, NULL, NULL, NULL);
     if (child == 0) {
-        cfs_closep(&from_child);
-        int result = open_inside(to_parent, places, options, servers);
-        gateway_send(to_parent,
-                     json_pack("{s:i, s:o}", "result", result, "why", cfs_json_bytes(cfs_error())),
-                     -1, 0);
+        shared->slot = open_inside(&shared->sockets, places, options, servers);
+        (void)snprintf(shared->why, sizeof shared->why, "%s", cfs_error());
         _exit(EXIT_SUCCESS);
     }
-    cfs_closep(&to_parent);
-    int slot = receive(from_child, out);
-    cfs_closep(&from_child);
-    (void)TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
-    return slot;
+    int rc = child < 0 || TEMP_FAILURE_RETRY(waitpid(child, NULL, 0)) < 0
+                 ? cfs_fail_errno("cannot start a process")
+             : shared->slot < 0 ? cfs_fail(shared->slot, "%s", shared->why)
+                                : shared->slot;
+    *out = shared->sockets;
+    (void)munmap(shared, sizeof *shared);
+    return rc;
 }
 
 /* The links that are removed must never be the host's. */
