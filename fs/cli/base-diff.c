@@ -49,13 +49,11 @@ static int run(struct cli *cli)
     cfs_auto(cfs_base) from = NULL;
     cfs_auto(cfs_base) to = NULL;
     json_auto_t *changes = cli->json ? json_array() : NULL;
-    if (cli_open_store(cli) < 0 || open_named(cli->store, cli->args[0], &from) < 0 ||
-        open_named(cli->store, cli->args[1], &to) < 0 ||
-        cfs_base_diff(cli->store, from, to, report, changes) < 0)
-        return cli_failed();
-    if (changes)
-        cli_print_json(cfs_steal(changes));
-    return CLI_DONE;
+    CFS_TRY(cli_open_store(cli));
+    CFS_TRY(open_named(cli->store, cli->args[0], &from));
+    CFS_TRY(open_named(cli->store, cli->args[1], &to));
+    CFS_TRY(cfs_base_diff(cli->store, from, to, report, changes));
+    return changes ? cli_print_json(cfs_steal(changes)) : CLI_DONE;
 }
 
 CLI_COMMAND(base_diff, .name = "base diff", .usage = "ID ID",

@@ -9,11 +9,9 @@
 static int import_base(const struct cli *cli, struct cfs_import *import, struct cfs_digest *id)
 {
     const struct cfs_store *store = cli->store;
-    cfs_auto(cfs_profiles) profiles = NULL;
-    CFS_TRY(cfs_profiles_load(&cli->config, &profiles));
     cfs_auto(cfs_builder) builder = NULL;
     CFS_TRY(cfs_builder_new(store, &builder));
-    cfs_builder_name_packages(builder, profiles, NULL);
+    cfs_builder_name_packages(builder, cli->profiles, NULL);
     CFS_TRY(cfs_builder_import(builder, import));
     CFS_TRY(cfs_builder_commit(builder, id));
     cfs_autofree char *full = realpath(import->dir, NULL);
@@ -26,21 +24,17 @@ static int import_base(const struct cli *cli, struct cfs_import *import, struct 
 
 static int run(struct cli *cli)
 {
-    if (cli_open_store(cli) < 0)
-        return cli_failed();
+    CFS_TRY(cli_open_with_profiles(cli));
     struct cfs_import import = {
         .dir = cli->args[0], .at = cli_value(cli, "at"), .progress = cli_progress()};
     struct cfs_digest id;
-    int rc = import_base(cli, &import, &id);
+    CFS_TRY(import_base(cli, &import, &id));
     cli_progress_end();
-    if (rc < 0)
-        return cli_failed();
     if (cli->json)
-        cli_print_json(json_pack("{s:s, s:I, s:I}", "id", cfs_hex(&id).text, "imported_files",
-                                 (json_int_t)import.files, "imported_bytes",
-                                 (json_int_t)import.bytes));
-    else
-        puts(cfs_hex(&id).text);
+        return cli_print_json(json_pack("{s:s, s:I, s:I}", "id", cfs_hex(&id).text,
+                                        "imported_files", (json_int_t)import.files,
+                                        "imported_bytes", (json_int_t)import.bytes));
+    puts(cfs_hex(&id).text);
     return CLI_DONE;
 }
 

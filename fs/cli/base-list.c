@@ -76,12 +76,10 @@ static void print_rows(const struct cli *cli, const struct row *rows, size_t cou
         cli_note("there are no bases; make one with carrelfs warm or carrelfs base import");
         return;
     }
-    struct cli_table table = {.align = "lrlrrl"};
-    for (size_t i = 0; i < CFS_COUNT(heading); i++)
-        cfs_strings_add(&table.cells, heading[i]);
+    cfs_autostrings struct cfs_strings cells = {0};
     for (size_t i = 0; i < count; i++)
-        add_cells(&table.cells, &rows[i]);
-    cli_table_print(&table);
+        add_cells(&cells, &rows[i]);
+    cli_print_table("lrlrrl", heading, &cells);
 }
 
 /* Gives an exit status. It goes on past a damaged name, since a person needs the list to mend it.
@@ -105,8 +103,8 @@ static int run(struct cli *cli)
 {
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0;
-    if (cli_open_store(cli) < 0 || cfs_base_list(cli->store, &ids, &count) < 0)
-        return cli_failed();
+    CFS_TRY(cli_open_store(cli));
+    CFS_TRY(cfs_base_list(cli->store, &ids, &count));
     cfs_autofree struct row *rows = cfs_resize(NULL, count, sizeof *rows);
     for (size_t i = 0; i < count; i++) {
         rows[i] = (struct row){.id = ids[i]};
@@ -124,5 +122,5 @@ static int run(struct cli *cli)
     return status;
 }
 
-CLI_COMMAND(base_list, .name = "base list", .usage = "", .summary = "list the bases, newest first",
+CLI_COMMAND(base_list, .name = "base list", .summary = "list the bases, newest first",
             .group = CLI_GROUP_BASES, .run = run)

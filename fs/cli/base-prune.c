@@ -36,31 +36,27 @@ static int run(struct cli *cli)
     struct cfs_prune_options options = {&selectors, -1, cli_flag(cli, "dry-run")};
     const char *age = cli_value(cli, "unused");
     if (!age && !cli->arg_count)
-        return cli_usage(cli, "name the packages to take out, or give --unused AGE");
+        return cli_usage("name the packages to take out, or give --unused AGE");
     if (age && cfs_parse_age(age, &options.unused_for) < 0)
-        return cli_usage(cli, "--unused: %s", cfs_error());
+        return cli_usage("--unused: %s", cfs_error());
     for (int i = 0; i < cli->arg_count; i++) {
         cfs_autofree char *selector = NULL;
-        if (cfs_purl_selector(cli->args[i], &selector) < 0)
-            return cli_usage(cli, "%s", cfs_error());
+        CFS_TRY(cli_argument(cfs_purl_selector(cli->args[i], &selector)));
         cfs_strings_add(&selectors, selector);
     }
-    cfs_auto(cfs_profiles) profiles = NULL;
     __attribute__((cleanup(cfs_prune_result_clear))) struct cfs_prune_result result = {0};
-    if (cli_open_store(cli) < 0 || cfs_profiles_load(&cli->config, &profiles) < 0 ||
-        cfs_base_prune(cli->store, profiles, &options, &result) < 0)
-        return cli_failed();
+    CFS_TRY(cli_open_with_profiles(cli));
+    CFS_TRY(cfs_base_prune(cli->store, cli->profiles, &options, &result));
     for (size_t i = 0; i < result.unmatched.count; i++)
         cli_note("the base of '%s' does not have %s", cli->store->base_name,
                  result.unmatched.items[i]);
     if (cli->json)
-        cli_print_json(json_pack(
+        return cli_print_json(json_pack(
             "{s:b, s:o, s:o, s:o, s:I, s:I, s:I}", "dry_run", options.dry_run, "base",
             cfs_base_json(&result.base), "packages", cfs_strings_json(&result.packages),
             "unmatched", cfs_strings_json(&result.unmatched), "files", (json_int_t)result.files,
             "bytes", (json_int_t)result.bytes, "bound_bits", (json_int_t)result.decided_by_use));
-    else
-        print_text(&options, &result);
+    print_text(&options, &result);
     return CLI_DONE;
 }
 

@@ -10,14 +10,11 @@ int cli_suggest(struct cli *cli, struct cfs_suggestions **out)
                                           .progress = cli_progress()};
     const char *text = cli_value(cli, "min-principals");
     if (text && (cfs_parse_count(text, &options.min_principals) < 0 || options.min_principals < 1))
-        return cli_usage(cli, "--min-principals takes a number from 1 up");
-    cfs_auto(cfs_profiles) profiles = NULL;
-    if (cli_open_store(cli) < 0 || cfs_profiles_load(&cli->config, &profiles) < 0 ||
-        cfs_suggest(cli->store, profiles, &options, out) < 0)
-        return cli_failed();
+        return cli_usage("--min-principals takes a number from 1 up");
+    CFS_TRY(cli_open_with_profiles(cli));
+    CFS_TRY(cfs_suggest(cli->store, cli->profiles, &options, out));
     cli_progress_end();
-    for (size_t i = 0; i < (*out)->problems.count; i++)
-        cli_note("%s", (*out)->problems.items[i]);
+    cli_note_each("", &(*out)->problems);
     return CLI_DONE;
 }
 
@@ -34,18 +31,16 @@ char *cli_suggest_bound(const struct cfs_suggestions *suggestions)
 
 static void print_list(const struct cfs_suggestions *suggestions)
 {
-    struct cli_table table = {.align = "lrrr"};
+    cfs_autostrings struct cfs_strings cells = {0};
     static const char *const HEADINGS[] = {"PACKAGE", "PRINCIPALS", "SIZE", "SAVED"};
-    for (size_t i = 0; i < CFS_COUNT(HEADINGS); i++)
-        cfs_strings_add(&table.cells, HEADINGS[i]);
     for (size_t i = 0; i < suggestions->count; i++) {
         const struct cfs_suggestion *item = &suggestions->items[i];
-        cfs_strings_add(&table.cells, item->purl);
-        cfs_strings_addf(&table.cells, "%" PRIu64, item->principals);
-        cfs_strings_add(&table.cells, cfs_size_text(item->bytes).text);
-        cfs_strings_add(&table.cells, cfs_size_text(item->saved_bytes).text);
+        cfs_strings_add(&cells, item->purl);
+        cfs_strings_addf(&cells, "%" PRIu64, item->principals);
+        cfs_strings_add(&cells, cfs_size_text(item->bytes).text);
+        cfs_strings_add(&cells, cfs_size_text(item->saved_bytes).text);
     }
-    cli_table_print(&table);
+    cli_print_table("lrrr", HEADINGS, &cells);
     cfs_autofree char *bound = cli_suggest_bound(suggestions);
     printf("\nsaved:    %s\nbound:    %s\napproval: %s\n",
            cfs_size_text(suggestions->saved_bytes).text, bound,
@@ -55,13 +50,9 @@ static void print_list(const struct cfs_suggestions *suggestions)
 static int run(struct cli *cli)
 {
     cfs_auto(cfs_suggestions) suggestions = NULL;
-    int status = cli_suggest(cli, &suggestions);
-    if (!suggestions)
-        return status;
-    if (cli->json) {
-        cli_print_json(cfs_suggestions_to_json(suggestions));
-        return CLI_DONE;
-    }
+    CFS_TRY(cli_suggest(cli, &suggestions));
+    if (cli->json)
+        return cli_print_json(cfs_suggestions_to_json(suggestions));
     if (suggestions->count > 0)
         print_list(suggestions);
     else
@@ -74,7 +65,7 @@ static int run(struct cli *cli)
 
 static const struct cli_option OPTIONS[] = {CLI_SUGGEST_OPTIONS, CLI_BASE_NAME_OPTION, {0}};
 
-CLI_COMMAND(base_suggest, .name = "base suggest", .usage = "",
+CLI_COMMAND(base_suggest, .name = "base suggest",
             .summary = "list the packages that several principals had to download",
             .details = "Changes nothing. `warm --suggested` fetches the list, given the same "
                        "options and either an allow-list or the approval that is printed here. An "

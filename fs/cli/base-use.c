@@ -2,25 +2,17 @@
 
 #include "carrelfs/common/audit.h"
 
-static int use_base(struct cli *cli, struct cfs_digest *id)
+static int run(struct cli *cli)
 {
     CFS_TRY(cli_open_store(cli));
     cfs_autoclose int lock = cfs_store_lock(cli->store, CFS_LOCK_BUILD, true);
     CFS_TRY(lock);
-    CFS_TRY(cfs_base_resolve(cli->store, cli->args[0], id));
-    CFS_TRY(cfs_base_use(cli->store, id));
-    return cfs_audit_operator(cli->store, "base use",
-                              json_pack("{s:o}", "base", cfs_base_json(id)));
-}
-
-static int run(struct cli *cli)
-{
     struct cfs_digest id;
-    if (use_base(cli, &id) < 0)
-        return cli_failed();
-    if (cli->json)
-        cli_print_json(json_pack("{s:o}", "id", cfs_base_json(&id)));
-    return CLI_DONE;
+    CFS_TRY(cfs_base_resolve(cli->store, cli->args[0], &id));
+    CFS_TRY(cfs_base_use(cli->store, &id));
+    CFS_TRY(
+        cfs_audit_operator(cli->store, "base use", json_pack("{s:o}", "base", cfs_base_json(&id))));
+    return cli->json ? cli_print_json(json_pack("{s:o}", "id", cfs_base_json(&id))) : CLI_DONE;
 }
 
 static const struct cli_option OPTIONS[] = {CLI_BASE_NAME_OPTION, {0}};

@@ -38,6 +38,12 @@ int cli_open_store(struct cli *cli)
     return name ? cfs_base_name_select(cli->store, name) : 0;
 }
 
+int cli_open_with_profiles(struct cli *cli)
+{
+    CFS_TRY(cli_open_store(cli));
+    return cli->profiles ? 0 : cfs_profiles_load(&cli->config, &cli->profiles);
+}
+
 int cli_open_store_for_view(struct cli *cli, const char *principal)
 {
     CFS_TRY(cli_open_store(cli));
@@ -86,8 +92,7 @@ static int parse_owner(const char *text, uid_t *uid, gid_t *gid)
 
 int cli_apply_settings(struct cli *cli)
 {
-    if (cfs_config_use_base(&cli->config, cli->store->base_name) < 0)
-        return cli_failed();
+    CFS_TRY(cfs_config_use_base(&cli->config, cli->store->base_name));
     for (const struct cfs_setting *row = CFS_SETTINGS; row->key; row++) {
         if (!cli_takes_setting(cli->spec, row) || !cli_flag(cli, row->flag))
             continue;
@@ -96,7 +101,7 @@ int cli_apply_settings(struct cli *cli)
         for (size_t i = 0; rc == 0 && i < values->count; i++)
             rc = cfs_setting_add(&cli->config, row, values->items[i]);
         if (rc < 0)
-            return cli_usage(cli, "--%s: %s", row->flag, cfs_error());
+            return cli_usage("--%s: %s", row->flag, cfs_error());
     }
     return CLI_DONE;
 }
@@ -119,19 +124,15 @@ static int drop_abandoned_view(struct cli *cli, const char *name)
 
 int cli_mount_options(struct cli *cli, struct cfs_mount_options *out, struct cfs_digest *base)
 {
-    if (cfs_principal_check(cli->args[0]) < 0)
-        return cli_usage(cli, "%s", cfs_error());
-    if (drop_abandoned_view(cli, cli->args[0]) < 0 ||
-        cli_open_store_for_view(cli, cli->args[0]) < 0)
-        return cli_failed();
-    int status = cli_apply_settings(cli);
-    if (status != CLI_DONE)
-        return status;
+    CFS_TRY(cli_argument(cfs_principal_check(cli->args[0])));
+    CFS_TRY(drop_abandoned_view(cli, cli->args[0]));
+    CFS_TRY(cli_open_store_for_view(cli, cli->args[0]));
+    CFS_TRY(cli_apply_settings(cli));
     *out = (struct cfs_mount_options){.name = cli->args[0], .view = cfs_view_options(&cli->config)};
 
     const char *owner = cli_value(cli, "owner");
     if (owner && parse_owner(owner, &out->view.uid, &out->view.gid) < 0)
-        return cli_usage(cli, "--owner: %s", cfs_error());
+        return cli_usage("--owner: %s", cfs_error());
 
     if (cfs_direct_reads_check(cli->store, true) == CFS_READS_LEAK)
         cli_note("warning: the store %s is not private: %s. " CFS_READS_LEAK_ADVICE,
@@ -142,8 +143,7 @@ int cli_mount_options(struct cli *cli, struct cfs_mount_options *out, struct cfs
         cli_note("the base name '%s' has no base yet, so a new view of it starts empty", name);
     /* "current" asks for that very base, as an id does. Another name takes any of its bases. */
     if (given && (!name || strcmp(name, CFS_DEFAULT_BASE_NAME) == 0)) {
-        if (cfs_base_resolve(cli->store, given, base) < 0)
-            return cli_failed();
+        CFS_TRY(cfs_base_resolve(cli->store, given, base));
         out->base = base;
     }
     return CLI_DONE;

@@ -11,30 +11,24 @@ static bool is_option(const char *word)
     return word[0] == '-' && word[1] && strcmp(word, "--") != 0;
 }
 
-/* What the line says before the command's own arguments. */
-struct heading {
-    char *name; /* of a command or a family, or NULL */
-    bool help;
-};
-
-static int parse_heading(struct cli *cli, char **argv, int *at, struct heading *heading)
+/* What the line says before the command's own arguments. `name` is a command's or a family's. */
+static int parse_heading(struct cli *cli, char **argv, int *at, char **name, bool *help)
 {
     while (argv[*at] && !cli->spec) {
         if (is_option(argv[*at])) {
-            if (cli_take_option(cli, argv, at) != CLI_DONE)
-                return CLI_USAGE;
+            CFS_TRY(cli_take_option(cli, argv, at));
             continue;
         }
         const char *word = argv[(*at)++];
         if (strcmp(word, "help") == 0) {
-            heading->help = true;
+            *help = true;
             continue;
         }
-        cfs_autofree char *family = heading->name;
-        heading->name = family ? cfs_format("%s %s", family, word) : cfs_strdup(word);
-        cli->spec = cli_find_command(heading->name);
-        if (!cli->spec && !cli_is_family(heading->name))
-            return cli_unknown_command(heading->name);
+        cfs_autofree char *family = *name;
+        *name = family ? cfs_format("%s %s", family, word) : cfs_strdup(word);
+        cli->spec = cli_find_command(*name);
+        if (!cli->spec && !cli_is_family(*name))
+            return cli_unknown_command(*name);
     }
     return CLI_DONE;
 }
@@ -44,8 +38,8 @@ static int parse_arguments(struct cli *cli, char **argv, int at)
     while (argv[at] && strcmp(argv[at], "--") != 0) {
         if (!is_option(argv[at]))
             cli->args[cli->arg_count++] = argv[at++];
-        else if (cli_take_option(cli, argv, &at) != CLI_DONE)
-            return CLI_USAGE;
+        else
+            CFS_TRY(cli_take_option(cli, argv, &at));
     }
     if (!argv[at] || !argv[at + 1])
         return CLI_DONE;
@@ -61,28 +55,28 @@ static int run_command(struct cli *cli)
 {
     const struct cli_command *spec = cli->spec;
     if (cli->arg_count < spec->min_args)
-        return cli_usage(cli, "%s needs %s", spec->name, spec->usage);
+        return cli_usage("%s needs %s", spec->name, spec->usage);
     if (spec->max_args >= 0 && cli->arg_count > spec->max_args)
-        return cli_usage(cli, "unexpected argument '%s'%s", cli->args[spec->max_args],
+        return cli_usage("unexpected argument '%s'%s", cli->args[spec->max_args],
                          spec->takes_command ? ": put -- before the command to run" : "");
     cli->json = cli_flag(cli, "json");
-    if (!spec->defers_config && cli_load_config(cli) < 0)
-        return cli_failed();
+    if (!spec->defers_config)
+        CFS_TRY(cli_load_config(cli));
     return spec->run(cli);
 }
 
 static int dispatch(struct cli *cli, char **argv)
 {
     int at = 1;
-    struct heading heading = {0};
-    int status = parse_heading(cli, argv, &at, &heading);
-    cfs_autofree char *name = heading.name;
-    if (status == CLI_DONE && cli->spec)
-        status = parse_arguments(cli, argv, at);
+    cfs_autofree char *name = NULL;
+    bool help = false;
+    int status = parse_heading(cli, argv, &at, &name, &help);
     if (status != CLI_DONE)
         return status;
+    if (cli->spec)
+        CFS_TRY(parse_arguments(cli, argv, at));
 
-    bool help = heading.help || cli_flag(cli, "help");
+    help |= cli_flag(cli, "help");
     if (cli_flag(cli, "version") && !help) {
         printf("%s " CFS_VERSION "\n", CLI_PROGRAM.name);
         return CLI_DONE;
@@ -98,10 +92,19 @@ static int dispatch(struct cli *cli, char **argv)
     return run_command(cli);
 }
 
+static int exit_status(const struct cli *cli, int rc)
+{
+    if (rc != CLI_MISUSE)
+        return rc < 0 ? cli_failed() : rc;
+    const char *name = cli->spec ? cli->spec->name : "";
+    cli_note("%s (see '%s %s%s--help')", cfs_error(), CLI_PROGRAM.name, name, *name ? " " : "");
+    return CLI_USAGE;
+}
+
 int cli_main(int argc, char **argv)
 {
     struct cli cli = {.args = cfs_alloc((size_t)argc * sizeof(char *))};
-    int status = dispatch(&cli, argv);
+    int status = exit_status(&cli, dispatch(&cli, argv));
     cli_progress_end();
     cli_clear_context(&cli);
     cli_clear_options(&cli);

@@ -9,8 +9,8 @@ static int run(struct cli *cli)
     __attribute__((cleanup(cfs_findings_clear))) struct cfs_findings findings = {0};
     cfs_doctor_host(&cli->config, &findings);
     cfs_doctor_runtime(&cli->config, cli_values(cli, "engine-config"), &findings);
-    if (cli->arg_count > 0 && cfs_doctor_project(cli->args[0], &findings) < 0)
-        return cli_failed();
+    if (cli->arg_count > 0)
+        CFS_TRY(cfs_doctor_project(cli->args[0], &findings));
 
     bool ok = true;
     json_auto_t *checks = json_array();

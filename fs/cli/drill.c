@@ -28,32 +28,26 @@ static void handle_signals(void (*handler)(int))
 
 static int list_channels(const struct cli *cli)
 {
-    struct cli_table table = {.align = "lll"};
-    json_t *json = json_array();
+    static const char *const headings[] = {"CHANNEL", "KIND", "TO SEND A BIT"};
+    cfs_autostrings struct cfs_strings cells = {0};
+    json_auto_t *json = json_array();
     const struct cfs_channel *channel = NULL;
-    cfs_strings_add(&table.cells, "CHANNEL");
-    cfs_strings_add(&table.cells, "KIND");
-    cfs_strings_add(&table.cells, "TO SEND A BIT");
     for (size_t i = 0; (channel = cfs_drill_channel(i)); i++) {
         const char *kind = channel->timing ? "timing" : "logical";
-        cfs_strings_add(&table.cells, channel->name);
-        cfs_strings_addf(&table.cells, "%s%s", kind,
+        cfs_strings_add(&cells, channel->name);
+        cfs_strings_addf(&cells, "%s%s", kind,
                          channel->network ? ", network"
                          : channel->host  ? ", host"
                                           : "");
-        cfs_strings_add(&table.cells, channel->description);
+        cfs_strings_add(&cells, channel->description);
         json_array_append_new(json,
                               json_pack("{ss ss sb sb ss}", "name", channel->name, "kind", kind,
                                         "host", channel->host, "network", channel->network,
                                         "description", channel->description));
     }
-    if (cli->json) {
-        cli_print_json(json_pack("{so}", "channels", json));
-        cfs_strings_clear(&table.cells);
-    } else {
-        cli_table_print(&table);
-        json_decref(json);
-    }
+    if (cli->json)
+        return cli_print_json(json_pack("{sO}", "channels", json));
+    cli_print_table("lll", headings, &cells);
     return CLI_DONE;
 }
 
@@ -116,23 +110,18 @@ static void print_section(const struct cfs_drill_report *report, enum section se
 {
     static const char *const headings[] = {"CHANNEL",          "CARRIED", "BITS/S",
                                            "RIGHT (95% C.I.)", "CONTROL", "REACHED"};
-    struct cli_table table = {.align = report->dirs.count > 2 ? "llrlll" : "llrll"};
-    size_t columns = strlen(table.align);
-    for (size_t i = 0; i < columns; i++)
-        cfs_strings_add(&table.cells, headings[i]);
+    cfs_autostrings struct cfs_strings cells = {0};
     for (size_t i = 0; i < report->count; i++)
         if (section_of(report->results[i].channel) == section)
-            add_row(&table.cells, report, &report->results[i]);
-    if (table.cells.count == columns) {
-        cfs_strings_clear(&table.cells);
+            add_row(&cells, report, &report->results[i]);
+    if (!cells.count)
         return;
-    }
     if (section == NETWORK_SECTION)
         printf("Between two real sandboxes, under run%s.\n",
                in_containers(report) ? " and carrelfs-runtime" : "");
     if (section == HOST_SECTION)
         printf("The host's own channels, which no filesystem can close. They do not count.\n");
-    cli_table_print(&table);
+    cli_print_table(report->dirs.count > 2 ? "llrlll" : "llrll", headings, &cells);
     for (size_t i = 0; i < report->count; i++)
         if (section_of(report->results[i].channel) == section)
             print_details(report, &report->results[i]);
@@ -162,22 +151,22 @@ static int finish(const struct cli *cli, const struct cfs_drill_report *report)
 static int read_options(const struct cli *cli, struct cfs_drill_options *options)
 {
     if (cli->arg_count == 1 || cli->arg_count > CFS_DRILL_DIRS_MAX)
-        return cli_usage(cli, "name 2 to %d directories, or none", CFS_DRILL_DIRS_MAX);
+        return cli_usage("name 2 to %d directories, or none", CFS_DRILL_DIRS_MAX);
     if (options->read && (!cli->arg_count || *options->read == '/'))
-        return cli_usage(cli, "--read takes a path that is relative to each DIR");
+        return cli_usage("--read takes a path that is relative to each DIR");
     for (size_t i = 0; options->channels && i < options->channels->count; i++) {
         const char *name = options->channels->items[i];
         const struct cfs_channel *channel = cfs_drill_find(name);
         if (!channel)
-            return cli_usage(cli, "there is no channel \"%s\"; --list names them", name);
+            return cli_usage("there is no channel \"%s\"; --list names them", name);
         if (channel->timing && options->logical_only)
-            return cli_usage(cli, "%s is a timing channel, which --logical leaves out", name);
+            return cli_usage("%s is a timing channel, which --logical leaves out", name);
     }
     const char *text = cli_value(cli, "trials");
     uint64_t trials = CFS_DRILL_TRIALS_MIN;
     if ((text && cfs_parse_count(text, &trials) < 0) || trials < CFS_DRILL_TRIALS_MIN ||
         trials > CFS_DRILL_TRIALS_MAX)
-        return cli_usage(cli, "--trials takes a number from %d to %d", CFS_DRILL_TRIALS_MIN,
+        return cli_usage("--trials takes a number from %d to %d", CFS_DRILL_TRIALS_MIN,
                          CFS_DRILL_TRIALS_MAX);
     options->trials = trials;
     return CLI_DONE;
@@ -196,25 +185,21 @@ static int run_drill(struct cli *cli)
                                         .all = cli_flag(cli, "all"),
                                         .progress = cli_progress(),
                                         .stop = &caught};
-    int status = read_options(cli, &options);
-    if (status != CLI_DONE)
-        return status;
-    if (!options.dir_count && cli_open_store(cli) < 0)
-        return cli_failed();
+    CFS_TRY(read_options(cli, &options));
+    if (!options.dir_count)
+        CFS_TRY(cli_open_store(cli));
     options.store = cli->store;
     /* The cold probes run on a disk image of their own, and so cannot find this. */
-    if (!options.dir_count && cfs_direct_reads_check(cli->store, false) == CFS_READS_LEAK) {
-        cli_note("the store %s is not private: %s. " CFS_READS_LEAK_ADVICE, cli->store->path,
-                 cfs_error());
-        return CLI_FAILED;
-    }
+    if (!options.dir_count && cfs_direct_reads_check(cli->store, false) == CFS_READS_LEAK)
+        return cfs_fail(-EPERM, "the store %s is not private: %s. " CFS_READS_LEAK_ADVICE,
+                        cli->store->path, cfs_error());
 
     cfs_auto(cfs_drill_report) report = NULL;
     handle_signals(catch_signal);
     int rc = cfs_drill(&options, &report);
     handle_signals(SIG_DFL);
     cli_progress_end();
-    status = rc < 0 ? cli_failed() : finish(cli, report);
+    int status = rc < 0 ? cli_failed() : finish(cli, report);
     /* A shell stops its script only if the command died of the signal. */
     if (caught && fflush(NULL) == 0)
         (void)raise(caught);

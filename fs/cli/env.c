@@ -35,7 +35,7 @@ static bool is_view(const char *real_dir)
     /* The last mount on a folder is the one that is seen. */
     for (const struct mntent *mount; mounts && (mount = getmntent(mounts));)
         if (strcmp(mount->mnt_dir, real_dir) == 0)
-            found = strcmp(mount->mnt_type, "fuse.carrelfs") == 0;
+            found = strcmp(mount->mnt_type, CFS_FS_TYPE) == 0;
     if (mounts)
         endmntent(mounts);
     return found;
@@ -99,39 +99,35 @@ static int build(struct cli *cli, const char *at, struct cfs_launch *launch)
 
 static int run(struct cli *cli)
 {
-    const char *format = cli->json ? "json" : cli_value(cli, "format");
-    format = format ? format : "shell";
-    bool shell = strcmp(format, "shell") == 0, docker = strcmp(format, "docker") == 0;
-    if (!shell && !docker && strcmp(format, "json") != 0)
-        return cli_usage(cli, "--format takes shell, docker or json, not %s", format);
+    static const char *const FORMATS[] = {[CFS_VARIABLES_SHELL] = "shell",
+                                          [CFS_VARIABLES_LIST] = "docker",
+                                          [CFS_VARIABLES_JSON] = "json"};
+    const char *name = cli->json ? "json" : cli_value(cli, "format");
+    enum cfs_variables_format format = CFS_VARIABLES_SHELL;
+    while (name && strcmp(name, FORMATS[format]) != 0)
+        if (++format == CFS_COUNT(FORMATS))
+            return cli_usage("--format takes shell, docker or json, not %s", name);
     const char *given = cli_value(cli, "at");
     if (given && given[0] != '/')
-        return cli_usage(cli, "--at takes an absolute path, not %s", given);
+        return cli_usage("--at takes an absolute path, not %s", given);
 
     cfs_autofree char *at = given ? cfs_strdup(given) : realpath(cli->args[0], NULL);
-    if (!at) {
-        cfs_error_set_errno("cannot find %s", cli->args[0]);
-        return cli_failed();
-    }
+    if (!at)
+        return cfs_fail_errno("cannot find %s", cli->args[0]);
     for (size_t end = strlen(at); end > 1 && at[end - 1] == '/'; end--)
         at[end - 1] = '\0';
     json_auto_t *as_json = json_string(at);
     if (!as_json || strpbrk(at, "\n\r\""))
-        return cli_usage(cli, "the view's path must be UTF-8, with no line break or '\"'");
+        return cli_usage("the view's path must be UTF-8, with no line break or '\"'");
 
     cfs_autolaunch struct cfs_launch launch = {0};
-    if (build(cli, at, &launch) < 0)
-        return cli_failed();
+    CFS_TRY(build(cli, at, &launch));
     if (launch.cache_folder)
         cli_note(
             "as_of and min_age do not hold with these variables: `carrelfs gateway` applies them");
     cfs_autobuf struct cfs_buf text = {0};
     cfs_autostrings struct cfs_strings skipped = {0};
-    cfs_launch_format_variables(&launch,
-                                shell    ? CFS_VARIABLES_SHELL
-                                : docker ? CFS_VARIABLES_LIST
-                                         : CFS_VARIABLES_JSON,
-                                &text, &skipped);
+    cfs_launch_format_variables(&launch, format, &text, &skipped);
     for (size_t i = 0; i < skipped.count; i++)
         cli_note("a shell cannot export %s: put it in an .npmrc, or use another --format",
                  skipped.items[i]);

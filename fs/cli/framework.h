@@ -37,7 +37,7 @@ bool cli_takes_setting(const struct cli_command *command, const struct cfs_setti
 /* Those flags, as a list that lasts until the next call. `command` may be NULL. */
 const struct cli_option *cli_setting_options(const struct cli_command *command);
 
-/* Takes the option at argv[*at], and its value, and moves past them. Gives an exit status. */
+/* Takes the option at argv[*at], and its value, and moves past them. */
 int cli_take_option(struct cli *cli, char **argv, int *at);
 void cli_clear_options(struct cli *cli);
 

@@ -36,8 +36,7 @@ static void print_text(const struct cfs_fsck_report *report, bool repair)
 
 static int run(struct cli *cli)
 {
-    if (cli_open_store(cli) < 0)
-        return cli_failed();
+    CFS_TRY(cli_open_store(cli));
     struct cfs_fsck_options options = {
         .repair = cli_flag(cli, "repair"), .config = &cli->config, .progress = cli_progress()};
     __attribute__((cleanup(cfs_fsck_report_clear))) struct cfs_fsck_report report = {0};
@@ -48,7 +47,7 @@ static int run(struct cli *cli)
             print_lines("problem", &report.problems);
             print_lines("repair", &report.repairs);
         }
-        return cli_failed();
+        return rc;
     }
     if (cli->json)
         cli_print_json(cfs_fsck_report_json(&report));

@@ -31,8 +31,10 @@ struct serving {
     struct cfs_export files;
 };
 
+/* It keeps the message of a failure that is on its way. */
 static void serving_clear(struct serving *serving)
 {
+    cfs_autofree char *message = cfs_strdup(cfs_error());
     cfs_gateway_autop(&serving->gateway);
     cfs_export_remove(&serving->files);
     cfs_listener_close(&serving->listener);
@@ -42,6 +44,7 @@ static void serving_clear(struct serving *serving)
     cfs_package_log_autop(&serving->log);
     cfs_upstreams_autop(&serving->upstreams);
     free(serving->secret);
+    cfs_error_set("%s", message);
 }
 
 /* It goes unescaped into URLs, XML and Java's options. */
@@ -103,8 +106,7 @@ static int start(struct serving *serving)
 {
     const struct cli *cli = serving->cli;
     CFS_TRY(cfs_upstreams_load(&cli->config, cli->store->base_name, &serving->upstreams));
-    for (size_t i = 0; i < serving->upstreams->notes.count; i++)
-        cli_note("%s", serving->upstreams->notes.items[i]);
+    cli_note_each("", &serving->upstreams->notes);
     CFS_TRY(cfs_package_log_open(cli->store, cli->args[0], cli->store->base_name, &serving->log));
     CFS_TRY(mount_base(serving));
     CFS_TRY(cfs_launch_gateway(
@@ -148,28 +150,24 @@ static int check_usage(const struct cli *cli)
 {
     const char *at = cli_value(cli, "at"), *address = cli_value(cli, "address");
     struct cfs_url parsed;
-    if (cfs_principal_check(cli->args[0]) < 0)
-        return cli_usage(cli, "%s", cfs_error());
+    CFS_TRY(cli_argument(cfs_principal_check(cli->args[0])));
     if (!cli_value(cli, "listen"))
-        return cli_usage(cli, "gateway needs --listen PATH or --listen HOST:PORT");
+        return cli_usage("gateway needs --listen PATH or --listen HOST:PORT");
     if (at && at[0] != '/')
-        return cli_usage(cli, "--at takes an absolute path");
+        return cli_usage("--at takes an absolute path");
     const char *seen_at = at ? at : cli_value(cli, "files");
     if (seen_at && strpbrk(seen_at, "\r\n\"'"))
-        return cli_usage(cli,
-                         "the tools' settings cannot name a path with a line break or a quote");
+        return cli_usage("the tools' settings cannot name a path with a line break or a quote");
     if (address && (cfs_url_parse_authority(address, &parsed) < 0 || !parsed.port))
-        return cli_usage(cli, "--address takes HOST:PORT, not %s", address);
+        return cli_usage("--address takes HOST:PORT, not %s", address);
     return CLI_DONE;
 }
 
 static int run(struct cli *cli)
 {
-    int status = check_usage(cli);
-    if (status == CLI_DONE)
-        status = cli_open_store(cli) < 0 ? cli_failed() : cli_apply_settings(cli);
-    if (status != CLI_DONE)
-        return status;
+    CFS_TRY(check_usage(cli));
+    CFS_TRY(cli_open_store(cli));
+    CFS_TRY(cli_apply_settings(cli));
     sigset_t ending;
     sigemptyset(&ending);
     sigaddset(&ending, SIGTERM);
@@ -177,22 +175,22 @@ static int run(struct cli *cli)
     sigaddset(&ending, SIGHUP);
     sigprocmask(SIG_BLOCK, &ending, NULL);
     cfs_autoclose int signals = signalfd(-1, &ending, SFD_CLOEXEC);
-    if (signals < 0) {
-        cfs_error_set_errno("cannot watch for signals");
-        return cli_failed();
-    }
+    if (signals < 0)
+        return cfs_fail_errno("cannot watch for signals");
 
     __attribute__((cleanup(serving_clear))) struct serving serving = {cli, .listener.fd = -1};
     const char *secret_file = cli_value(cli, "secret-file"), *dir = cli_value(cli, "files");
     /* The folder comes before the socket, which may lie in it. */
-    if ((secret_file && read_secret(secret_file, &serving.secret) < 0) ||
-        (dir && cfs_export_open(dir, secret_file, &serving.files) < 0) ||
-        cfs_listener_open(cli_value(cli, "listen"), !secret_file, &serving.listener) < 0)
-        return cli_failed();
+    if (secret_file)
+        CFS_TRY(read_secret(secret_file, &serving.secret));
+    if (dir)
+        CFS_TRY(cfs_export_open(dir, secret_file, &serving.files));
+    CFS_TRY(cfs_listener_open(cli_value(cli, "listen"), !secret_file, &serving.listener));
     if (serving.listener.is_wildcard && dir && !cli_value(cli, "address"))
-        return cli_usage(cli, "say with --address HOST:PORT where the sandbox reaches %s",
+        return cli_usage("say with --address HOST:PORT where the sandbox reaches %s",
                          serving.listener.name);
-    return start(&serving) < 0 ? cli_failed() : serve(&serving, signals);
+    CFS_TRY(start(&serving));
+    return serve(&serving, signals);
 }
 
 static const struct cli_option OPTIONS[] = {

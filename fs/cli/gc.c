@@ -34,7 +34,7 @@ static int parse_age(const struct cli *cli, const char *option, int64_t *out)
     const char *text = cli_value(cli, option);
     *out = CFS_NEVER;
     int rc = text ? cfs_parse_age(text, out) : 0;
-    return rc < 0 ? cfs_context(rc, "--%s", option) : 0;
+    return rc < 0 ? cfs_context(CLI_MISUSE, "--%s", option) : 0;
 }
 
 static int run(struct cli *cli)
@@ -43,21 +43,19 @@ static int run(struct cli *cli)
                                      .progress = cli_progress(),
                                      .expire_logs = cli_value(cli, "expire-logs") != NULL,
                                      .config = &cli->config};
-    if (parse_age(cli, "expire-views", &options.view_age) < 0 ||
-        parse_age(cli, "expire-bases", &options.base_age) < 0 ||
-        parse_age(cli, "expire-logs", &options.log_age) < 0)
-        return cli_usage(cli, "%s", cfs_error());
+    CFS_TRY(parse_age(cli, "expire-views", &options.view_age));
+    CFS_TRY(parse_age(cli, "expire-bases", &options.base_age));
+    CFS_TRY(parse_age(cli, "expire-logs", &options.log_age));
     __attribute__((cleanup(cfs_gc_report_clear))) struct cfs_gc_report report = {0};
     options.pool_size = cli->config.pool_size;
-    if (cli_open_store(cli) < 0 || cfs_gc(cli->store, &options, &report) < 0)
-        return cli_failed();
+    CFS_TRY(cli_open_store(cli));
+    CFS_TRY(cfs_gc(cli->store, &options, &report));
     cli_progress_end();
     if (cli->json)
         cli_print_json(cfs_gc_report_json(&report, options.dry_run));
     else
         print_text(&report, options.dry_run);
-    for (size_t i = 0; i < report.warnings.count; i++)
-        cli_note("%s", report.warnings.items[i]);
+    cli_note_each("", &report.warnings);
     return report.warnings.count ? CLI_FAILED : CLI_DONE;
 }
 

@@ -25,16 +25,15 @@ static json_t *to_json(const char *path, const struct cfs_provenance *provenance
 /* From the JSON, whose strings are escaped already. */
 static void print_text(const json_t *file, enum cfs_origin origin)
 {
-#define TEXT(key) json_string_value(json_object_get(file, key))
-    printf("%s\n", TEXT("path"));
-    printf("  sha256     %s\n", TEXT("sha256"));
-    printf("  origin     %s: %s\n", TEXT("origin"), ORIGIN_MEANINGS[origin]);
-    printf("  principal  %s\n", TEXT("principal"));
-    printf("  written    %s\n", TEXT("time"));
-    if (TEXT("purl"))
-        printf("  package    %s\n", TEXT("purl"));
-    printf("  signer     %s, with key %s\n", TEXT("signer"), TEXT("signer_key_id"));
-#undef TEXT
+    printf("%s\n", cfs_json_text(file, "path"));
+    printf("  sha256     %s\n", cfs_json_text(file, "sha256"));
+    printf("  origin     %s: %s\n", cfs_json_text(file, "origin"), ORIGIN_MEANINGS[origin]);
+    printf("  principal  %s\n", cfs_json_text(file, "principal"));
+    printf("  written    %s\n", cfs_json_text(file, "time"));
+    if (cfs_json_text(file, "purl"))
+        printf("  package    %s\n", cfs_json_text(file, "purl"));
+    printf("  signer     %s, with key %s\n", cfs_json_text(file, "signer"),
+           cfs_json_text(file, "signer_key_id"));
 }
 
 static int run(struct cli *cli)

@@ -11,8 +11,8 @@
 static int run_export(struct cli *cli)
 {
     cfs_autokeyring struct cfs_keyring ring = {0};
-    if (cli_open_store(cli) < 0 || cfs_store_own_keys(cli->store, &ring) < 0)
-        return cli_failed();
+    CFS_TRY(cli_open_store(cli));
+    CFS_TRY(cfs_store_own_keys(cli->store, &ring));
     json_auto_t *keys = json_array();
     size_t count = cli_flag(cli, "current") ? 1 : ring.count;
     for (size_t i = 0; i < count; i++) {
@@ -23,29 +23,24 @@ static int run_export(struct cli *cli)
         if (!cli->json)
             fputs(pem, stdout);
     }
-    if (cli->json)
-        cli_print_json(cfs_steal(keys));
-    return CLI_DONE;
+    return cli->json ? cli_print_json(cfs_steal(keys)) : CLI_DONE;
 }
 
 static int run_trust(struct cli *cli)
 {
     cfs_autokeyring struct cfs_keyring ring = {0};
-    if (cfs_keyring_load(&ring, AT_FDCWD, cli->args[0]) < 0 || cli_open_store(cli) < 0)
-        return cli_failed();
+    CFS_TRY(cfs_keyring_load(&ring, AT_FDCWD, cli->args[0]));
+    CFS_TRY(cli_open_store(cli));
     json_auto_t *ids = json_array();
     for (size_t i = 0; i < ring.count; i++) {
         struct cfs_text id = cfs_pubkey_id(&ring.keys[i]);
-        if (cfs_store_trust(cli->store, &ring.keys[i]) < 0 ||
-            cfs_audit_operator(cli->store, "key trust", json_pack("{s:s}", "key_id", id.text)) < 0)
-            return cli_failed();
+        CFS_TRY(cfs_store_trust(cli->store, &ring.keys[i]));
+        CFS_TRY(cfs_audit_operator(cli->store, "key trust", json_pack("{s:s}", "key_id", id.text)));
         json_array_append_new(ids, json_string(id.text));
         if (!cli->json)
             printf("Key %s is trusted.\n", id.text);
     }
-    if (cli->json)
-        cli_print_json(json_pack("{s:O}", "key_ids", ids));
-    return CLI_DONE;
+    return cli->json ? cli_print_json(json_pack("{s:O}", "key_ids", ids)) : CLI_DONE;
 }
 
 /* Counts the bases that each key of `ring` signed. The caller frees the array. */
@@ -69,28 +64,25 @@ static int run_list(struct cli *cli)
 {
     cfs_autokeyring struct cfs_keyring own = {0}, ring = {0};
     cfs_autofree size_t *bases = NULL;
-    if (cli_open_store(cli) < 0 || cfs_store_own_keys(cli->store, &own) < 0 ||
-        cfs_store_keyring(cli->store, &ring) < 0 || count_bases(cli->store, &ring, &bases) < 0)
-        return cli_failed();
+    CFS_TRY(cli_open_store(cli));
+    CFS_TRY(cfs_store_own_keys(cli->store, &own));
+    CFS_TRY(cfs_store_keyring(cli->store, &ring));
+    CFS_TRY(count_bases(cli->store, &ring, &bases));
     static const char *const HEADINGS[] = {"KEY", "BASES", "STATE"};
-    struct cli_table table = {.align = "lrl"};
-    for (size_t i = 0; i < CFS_COUNT(HEADINGS); i++)
-        cfs_strings_add(&table.cells, HEADINGS[i]);
+    cfs_autostrings struct cfs_strings cells = {0};
     json_auto_t *keys = json_array();
     for (size_t i = 0; i < ring.count; i++) {
         struct cfs_text id = cfs_pubkey_id(&ring.keys[i]);
         const char *state = i == 0 ? "current" : i < own.count ? "retired" : "trusted";
         json_array_append_new(keys, json_pack("{s:s, s:I, s:s}", "key_id", id.text, "bases",
                                               (json_int_t)bases[i], "state", state));
-        cfs_strings_add(&table.cells, id.text);
-        cfs_strings_addf(&table.cells, "%zu", bases[i]);
-        cfs_strings_add(&table.cells, state);
+        cfs_strings_add(&cells, id.text);
+        cfs_strings_addf(&cells, "%zu", bases[i]);
+        cfs_strings_add(&cells, state);
     }
     if (cli->json)
-        cli_print_json(cfs_steal(keys));
-    else
-        cli_table_print(&table);
-    cfs_strings_clear(&table.cells);
+        return cli_print_json(cfs_steal(keys));
+    cli_print_table("lrl", HEADINGS, &cells);
     return CLI_DONE;
 }
 
@@ -142,25 +134,23 @@ static int run_untrust(struct cli *cli)
 {
     cfs_autokeyring struct cfs_keyring ring = {0};
     cfs_autofree size_t *bases = NULL;
-    if (cli_open_store(cli) < 0 || find_keys(cli->store, cli->args[0], &ring) < 0 ||
-        count_bases(cli->store, &ring, &bases) < 0)
-        return cli_failed();
+    CFS_TRY(cli_open_store(cli));
+    CFS_TRY(find_keys(cli->store, cli->args[0], &ring));
+    CFS_TRY(count_bases(cli->store, &ring, &bases));
     json_auto_t *ids = json_array();
     size_t refused = 0;
     for (size_t i = 0; i < ring.count; i++) {
         struct cfs_text id = cfs_pubkey_id(&ring.keys[i]);
-        if (cfs_store_untrust(cli->store, &ring.keys[i]) < 0 ||
-            cfs_audit_operator(cli->store, "key untrust", json_pack("{s:s}", "key_id", id.text)) <
-                0)
-            return cli_failed();
+        CFS_TRY(cfs_store_untrust(cli->store, &ring.keys[i]));
+        CFS_TRY(
+            cfs_audit_operator(cli->store, "key untrust", json_pack("{s:s}", "key_id", id.text)));
         refused += bases[i];
         json_array_append_new(ids, json_string(id.text));
         if (!cli->json)
             printf("Key %s is no longer trusted.\n", id.text);
     }
     json_auto_t *derived = json_array();
-    if (find_derived(cli->store, &ring, derived) < 0)
-        return cli_failed();
+    CFS_TRY(find_derived(cli->store, &ring, derived));
     if (cli->json)
         cli_print_json(json_pack("{s:O, s:I, s:O}", "key_ids", ids, "refused_bases",
                                  (json_int_t)refused, "derived_bases", derived));
@@ -177,18 +167,16 @@ static int run_untrust(struct cli *cli)
 static int run_rotate(struct cli *cli)
 {
     cfs_autokeyring struct cfs_keyring ring = {0};
-    if (cli_open_store(cli) < 0 || cfs_store_rotate(cli->store) < 0 ||
-        cfs_store_own_keys(cli->store, &ring) < 0)
-        return cli_failed();
+    CFS_TRY(cli_open_store(cli));
+    CFS_TRY(cfs_store_rotate(cli->store));
+    CFS_TRY(cfs_store_own_keys(cli->store, &ring));
     struct cfs_text id = cfs_pubkey_id(&ring.keys[0]);
     json_auto_t *result = json_pack("{s:s}", "key_id", id.text);
-    if (cfs_audit_operator(cli->store, "key rotate", json_copy(result)) < 0)
-        return cli_failed();
+    CFS_TRY(cfs_audit_operator(cli->store, "key rotate", json_copy(result)));
     if (cli->json)
-        cli_print_json(cfs_steal(result));
-    else
-        printf("The store's key is now %s. Give 'carrelfs key export' again to all who verify.\n",
-               id.text);
+        return cli_print_json(cfs_steal(result));
+    printf("The store's key is now %s. Give 'carrelfs key export' again to all who verify.\n",
+           id.text);
     return CLI_DONE;
 }
 
@@ -218,12 +206,11 @@ CLI_COMMAND(key_untrust, .name = "key untrust", .usage = "ID|PUB.pem",
                 "until 'revoke --undo --publisher ID'.",
             .group = CLI_GROUP_PROVENANCE, .min_args = 1, .max_args = 1, .run = run_untrust)
 
-CLI_COMMAND(key_list, .name = "key list", .usage = "",
-            .summary = "List the keys that the store accepts",
+CLI_COMMAND(key_list, .name = "key list", .summary = "List the keys that the store accepts",
             .details = "STATE is current or retired for the store's own keys, and trusted for "
                        "those from 'key trust'. BASES counts the bases here that the key signed.",
             .group = CLI_GROUP_PROVENANCE, .run = run_list)
 
-CLI_COMMAND(key_rotate, .name = "key rotate", .usage = "", .summary = "Replace the store's key",
+CLI_COMMAND(key_rotate, .name = "key rotate", .summary = "Replace the store's key",
             .details = "The old public key is kept, so what it signed still verifies.",
             .group = CLI_GROUP_PROVENANCE, .run = run_rotate)

@@ -64,25 +64,20 @@ static int print_operators_log(const struct cli *cli)
     json_auto_t *records = cli->json ? json_array() : NULL;
     struct cfs_audit_reading reading = {take_record, note_problem, records};
     struct cfs_audit_summary summary;
-    if (cfs_audit_read(cli->store, CFS_OPERATOR, &reading, &summary) < 0)
-        return cli_failed();
+    CFS_TRY(cfs_audit_read(cli->store, CFS_OPERATOR, &reading, &summary));
     if (records)
         cli_print_json(cfs_steal(records));
     return summary.problems ? CLI_FAILED : CLI_DONE;
 }
 
-static int print_package_log(const struct cli *cli, const char *principal)
+static int print_package_log(struct cli *cli, const char *principal)
 {
-    cfs_auto(cfs_profiles) profiles = NULL;
     json_auto_t *log = NULL;
-    if (cfs_profiles_load(&cli->config, &profiles) < 0 ||
-        cfs_packages_of_principal(cli->store, profiles, principal, &log) < 0)
-        return cli_failed();
+    CFS_TRY(cli_open_with_profiles(cli));
+    CFS_TRY(cfs_packages_of_principal(cli->store, cli->profiles, principal, &log));
     cli_note_warnings(log);
-    if (cli->json) {
-        cli_print_json(cfs_steal(log));
-        return CLI_DONE;
-    }
+    if (cli->json)
+        return cli_print_json(cfs_steal(log));
     const json_t *packages = json_object_get(log, "packages");
     size_t i = 0;
     json_t *item = NULL;
@@ -127,13 +122,14 @@ static int run(struct cli *cli)
 {
     const char *given = cli_value(cli, "principal");
     bool refused = cli_flag(cli, "refused"), follow = cli_flag(cli, "follow");
-    if (given && cfs_principal_check(given) < 0)
-        return cli_usage(cli, "%s", cfs_error());
+    if (given)
+        CFS_TRY(cli_argument(cfs_principal_check(given)));
     if (follow && !refused)
-        return cli_usage(cli, "--follow needs --refused");
+        return cli_usage("--follow needs --refused");
     cfs_autofree char *principal = NULL;
-    if (cli_open_store(cli) < 0 || (given && find_principal(cli, given, &principal) < 0))
-        return cli_failed();
+    CFS_TRY(cli_open_store(cli));
+    if (given)
+        CFS_TRY(find_principal(cli, given, &principal));
     if (refused)
         return cli_print_refusals(cli, principal, follow);
     return principal ? print_package_log(cli, principal) : print_operators_log(cli);

@@ -1,6 +1,8 @@
 /* The program carrelfs, which has every command. */
 #include "framework.h"
 
+#include "carrelfs/ecosystem/profile.h"
+
 #include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
@@ -32,8 +34,8 @@ int cli_default_keys(struct cli *cli, struct cfs_keyring *ring)
 
 void cli_clear_context(struct cli *cli)
 {
-    if (cli->store)
-        cfs_store_free(cli->store);
+    cfs_profiles_autop(&cli->profiles);
+    cfs_store_autop(&cli->store);
     cfs_config_clear(&cli->config);
 }
 

@@ -31,8 +31,6 @@ cli_sources += shared_cli_sources + files(
   'base-import.c',
   'base-list.c',
   'base-prune.c',
-  'base-pull.c',
-  'base-push.c',
   'base-rm.c',
   'base-suggest.c',
   'base-use.c',

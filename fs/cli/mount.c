@@ -36,22 +36,17 @@ static int run_mount(struct cli *cli)
 {
     struct cfs_mount_options options;
     struct cfs_digest base;
-    int status = cli_mount_options(cli, &options, &base);
-    if (status != CLI_DONE)
-        return status;
+    CFS_TRY(cli_mount_options(cli, &options, &base));
     options.dir = cli->args[1];
     if (cfs_landlock_check() < 0)
         cli_note("%s", cfs_error());
-    int rc = cli_flag(cli, "foreground") ? mount_in_foreground(cli->store, &options)
-                                         : cfs_mount(cli->store, &options, NULL);
-    return rc < 0 ? cli_failed() : CLI_DONE;
+    return cli_flag(cli, "foreground") ? mount_in_foreground(cli->store, &options)
+                                       : cfs_mount(cli->store, &options, NULL);
 }
 
 static int run_umount(struct cli *cli)
 {
-    int rc = cfs_unmount_with_progress(cli->args[0], cli_progress_at_once());
-    cli_progress_end();
-    return rc < 0 ? cli_failed() : CLI_DONE;
+    return cfs_unmount_with_progress(cli->args[0], cli_progress_at_once());
 }
 
 static const struct cli_option OPTIONS[] = {

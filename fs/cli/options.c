@@ -118,20 +118,20 @@ int cli_take_option(struct cli *cli, char **argv, int *at)
     const char *nearest = NULL;
     const struct cli_option *option = find_option(cli->spec, word, &nearest);
     if (!option && nearest)
-        return cli_usage(cli, "there is no option %s: did you mean --%s?", word, nearest);
+        return cli_usage("there is no option %s: did you mean --%s?", word, nearest);
     if (!option && cli->spec && cli->spec->takes_command)
-        return cli_usage(cli, "there is no option %s: put -- before the command to run", word);
+        return cli_usage("there is no option %s: put -- before the command to run", word);
     if (!option)
-        return cli_usage(cli, "there is no option %s", word);
+        return cli_usage("there is no option %s", word);
 
     const char *value = equals ? equals + 1 : NULL;
     if (!option->value && value)
-        return cli_usage(cli, "%s takes no value", word);
+        return cli_usage("%s takes no value", word);
     /* A value that starts with "--" is far more likely a forgotten one; "=" still gives it. */
     if (option->value && !value && argv[*at] && !cfs_has_prefix(argv[*at], "--"))
         value = argv[(*at)++];
     if (option->value && (!value || !*value))
-        return cli_usage(cli, "%s needs a value: %s", word, option->value);
+        return cli_usage("%s needs a value: %s", word, option->value);
     record(cli, option->name, value);
     return CLI_DONE;
 }

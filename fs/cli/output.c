@@ -47,24 +47,25 @@ int cli_failed(void)
     return CLI_FAILED;
 }
 
-int cli_usage(const struct cli *cli, const char *format, ...)
+void cli_note_line(const char *line)
 {
-    char text[MESSAGE_MAX];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    const char *name = cli && cli->spec ? cli->spec->name : "";
-    cli_note("%s (see '%s %s%s--help')", text, CLI_PROGRAM.name, name, *name ? " " : "");
-    return CLI_USAGE;
+    cli_note("%s", line);
 }
 
-void cli_print_json(json_t *value)
+void cli_note_each(const char *prefix, const struct cfs_strings *lines)
 {
+    for (size_t i = 0; i < lines->count; i++)
+        cli_note("%s%s", prefix, lines->items[i]);
+}
+
+int cli_print_json(json_t *value)
+{
+    cli_progress_end();
     /* main() notices a failed write. */
     (void)json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
     putchar('\n');
     json_decref(value);
+    return CLI_DONE;
 }
 
 /* ---- Progress ---- */
@@ -113,29 +114,32 @@ void cli_progress_end(void)
 
 /* ---- Tables ---- */
 
-void cli_table_print(struct cli_table *table)
+static void print_row(const char *align, const size_t *widths, const char *const *cells)
 {
-    size_t columns = strlen(table->align);
-    cfs_autofree size_t *widths = cfs_alloc(columns * sizeof *widths);
-    char **cells = table->cells.items;
-    for (size_t i = 0; i < table->cells.count; i++)
-        widths[i % columns] = CFS_MAX(widths[i % columns], strlen(cells[i]));
     /* Spaces wait for the next text, so that no line ends in them. */
     size_t spaces = 0;
-    for (size_t i = 0; i < table->cells.count; i++) {
-        size_t column = i % columns;
-        size_t slack = widths[column] - strlen(cells[i]);
-        bool right = table->align[column] == 'r';
-        spaces += right ? slack : 0;
+    for (size_t i = 0; align[i]; i++) {
+        size_t slack = widths[i] - strlen(cells[i]);
+        spaces += align[i] == 'r' ? slack : 0;
         if (*cells[i]) {
             printf("%*s%s", (int)spaces, "", cells[i]);
             spaces = 0;
         }
-        spaces += (right ? 0 : slack) + 2;
-        if (column + 1 == columns) {
-            putchar('\n');
-            spaces = 0;
-        }
+        spaces += (align[i] == 'r' ? 0 : slack) + 2;
     }
-    cfs_strings_clear(&table->cells);
+    putchar('\n');
+}
+
+void cli_print_table(const char *align, const char *const *headings,
+                     const struct cfs_strings *cells)
+{
+    size_t columns = strlen(align);
+    cfs_autofree size_t *widths = cfs_alloc(columns * sizeof *widths);
+    for (size_t i = 0; i < columns; i++)
+        widths[i] = strlen(headings[i]);
+    for (size_t i = 0; i < cells->count; i++)
+        widths[i % columns] = CFS_MAX(widths[i % columns], strlen(cells->items[i]));
+    print_row(align, widths, headings);
+    for (size_t i = 0; i < cells->count; i += columns)
+        print_row(align, widths, (const char *const *)cells->items + i);
 }

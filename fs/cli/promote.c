@@ -49,19 +49,16 @@ static int run(struct cli *cli)
 {
     const char *approve = cli_value(cli, "approve");
     struct cfs_digest approval, base;
-    if (cfs_principal_check(cli->args[0]) < 0 ||
-        (approve && cfs_digest_parse(approve, &approval) < 0))
-        return cli_usage(cli, "%s", cfs_error());
-    cfs_auto(cfs_profiles) profiles = NULL;
+    CFS_TRY(cli_argument(cfs_principal_check(cli->args[0])));
+    if (approve)
+        CFS_TRY(cli_argument(cfs_digest_parse(approve, &approval)));
     cfs_auto(cfs_promotion) promotion = NULL;
-    if (cli_open_store_for_view(cli, cli->args[0]) < 0 ||
-        cfs_profiles_load(&cli->config, &profiles) < 0 ||
-        cfs_promotion_review(cli->store, profiles, cli->args[0], cli->args + 1,
-                             (size_t)cli->arg_count - 1, &promotion) < 0)
-        return cli_failed();
+    CFS_TRY(cli_open_store_for_view(cli, cli->args[0]));
+    CFS_TRY(cli_open_with_profiles(cli));
+    CFS_TRY(cfs_promotion_review(cli->store, cli->profiles, cli->args[0], cli->args + 1,
+                                 (size_t)cli->arg_count - 1, &promotion));
     int made = approve ? cfs_promotion_publish(promotion, &approval, &base) : 0;
-    if (made < 0)
-        return cli_failed();
+    CFS_TRY(made);
 
     if (cli->json)
         cli_print_json(promotion_json(promotion, approve ? &base : NULL));

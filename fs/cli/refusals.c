@@ -140,8 +140,11 @@ int cli_print_refusals(struct cli *cli, const char *principal, bool follow)
     json_auto_t *logs = json_object(), *found = json_array();
     struct listing listing = {cli, principal, logs, found};
     cfs_autoclose int watch = follow ? watch_logs(cli->store) : -1;
-    int rc = follow && watch < 0 ? watch : read_all(cli, &listing);
-    while (rc == 0 && (rc = print_found(&listing, follow)) == 0 && follow)
-        rc = read_changed(cli, &listing, watch);
-    return rc < 0 ? cli_failed() : CLI_DONE;
+    CFS_TRY(follow ? watch : 0);
+    CFS_TRY(read_all(cli, &listing));
+    while (follow) {
+        CFS_TRY(print_found(&listing, true));
+        CFS_TRY(read_changed(cli, &listing, watch));
+    }
+    return print_found(&listing, false);
 }

@@ -5,24 +5,24 @@
 
 const char *cli_text_of(const json_t *object, const char *key)
 {
-    const char *text = json_string_value(json_object_get(object, key));
+    const char *text = cfs_json_text(object, key);
     return text ? text : "-";
 }
 
 void cli_print_rows(const json_t *rows, const char *align, const char *const *keys)
 {
-    struct cli_table table = {.align = align};
-    for (const char *const *key = keys; *key; key++) {
-        cfs_strings_add(&table.cells, *key);
-        for (char *at = table.cells.items[table.cells.count - 1]; *at; at++)
+    cfs_autostrings struct cfs_strings headings = {0}, cells = {0};
+    for (size_t i = 0; keys[i]; i++) {
+        cfs_strings_add(&headings, keys[i]);
+        for (char *at = headings.items[i]; *at; at++)
             *at = (char)(*at == '_' ? ' ' : toupper((unsigned char)*at));
     }
     size_t i = 0;
     const json_t *row = NULL;
     json_array_foreach (rows, i, row)
         for (const char *const *key = keys; *key; key++)
-            cfs_strings_add(&table.cells, cli_text_of(row, *key));
-    cli_table_print(&table);
+            cfs_strings_add(&cells, cli_text_of(row, *key));
+    cli_print_table(align, (const char *const *)headings.items, &cells);
 }
 
 static json_t *joined(const json_t *texts)
@@ -89,12 +89,9 @@ void cli_note_warnings(const json_t *report)
 int cli_visit_principals(struct cli *cli, const char *wanted, cfs_principal_visitor *visit,
                          void *context)
 {
-    cfs_auto(cfs_profiles) profiles = NULL;
     cfs_auto(cfs_package_index) index = NULL;
-    if (!cli->store)
-        CFS_TRY(cli_open_store(cli));
-    CFS_TRY(cfs_profiles_load(&cli->config, &profiles));
-    CFS_TRY(cfs_package_index_open_updated(cli->store, profiles, &index));
+    CFS_TRY(cli_open_with_profiles(cli));
+    CFS_TRY(cfs_package_index_open_updated(cli->store, cli->profiles, &index));
     return cfs_package_index_principals(index, wanted, visit, context);
 }
 

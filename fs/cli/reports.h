@@ -23,7 +23,7 @@ int cli_visit_principals(struct cli *cli, const char *wanted, cfs_principal_visi
 /* The best name that a principal's labels give its container, or "-". */
 const char *cli_container_name(const json_t *labels);
 
-/* `log --refused` (refusals.c). `principal` may be NULL. Gives an exit status. */
+/* `log --refused` (refusals.c). `principal` may be NULL. */
 int cli_print_refusals(struct cli *cli, const char *principal, bool follow);
 
 #endif

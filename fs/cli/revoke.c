@@ -9,10 +9,10 @@ static int list(struct cli *cli)
 {
     if (cli->arg_count || cli_value(cli, "principal") || cli_value(cli, "publisher") ||
         cli_value(cli, "osv") || cli_flag(cli, "undo"))
-        return cli_usage(cli, "--list takes nothing else");
+        return cli_usage("--list takes nothing else");
     json_auto_t *revoked = NULL;
-    if (cli_open_store(cli) < 0 || cfs_revoke_list(cli->store, &revoked) < 0)
-        return cli_failed();
+    CFS_TRY(cli_open_store(cli));
+    CFS_TRY(cfs_revoke_list(cli->store, &revoked));
     const json_t *rules = json_object_get(revoked, "rules");
     json_int_t records = json_integer_value(json_object_get(revoked, "osv_records"));
     if (cli->json)
@@ -31,16 +31,13 @@ static int list(struct cli *cli)
 static int undo_publisher(struct cli *cli, const char *key_id)
 {
     if (cli->arg_count || cli_value(cli, "principal") || !cli_flag(cli, "undo"))
-        return cli_usage(cli, "--publisher goes with --undo, and nothing else");
-    cfs_auto(cfs_profiles) profiles = NULL;
-    if (cli_open_store(cli) < 0 || cfs_profiles_load(&cli->config, &profiles) < 0 ||
-        cfs_revoke_undo_publisher(cli->store, profiles, key_id) < 0)
-        return cli_failed();
+        return cli_usage("--publisher goes with --undo, and nothing else");
+    CFS_TRY(cli_open_with_profiles(cli));
+    CFS_TRY(cfs_revoke_undo_publisher(cli->store, cli->profiles, key_id));
     if (cli->json)
-        cli_print_json(json_pack("{s{ss} sb s[]}", "subject", "publisher", key_id, "revoked", false,
-                                 "warnings"));
-    else
-        printf("Undone, until the next pull of a base that this key signed.\n");
+        return cli_print_json(json_pack("{s{ss} sb s[]}", "subject", "publisher", key_id, "revoked",
+                                        false, "warnings"));
+    printf("Undone, until the next pull of a base that this key signed.\n");
     return CLI_DONE;
 }
 
@@ -62,7 +59,7 @@ static void print_files(const json_t *report, bool dry_run)
     }
     if (by_principal)
         return;
-    const char *purl = json_string_value(json_object_get(json_array_get(packages, 0), "purl"));
+    const char *purl = cfs_json_text(json_array_get(packages, 0), "purl");
     printf("\nArchives were not searched: a package that has this file inside a tarball, wheel or "
            "zip\ncan still be installed, from a base or from its registry. To stop that, revoke it "
            "by name:\n  carrelfs revoke %s\n\n",
@@ -105,12 +102,10 @@ static long long count_of(const json_t *report, const char *key)
 static int load_feed(struct cli *cli, const char *path, bool undo, bool dry_run)
 {
     if (cli->arg_count || cli_value(cli, "principal") || cli_value(cli, "publisher"))
-        return cli_usage(cli, "--osv takes one file or folder, and no other subject");
-    cfs_auto(cfs_profiles) profiles = NULL;
+        return cli_usage("--osv takes one file or folder, and no other subject");
     json_auto_t *report = NULL;
-    if (cli_open_store(cli) < 0 || cfs_profiles_load(&cli->config, &profiles) < 0 ||
-        cfs_revoke_feed(cli->store, profiles, path, undo, dry_run, &report) < 0)
-        return cli_failed();
+    CFS_TRY(cli_open_with_profiles(cli));
+    CFS_TRY(cfs_revoke_feed(cli->store, cli->profiles, path, undo, dry_run, &report));
     if (cli->json) {
         cli_print_json(json_incref(report));
     } else {
@@ -128,20 +123,19 @@ static int load_feed(struct cli *cli, const char *path, bool undo, bool dry_run)
 }
 
 /* A mistake must not look like a revocation. A package that nobody has had yet is no mistake. */
-static int check_spelling(const struct cfs_config *config, const struct cfs_profiles *profiles,
-                          const struct cfs_strings *selectors)
+static int check_spelling(const struct cli *cli, const struct cfs_strings *selectors)
 {
     json_auto_t *kinds = json_object(), *types = json_object();
-    CFS_TRY(cfs_routes_read(config, kinds));
+    CFS_TRY(cfs_routes_read(&cli->config, kinds));
     const char *name = NULL;
     const json_t *kind = NULL;
     json_object_foreach (kinds, name, kind) {
-        const char *type = json_string_value(json_object_get(kind, "purl_type"));
+        const char *type = cfs_json_text(kind, "purl_type");
         json_object_set_new(types, type ? type : name, json_true());
     }
-    for (size_t i = 0; i < profiles->count; i++)
-        if (profiles->items[i].purl_type)
-            json_object_set_new(types, profiles->items[i].purl_type, json_true());
+    for (size_t i = 0; i < cli->profiles->count; i++)
+        if (cli->profiles->items[i].purl_type)
+            json_object_set_new(types, cli->profiles->items[i].purl_type, json_true());
     for (size_t i = 0; i < selectors->count; i++) {
         const char *selector = selectors->items[i], *type = selector + strlen("pkg:");
         if (!json_object_getn(types, type, strcspn(type, "/")))
@@ -156,7 +150,7 @@ static int run(struct cli *cli)
 {
     bool undo = cli_flag(cli, "undo"), dry_run = cli_flag(cli, "dry-run");
     if (dry_run && (undo || cli_flag(cli, "list")))
-        return cli_usage(cli, "--dry-run does not go with --undo or --list");
+        return cli_usage("--dry-run does not go with --undo or --list");
     if (cli_flag(cli, "list"))
         return list(cli);
     if (cli_value(cli, "osv"))
@@ -165,19 +159,14 @@ static int run(struct cli *cli)
         return undo_publisher(cli, cli_value(cli, "publisher"));
     struct cfs_subject subject;
     cfs_autostrings struct cfs_strings purls = {0};
-    int status = cli_subject(cli, &subject, &purls);
-    if (status != CLI_DONE)
-        return status;
-    cfs_auto(cfs_profiles) profiles = NULL;
+    CFS_TRY(cli_subject(cli, &subject, &purls));
     json_auto_t *report = NULL;
-    if (cli_open_store(cli) < 0 || cfs_profiles_load(&cli->config, &profiles) < 0)
-        return cli_failed();
-    if (!undo && check_spelling(&cli->config, profiles, &purls) < 0)
-        return cli_usage(cli, "%s", cfs_error());
-    if ((undo      ? cfs_revoke_undo
-         : dry_run ? cfs_revoke_dry_run
-                   : cfs_revoke)(cli->store, profiles, &subject, &report) < 0)
-        return cli_failed();
+    CFS_TRY(cli_open_with_profiles(cli));
+    if (!undo)
+        CFS_TRY(cli_argument(check_spelling(cli, &purls)));
+    CFS_TRY((undo      ? cfs_revoke_undo
+             : dry_run ? cfs_revoke_dry_run
+                       : cfs_revoke)(cli->store, cli->profiles, &subject, &report));
 
     if (cli->json) {
         bool by_digest = !undo && !subject.purls && !subject.principal;

@@ -28,12 +28,6 @@ static bool has_gateway(const struct cli *cli)
     return cli->config.network != CFS_NETWORK_HOST;
 }
 
-static void note(const char *line)
-{
-    cli_progress_end();
-    cli_note("%s", line);
-}
-
 static struct cfs_prefetch *gather(const struct cli *cli, const struct cfs_mount_options *mount,
                                    const struct cfs_upstreams *upstreams)
 {
@@ -49,7 +43,7 @@ static struct cfs_prefetch *gather(const struct cli *cli, const struct cfs_mount
                                        .root_fd = root,
                                        .offline = cli->config.network == CFS_NETWORK_NONE,
                                        .progress = isatty(STDERR_FILENO) ? cli_progress() : NULL,
-                                       .note = note});
+                                       .note = cli_note_line});
     cli_progress_end();
     return prefetch;
 }
@@ -115,8 +109,7 @@ static int launch(struct run *run, struct cfs_sandbox *sandbox)
     const struct cli *cli = run->cli;
     cfs_auto(cfs_package_log) log = NULL;
     if (has_gateway(cli)) {
-        for (size_t i = 0; i < run->upstreams->notes.count; i++)
-            cli_note("%s", run->upstreams->notes.items[i]);
+        cli_note_each("", &run->upstreams->notes);
         CFS_TRY(cfs_package_log_open(cli->store, run->mount.name, cli->store->base_name, &log));
     }
     cfs_auto(cfs_gateway) gateway = NULL;
@@ -218,20 +211,19 @@ static int join(struct cli *cli, const char *directory, const json_t *record)
     json_object_foreach (options, name, values)
         if (!json_equal(values, json_object_get(json_object_get(record, "options"), name)))
             differs = name;
-    if (differs) {
-        cli_note("%s is running, and a second run joins that sandbox as it is: leave out --%s, or "
-                 "use another principal",
-                 cli->args[0], differs);
-        return CLI_FAILED;
-    }
+    if (differs)
+        return cfs_fail(
+            -EBUSY,
+            "%s is running, and a second run joins that sandbox as it is: leave out --%s, or "
+            "use another principal",
+            cli->args[0], differs);
     cfs_autolaunch struct cfs_launch launch = {0};
     cfs_autofree char *terminal = getenv("TERM") ? cfs_format("TERM=%s", getenv("TERM")) : NULL;
     if (terminal)
         cfs_launch_set(&launch, terminal);
     add_variables(cli, &launch);
-    int status =
-        cfs_running_join(record, &(struct cfs_sandbox_command){cli->command, &launch, directory});
-    return status < 0 ? cli_failed() : status;
+    return cfs_running_join(record,
+                            &(struct cfs_sandbox_command){cli->command, &launch, directory});
 }
 
 /* ---- The command ---- */
@@ -239,11 +231,11 @@ static int join(struct cli *cli, const char *directory, const json_t *record)
 static int check_network(const struct cli *cli)
 {
     if (cli_flag(cli, "allow-host") && cli->config.network != CFS_NETWORK_PACKAGES)
-        return cli_usage(cli, "--allow-host needs --network packages");
+        return cli_usage("--allow-host needs --network packages");
     if (cli_flag(cli, "allow-source") && !has_gateway(cli))
-        return cli_usage(cli, "--allow-source needs --network packages");
+        return cli_usage("--allow-source needs --network packages");
     if (cli_flag(cli, "prefetch") && !has_gateway(cli))
-        return cli_usage(cli, "--prefetch needs --network packages or none");
+        return cli_usage("--prefetch needs --network packages or none");
     return CLI_DONE;
 }
 
@@ -269,40 +261,34 @@ static int prepare(struct run *run, const char *directory)
     return 0;
 }
 
-/* Gives an exit status, or -EEXIST if another run of the principal came first. */
+/* Gives an exit status, or -EALREADY if another run of the principal came first. */
 static int start(struct cli *cli, const char *directory)
 {
     __attribute__((cleanup(run_clear))) struct run run = {cli};
     struct cfs_digest base;
-    int status = cli_mount_options(cli, &run.mount, &base);
-    if (status == CLI_DONE)
-        status = check_network(cli);
-    if (status != CLI_DONE)
-        return status;
-    int rc = prepare(&run, directory);
-    return rc == -EEXIST ? rc : rc < 0 ? cli_failed() : run_in_view(&run);
+    CFS_TRY(cli_mount_options(cli, &run.mount, &base));
+    CFS_TRY(check_network(cli));
+    CFS_TRY(prepare(&run, directory));
+    return run_in_view(&run);
 }
 
 static int run(struct cli *cli)
 {
     if (!cli->command)
-        return cli_usage(cli, "run needs a command after --");
-    if (cfs_principal_check(cli->args[0]) < 0)
-        return cli_usage(cli, "%s", cfs_error());
+        return cli_usage("run needs a command after --");
+    CFS_TRY(cli_argument(cfs_principal_check(cli->args[0])));
     const struct cfs_strings *settings = cli_values(cli, "env");
     for (size_t i = 0; i < settings->count; i++)
         if (settings->items[i][0] == '=')
-            return cli_usage(cli, "--env takes NAME or NAME=VALUE, not %s", settings->items[i]);
+            return cli_usage("--env takes NAME or NAME=VALUE, not %s", settings->items[i]);
     cfs_autofree char *directory = getcwd(NULL, 0);
-    if (!directory) {
-        cfs_error_set_errno("cannot find the working directory");
-        return cli_failed();
-    }
-    int status = -EEXIST;
-    while (status == -EEXIST) {
+    if (!directory)
+        return cfs_fail_errno("cannot find the working directory");
+    int status = -EALREADY;
+    while (status == -EALREADY) {
         json_auto_t *record = NULL;
-        if (cli_open_store(cli) < 0 || cfs_running_find(cli->store, cli->args[0], &record) < 0)
-            return cli_failed();
+        CFS_TRY(cli_open_store(cli));
+        CFS_TRY(cfs_running_find(cli->store, cli->args[0], &record));
         status = record ? join(cli, directory, record) : start(cli, directory);
     }
     return status;

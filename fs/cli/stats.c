@@ -6,81 +6,77 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static void add_files(struct cli_table *table, uint64_t files, uint64_t bytes)
+static void add_files(struct cfs_strings *cells, uint64_t files, uint64_t bytes)
 {
-    cfs_strings_addf(&table->cells, "%" PRIu64 " (%s)", files, cfs_size_text(bytes).text);
+    cfs_strings_addf(cells, "%" PRIu64 " (%s)", files, cfs_size_text(bytes).text);
 }
 
 static void print_views(const struct cfs_stats *stats)
 {
     static const char *const HEADINGS[] = {"PRINCIPAL", "BASE HITS", "WRITTEN", "OWN",     "QUOTA",
                                            "MAX FILES", "BACKLOG",   "DAMAGE",  "RESTARTS"};
-    struct cli_table table = {.align = "lrrrrrrrr"};
-    for (size_t i = 0; i < CFS_COUNT(HEADINGS); i++)
-        cfs_strings_add(&table.cells, HEADINGS[i]);
+    cfs_autostrings struct cfs_strings cells = {0};
     for (size_t i = 0; i < stats->view_count; i++) {
         const struct cfs_view_stats *view = &stats->views[i];
         const struct cfs_view_status *status = &view->mount.info.status;
-        cfs_strings_add(&table.cells, view->principal);
-        add_files(&table, status->hit_files, status->hit_bytes);
-        add_files(&table, status->written_files, status->written_bytes);
-        cfs_strings_add(&table.cells, cfs_size_text(status->logical_bytes).text);
-        cfs_strings_addf(&table.cells, "%.0f%%",
+        cfs_strings_add(&cells, view->principal);
+        add_files(&cells, status->hit_files, status->hit_bytes);
+        add_files(&cells, status->written_files, status->written_bytes);
+        cfs_strings_add(&cells, cfs_size_text(status->logical_bytes).text);
+        cfs_strings_addf(&cells, "%.0f%%",
                          100.0 * (double)status->bytes / (double)CFS_MAX(status->limits.quota, 1));
-        cfs_strings_addf(&table.cells, "%.0f%%",
+        cfs_strings_addf(&cells, "%.0f%%",
                          100.0 * (double)status->files /
                              (double)CFS_MAX(status->limits.max_files, 1));
-        add_files(&table, status->backlog_files, status->backlog_bytes);
-        cfs_strings_addf(&table.cells, "%" PRIu64, status->integrity_failures);
-        cfs_strings_addf(&table.cells, "%" PRIu64, view->mount.restarts);
+        add_files(&cells, status->backlog_files, status->backlog_bytes);
+        cfs_strings_addf(&cells, "%" PRIu64, status->integrity_failures);
+        cfs_strings_addf(&cells, "%" PRIu64, view->mount.restarts);
     }
-    cli_table_print(&table);
+    cli_print_table("lrrrrrrrr", HEADINGS, &cells);
     putchar('\n');
 }
 
-static void add_rate(struct cli_table *table, double rate)
+static void add_rate(struct cfs_strings *cells, double rate)
 {
     if (rate < 0)
-        cfs_strings_add(&table->cells, "-");
+        cfs_strings_add(cells, "-");
     else
-        cfs_strings_addf(&table->cells, "%.1f%%", 100 * rate);
+        cfs_strings_addf(cells, "%.1f%%", 100 * rate);
 }
 
 #define FIGURE_HEADINGS                                                                            \
     "HIT RATE", "BY BYTE", "ASKED FOR", "FROM BASE", "FROM POOL", "DOWNLOADED", "OVERRUNS",        \
         "REFUSED"
 
-static void add_figures(struct cli_table *table, const struct cfs_figures *figures)
+static void add_figures(struct cfs_strings *cells, const struct cfs_figures *figures)
 {
-    add_rate(table, cfs_stats_hit_rate(figures, false));
-    add_rate(table, cfs_stats_hit_rate(figures, true));
+    add_rate(cells, cfs_stats_hit_rate(figures, false));
+    add_rate(cells, cfs_stats_hit_rate(figures, true));
     const struct cfs_package_count counts[] = {cfs_stats_asked(figures),
                                                figures->from[CFS_FROM_BASE], figures->pooled};
     for (size_t i = 0; i < CFS_COUNT(counts); i++)
-        add_files(table, counts[i].packages, counts[i].bytes);
-    cfs_strings_add(&table->cells, cfs_size_text(figures->downloaded).text);
-    cfs_strings_addf(&table->cells, "%" PRIu64, figures->overruns);
-    cfs_strings_addf(&table->cells, "%" PRIu64, cfs_stats_refused(figures));
+        add_files(cells, counts[i].packages, counts[i].bytes);
+    cfs_strings_add(cells, cfs_size_text(figures->downloaded).text);
+    cfs_strings_addf(cells, "%" PRIu64, figures->overruns);
+    cfs_strings_addf(cells, "%" PRIu64, cfs_stats_refused(figures));
 }
 
-static void add_totals(struct cli_table *table, const char *name,
+static void add_totals(struct cfs_strings *cells, const char *name,
                        const struct cfs_package_totals *totals)
 {
-    cfs_strings_add(&table->cells, name);
-    add_figures(table, &totals->figures);
-    cfs_strings_addf(&table->cells, "%" PRIu64, totals->principals);
+    cfs_strings_add(cells, name);
+    add_figures(cells, &totals->figures);
+    cfs_strings_addf(cells, "%" PRIu64, totals->principals);
 }
 
 static void print_hit_rates(const struct cfs_stats *stats)
 {
     static const char *const HEADINGS[] = {"BASE NAME", FIGURE_HEADINGS, "PRINCIPALS"};
-    struct cli_table table = {.align = "lrrrrrrrrr"};
-    for (size_t i = 0; i < CFS_COUNT(HEADINGS); i++)
-        cfs_strings_add(&table.cells, HEADINGS[i]);
-    add_totals(&table, "(host)", &stats->host);
+    cfs_autostrings struct cfs_strings cells = {0};
+    add_totals(&cells, "(host)", &stats->host);
     for (size_t i = 0; i < stats->name_count; i++)
-        add_totals(&table, stats->names[i].base_name, &stats->names[i]);
-    cli_table_print(&table);
+        add_totals(&cells, stats->names[i].base_name, &stats->names[i]);
+    cli_print_table("lrrrrrrrrr", HEADINGS, &cells);
     putchar('\n');
 }
 
@@ -106,12 +102,10 @@ static int run(struct cli *cli)
 {
     bool prometheus = cli_flag(cli, "prometheus");
     if (prometheus && cli->json)
-        return cli_usage(cli, "give --json or --prometheus, not both");
+        return cli_usage("give --json or --prometheus, not both");
     cfs_autostats struct cfs_stats stats = {0};
-    cfs_auto(cfs_profiles) profiles = NULL;
-    if (cli_open_store(cli) < 0 || cfs_profiles_load(&cli->config, &profiles) < 0 ||
-        cfs_stats_collect(cli->store, profiles, &stats) < 0)
-        return cli_failed();
+    CFS_TRY(cli_open_with_profiles(cli));
+    CFS_TRY(cfs_stats_collect(cli->store, cli->profiles, &stats));
     if (prometheus) {
         cfs_autobuf struct cfs_buf text = {0};
         cfs_stats_prometheus(&stats, &text);
@@ -122,8 +116,7 @@ static int run(struct cli *cli)
         print_text(&stats);
     }
     /* Not a failure: one damaged view must not stop the metrics of all the others. */
-    for (size_t i = 0; i < stats.problems.count; i++)
-        cli_note("left out: %s", stats.problems.items[i]);
+    cli_note_each("left out: ", &stats.problems);
     return CLI_DONE;
 }
 
@@ -145,14 +138,13 @@ CLI_COMMAND(stats, .name = "stats", .usage = "[--prometheus]",
 
 /* ---- principals ---- */
 
-static int add_principal_row(void *context, const struct cfs_principal_summary *principal)
+static int add_principal_row(void *cells, const struct cfs_principal_summary *principal)
 {
-    struct cli_table *table = context;
-    cfs_strings_addf(&table->cells, "%.19sZ", cfs_time_text(principal->last_active).text);
-    cfs_strings_add(&table->cells, principal->base_name);
-    add_figures(table, &principal->figures);
-    cfs_strings_add(&table->cells, cli_container_name(principal->labels));
-    cfs_strings_add(&table->cells, principal->name);
+    cfs_strings_addf(cells, "%.19sZ", cfs_time_text(principal->last_active).text);
+    cfs_strings_add(cells, principal->base_name);
+    add_figures(cells, &principal->figures);
+    cfs_strings_add(cells, cli_container_name(principal->labels));
+    cfs_strings_add(cells, principal->name);
     return 0;
 }
 
@@ -171,20 +163,16 @@ static int run_principals(struct cli *cli)
     static const char *const HEADINGS[] = {"LAST AT WORK", "BASE NAME", FIGURE_HEADINGS,
                                            "CONTAINER", "PRINCIPAL"};
     const char *wanted = cli->arg_count ? cli->args[0] : NULL;
-    struct cli_table table = {.align = "llrrrrrrrrll"};
-    for (size_t i = 0; i < CFS_COUNT(HEADINGS); i++)
-        cfs_strings_add(&table.cells, HEADINGS[i]);
+    cfs_autostrings struct cfs_strings cells = {0};
     json_auto_t *list = json_array();
-    int rc = cli->json ? cli_visit_principals(cli, wanted, add_principal_json, list)
-                       : cli_visit_principals(cli, wanted, add_principal_row, &table);
-    if (rc == 0 && wanted && !json_array_size(list) && table.cells.count == CFS_COUNT(HEADINGS))
-        rc = cfs_fail(-ENOENT, "no log is of a principal or a container called '%s'", wanted);
-    if (rc == 0 && cli->json)
-        cli_print_json(cfs_steal(list));
-    else if (rc == 0)
-        cli_table_print(&table);
-    cfs_strings_clear(&table.cells);
-    return rc < 0 ? cli_failed() : CLI_DONE;
+    CFS_TRY(cli->json ? cli_visit_principals(cli, wanted, add_principal_json, list)
+                      : cli_visit_principals(cli, wanted, add_principal_row, &cells));
+    if (wanted && !json_array_size(list) && !cells.count)
+        return cfs_fail(-ENOENT, "no log is of a principal or a container called '%s'", wanted);
+    if (cli->json)
+        return cli_print_json(cfs_steal(list));
+    cli_print_table("llrrrrrrrrll", HEADINGS, &cells);
+    return CLI_DONE;
 }
 
 CLI_COMMAND(principals, .name = "principals", .usage = "[NAME]",

@@ -13,26 +13,23 @@ static inline bool cli_is_purl(const char *text)
     return strncasecmp(text + cfs_bom_size(text), "pkg:", strlen("pkg:")) == 0;
 }
 
-/* `purls` is empty, and is what out->purls points to if any were given. Gives an exit status, and
- * has printed the reason if that is not CLI_DONE. */
+/* `purls` is empty, and is what out->purls points to if any were given. */
 static inline int cli_subject(const struct cli *cli, struct cfs_subject *out,
                               struct cfs_strings *purls)
 {
     *out = (struct cfs_subject){.principal = cli_value(cli, "principal")};
     if ((out->principal != NULL) == (cli->arg_count > 0))
-        return cli_usage(cli, "give either a purl, a SHA-256 or --principal");
+        return cli_usage("give either a purl, a SHA-256 or --principal");
     if (out->principal)
-        return cfs_principal_check(out->principal) < 0 ? cli_usage(cli, "%s", cfs_error())
-                                                       : CLI_DONE;
+        return cli_argument(cfs_principal_check(out->principal));
     if (cli->arg_count == 1 && !cli_is_purl(cli->args[0]))
         return cfs_digest_parse(cli->args[0], &out->digest) < 0
-                   ? cli_usage(cli, "%s; a package is named by a purl such as pkg:npm/ms@2.1.3",
+                   ? cli_usage("%s; a package is named by a purl such as pkg:npm/ms@2.1.3",
                                cfs_error())
                    : CLI_DONE;
     for (int i = 0; i < cli->arg_count; i++) {
         cfs_autofree char *selector = NULL;
-        if (cfs_purl_selector(cli->args[i], &selector) < 0)
-            return cli_usage(cli, "%s", cfs_error());
+        CFS_TRY(cli_argument(cfs_purl_selector(cli->args[i], &selector)));
         cfs_strings_add(purls, selector);
     }
     cfs_strings_sort_unique(purls);

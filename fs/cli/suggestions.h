@@ -11,8 +11,7 @@
     {"allow", 0, "FILE", "suggest only packages that this list allows"}
 // clang-format on
 
-/* Opens the store and works out the list, by the options above. Gives an exit status, and sets
- * `*out` only if that is CLI_DONE. */
+/* Opens the store and works out the list, by the options above. */
 int cli_suggest(struct cli *cli, struct cfs_suggestions **out);
 /* The bound in bits, as a sentence. The caller frees it. */
 char *cli_suggest_bound(const struct cfs_suggestions *suggestions);

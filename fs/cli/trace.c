@@ -60,53 +60,43 @@ static void print_packages(const struct cli *cli, const json_t *packages, const 
     cli_print_package_readers(readers);
 }
 
-static int trace_packages(struct cli *cli, const struct cfs_profiles *profiles,
-                          const struct cfs_strings *purls)
+static int trace_packages(struct cli *cli, const struct cfs_strings *purls)
 {
     if (cli_flag(cli, "dot"))
-        return cli_usage(cli,
-                         "--dot draws how files went between principals, so it takes no package");
+        return cli_usage("--dot draws how files went between principals, so it takes no package");
     json_auto_t *report = NULL;
-    if (cfs_trace_packages(cli->store, profiles, purls, &report) < 0)
-        return cli_failed();
-    if (cli->json) {
-        cli_print_json(cfs_steal(report));
-        return CLI_DONE;
-    }
+    CFS_TRY(cfs_trace_packages(cli->store, cli->profiles, purls, &report));
+    if (cli->json)
+        return cli_print_json(cfs_steal(report));
     print_packages(cli, json_object_get(report, "packages"), json_object_get(report, "readers"));
     cli_note_warnings(report);
     return CLI_DONE;
 }
 
 /* Others may have got the same file in another form of its package, such as its archive. */
-static int add_owners(const struct cli *cli, const struct cfs_profiles *profiles,
-                      const struct cfs_subject *subject, json_t *graph)
+static int add_owners(const struct cli *cli, const struct cfs_subject *subject, json_t *graph)
 {
     cfs_autostrings struct cfs_strings purls = {0};
     json_auto_t *report = json_pack("{s[] s[]}", "packages", "readers");
     if (!subject->principal)
-        CFS_TRY(cfs_trace_find_owners(cli->store, profiles, &subject->digest, &purls));
+        CFS_TRY(cfs_trace_find_owners(cli->store, cli->profiles, &subject->digest, &purls));
     if (purls.count) {
         json_decref(cfs_steal(report));
-        CFS_TRY(cfs_trace_packages(cli->store, profiles, &purls, &report));
+        CFS_TRY(cfs_trace_packages(cli->store, cli->profiles, &purls, &report));
     }
     json_object_set(graph, "packages", json_object_get(report, "packages"));
     json_object_set(graph, "package_readers", json_object_get(report, "readers"));
     return 0;
 }
 
-static int trace_files(struct cli *cli, const struct cfs_profiles *profiles,
-                       const struct cfs_subject *subject)
+static int trace_files(struct cli *cli, const struct cfs_subject *subject)
 {
     json_auto_t *graph = NULL;
-    if (cfs_trace(cli->store, subject, &graph) < 0)
-        return cli_failed();
-    if (add_owners(cli, profiles, subject, graph) < 0)
+    CFS_TRY(cfs_trace(cli->store, subject, &graph));
+    if (add_owners(cli, subject, graph) < 0)
         cli_note("warning: its packages are left out: %s", cfs_error());
-    if (cli->json) {
-        cli_print_json(cfs_steal(graph));
-        return CLI_DONE;
-    }
+    if (cli->json)
+        return cli_print_json(cfs_steal(graph));
     cfs_autobuf struct cfs_buf text = {0};
     (cli_flag(cli, "dot") ? cfs_trace_dot : cfs_trace_text)(graph, limit_of(cli), &text);
     (void)fwrite(text.data, 1, text.size, stdout);
@@ -165,24 +155,19 @@ static int run(struct cli *cli)
     bool is_file = other && access(other, F_OK) == 0;
     bool is_integrity = other && !is_file && cfs_has_prefix(other, "sha512-");
     if (other && !is_file && !is_integrity && !is_short_digest(other))
-        return cli_usage(cli,
-                         "'%s' is no file, and not a purl, a sha512-... integrity, or a SHA-256 "
+        return cli_usage("'%s' is no file, and not a purl, a sha512-... integrity, or a SHA-256 "
                          "or %d of its first digits",
                          other, SHORT_DIGEST_MIN);
-    int status = other ? CLI_DONE : cli_subject(cli, &subject, &purls);
-    if (status != CLI_DONE)
-        return status;
+    if (!other)
+        CFS_TRY(cli_subject(cli, &subject, &purls));
     if (cli->json && cli_flag(cli, "dot"))
-        return cli_usage(cli, "give --json or --dot, not both");
-    cfs_auto(cfs_profiles) profiles = NULL;
-    if (cli_open_store(cli) < 0 || cfs_profiles_load(&cli->config, &profiles) < 0)
-        return cli_failed();
-    if (other && (is_file        ? hash_file(other, &subject.digest)
-                  : is_integrity ? cfs_trace_find_integrity(cli->store, profiles, other, &purls)
-                                 : cfs_trace_find_digest(cli->store, other, &subject.digest)) < 0)
-        return cli_failed();
-    return purls.count ? trace_packages(cli, profiles, &purls)
-                       : trace_files(cli, profiles, &subject);
+        return cli_usage("give --json or --dot, not both");
+    CFS_TRY(cli_open_with_profiles(cli));
+    if (other)
+        CFS_TRY(is_file        ? hash_file(other, &subject.digest)
+                : is_integrity ? cfs_trace_find_integrity(cli->store, cli->profiles, other, &purls)
+                               : cfs_trace_find_digest(cli->store, other, &subject.digest));
+    return purls.count ? trace_packages(cli, &purls) : trace_files(cli, &subject);
 }
 
 static const struct cli_option options[] = {

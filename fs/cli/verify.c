@@ -38,8 +38,7 @@ static int load_keys(struct cli *cli, struct cfs_keyring *ring)
 static int run(struct cli *cli)
 {
     cfs_autokeyring struct cfs_keyring ring = {0};
-    if (load_keys(cli, &ring) < 0)
-        return cli_failed();
+    CFS_TRY(load_keys(cli, &ring));
     struct report report = {cli->json ? json_array() : NULL, cli_flag(cli, "verbose")};
     struct cfs_verifier verifier = {.ring = &ring, .report = report_file, .context = &report};
     for (int i = 0; i < cli->arg_count; i++)

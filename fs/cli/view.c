@@ -16,42 +16,31 @@ static void print_list(const struct cfs_stats *stats)
 {
     static const char *const HEADINGS[] = {"PRINCIPAL", "BASE",      "FILES",
                                            "SIZE",      "LAST USED", "MOUNTED AT"};
-    struct cli_table table = {.align = "llrrll"};
-    for (size_t i = 0; i < CFS_COUNT(HEADINGS); i++)
-        cfs_strings_add(&table.cells, HEADINGS[i]);
+    cfs_autostrings struct cfs_strings cells = {0};
     for (size_t i = 0; i < stats->view_count; i++) {
         const struct cfs_view_info *info = &stats->views[i].mount.info;
         cfs_autofree char *dir = cfs_escape(info->mounted ? stats->views[i].mount.dir : "-");
-        cfs_strings_add(&table.cells, stats->views[i].principal);
-        cfs_strings_addf(&table.cells, "%.12s", base_name(&info->base).text);
-        cfs_strings_addf(&table.cells, "%" PRIu64, info->status.files);
-        cfs_strings_add(&table.cells, cfs_size_text(info->status.logical_bytes).text);
-        cfs_strings_addf(&table.cells, "%.19sZ", cfs_time_text(info->last_used).text);
-        cfs_strings_add(&table.cells, dir);
+        cfs_strings_add(&cells, stats->views[i].principal);
+        cfs_strings_addf(&cells, "%.12s", base_name(&info->base).text);
+        cfs_strings_addf(&cells, "%" PRIu64, info->status.files);
+        cfs_strings_add(&cells, cfs_size_text(info->status.logical_bytes).text);
+        cfs_strings_addf(&cells, "%.19sZ", cfs_time_text(info->last_used).text);
+        cfs_strings_add(&cells, dir);
     }
-    cli_table_print(&table);
+    cli_print_table("llrrll", HEADINGS, &cells);
 }
 
 static int run_list(struct cli *cli)
 {
     cfs_autostats struct cfs_stats stats = {0};
-    if (cli_open_store(cli) < 0 || cfs_stats_views(cli->store, &stats) < 0)
-        return cli_failed();
+    CFS_TRY(cli_open_store(cli));
+    CFS_TRY(cfs_stats_views(cli->store, &stats));
     if (cli->json)
         cli_print_json(cfs_stats_views_json(&stats));
     else
         print_list(&stats);
-    for (size_t i = 0; i < stats.problems.count; i++)
-        cli_note("%s", stats.problems.items[i]);
+    cli_note_each("", &stats.problems);
     return stats.problems.count ? CLI_FAILED : CLI_DONE;
-}
-
-/* Checks the principal and opens the store. Gives an exit status. */
-static int begin(struct cli *cli)
-{
-    if (cfs_principal_check(cli->args[0]) < 0)
-        return cli_usage(cli, "%s", cfs_error());
-    return cli_open_store(cli) < 0 ? cli_failed() : CLI_DONE;
 }
 
 static void print_files(const char *label, uint64_t files, uint64_t bytes)
@@ -90,50 +79,40 @@ static void print_view(const char *principal, const struct cfs_mount_status *mou
 
 static int run_show(struct cli *cli)
 {
-    int status = begin(cli);
-    if (status != CLI_DONE)
-        return status;
+    CFS_TRY(cli_argument(cfs_principal_check(cli->args[0])));
+    CFS_TRY(cli_open_store(cli));
     struct cfs_mount_status mount;
-    if (cfs_mount_status(cli->store, cli->args[0], &mount) < 0)
-        return cli_failed();
+    CFS_TRY(cfs_mount_status(cli->store, cli->args[0], &mount));
     if (cli->json)
-        cli_print_json(cfs_view_stats_json(cli->args[0], &mount));
-    else
-        print_view(cli->args[0], &mount);
+        return cli_print_json(cfs_view_stats_json(cli->args[0], &mount));
+    print_view(cli->args[0], &mount);
     return CLI_DONE;
 }
 
 /* Makes the change and logs it, with the base that the view is then on, if it remains. */
 static int change_view(struct cli *cli, int (*change)(const struct cfs_store *, const char *))
 {
-    int status = begin(cli);
-    if (status != CLI_DONE)
-        return status;
+    CFS_TRY(cli_argument(cfs_principal_check(cli->args[0])));
+    CFS_TRY(cli_open_store(cli));
     const char *principal = cli->args[0];
     struct cfs_view_info info;
     bool anchored = change == cfs_views_remove &&
                     cfs_views_info(cli->store, principal, &info) == 0 && info.logged;
     if (change != cfs_views_rebase)
         cfs_packages_view_ending(cli->store, &cli->config, principal, false);
-    if ((change != cfs_views_remove && cli_open_store_for_view(cli, principal) < 0) ||
-        change(cli->store, principal) < 0)
-        return cli_failed();
+    if (change != cfs_views_remove)
+        CFS_TRY(cli_open_store_for_view(cli, principal));
+    CFS_TRY(change(cli->store, principal));
 
     json_auto_t *result = json_pack("{s:s}", "principal", principal);
     if (change != cfs_views_remove && cfs_views_info(cli->store, principal, &info) == 0)
-        json_object_set_new(result, "base",
-                            cfs_digest_is_zero(&info.base) ? json_null()
-                                                           : json_string(cfs_hex(&info.base).text));
+        json_object_set_new(result, "base", cfs_base_json(&info.base));
     json_t *details = json_copy(result);
     if (anchored)
         json_object_set_new(details, "anchored", json_true());
-    if (cfs_audit_operator(cli->store, cli->spec->name, details) < 0) {
-        cli_note("%s is done, but could not be logged: %s", cli->spec->name, cfs_error());
-        return CLI_FAILED;
-    }
-    if (cli->json)
-        cli_print_json(cfs_steal(result));
-    return CLI_DONE;
+    if (cfs_audit_operator(cli->store, cli->spec->name, details) < 0)
+        return cfs_context(-EIO, "%s is done, but could not be logged", cli->spec->name);
+    return cli->json ? cli_print_json(cfs_steal(result)) : CLI_DONE;
 }
 
 static int run_reset(struct cli *cli)
@@ -158,7 +137,7 @@ static const struct cli_option MOVE_OPTIONS[] = {
 
 #define ONE_VIEW .usage = "PRINCIPAL", .group = CLI_GROUP_VIEWS, .min_args = 1, .max_args = 1
 
-CLI_COMMAND(view_list, .name = "view list", .usage = "", .summary = "List the views",
+CLI_COMMAND(view_list, .name = "view list", .summary = "List the views",
             .details = "FILES and SIZE count a view's own files, not its base's.",
             .group = CLI_GROUP_VIEWS, .run = run_list)
 

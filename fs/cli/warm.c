@@ -9,18 +9,10 @@
 #define TIME_LIMIT "30m"
 #define SIZE_LIMIT "8G"
 
-static void note(const char *line)
-{
-    cli_progress_end();
-    cli_note("%s", line);
-}
-
 static void report(const struct cli *cli, const struct cfs_warm_result *result)
 {
-    for (size_t i = 0; i < result->left_out.count; i++)
-        cli_note("left out %s", result->left_out.items[i]);
-    for (size_t i = 0; i < result->missing.count; i++)
-        cli_note("could not fetch %s", result->missing.items[i]);
+    cli_note_each("left out ", &result->left_out);
+    cli_note_each("could not fetch ", &result->missing);
     struct cfs_hex id = cfs_hex(&result->base);
     const char *base = cfs_digest_is_zero(&result->base) ? NULL : id.text;
     if (cli->json) {
@@ -42,13 +34,10 @@ static void report(const struct cli *cli, const struct cfs_warm_result *result)
 static int approved_purls(struct cli *cli, struct cfs_strings *purls)
 {
     cfs_auto(cfs_suggestions) suggestions = NULL;
-    int status = cli_suggest(cli, &suggestions);
-    if (status != CLI_DONE)
-        return status;
-    if (cfs_suggestions_approved(suggestions, cli_value(cli, "approve"), purls) < 0)
-        return cli_failed();
+    CFS_TRY(cli_suggest(cli, &suggestions));
+    CFS_TRY(cfs_suggestions_approved(suggestions, cli_value(cli, "approve"), purls));
     cfs_autofree char *bound = cli_suggest_bound(suggestions);
-    note(bound);
+    cli_note_line(bound);
     return CLI_DONE;
 }
 
@@ -63,15 +52,15 @@ static int check_usage(const struct cli *cli)
     bool suggested = cli_flag(cli, "suggested");
     if ((cli->arg_count > 0) + (cli->command != NULL) + suggested != 1 ||
         (cli->command && !cli->command[0]))
-        return cli_usage(cli, "give lockfiles, folders or purls, or -- COMMAND, or --suggested");
+        return cli_usage("give lockfiles, folders or purls, or -- COMMAND, or --suggested");
     for (size_t i = 0; i < CFS_COUNT(WITH_SUGGESTED); i++)
         if (!suggested && cli_value(cli, WITH_SUGGESTED[i]))
-            return cli_usage(cli, "--%s goes with --suggested", WITH_SUGGESTED[i]);
+            return cli_usage("--%s goes with --suggested", WITH_SUGGESTED[i]);
     for (int i = 1; i < cli->arg_count; i++)
         if (is_purl(cli->args[i]) != is_purl(cli->args[0]))
-            return cli_usage(cli, "give purls and projects to separate warms");
+            return cli_usage("give purls and projects to separate warms");
     if (cli_value(cli, "tool") && !suggested && !(cli->arg_count && is_purl(cli->args[0])))
-        return cli_usage(cli, "--tool goes with --suggested or with purls");
+        return cli_usage("--tool goes with --suggested or with purls");
     return CLI_DONE;
 }
 
@@ -80,10 +69,10 @@ static int read_limits(const struct cli *cli, struct cfs_warm_options *options)
     const char *time = cli_value(cli, "time-limit"), *size = cli_value(cli, "size-limit");
     int64_t age;
     if (cfs_parse_age(time ? time : TIME_LIMIT, &age) < 0 || age < CFS_SECOND)
-        return cli_usage(cli, "--time-limit takes a time such as 90s, 30m or 2h, not %s", time);
+        return cli_usage("--time-limit takes a time such as 90s, 30m or 2h, not %s", time);
     options->time_limit = (unsigned)CFS_MIN(age / CFS_SECOND, INT_MAX);
     if (cfs_parse_size(size ? size : SIZE_LIMIT, &options->size_limit) < 0 || !options->size_limit)
-        return cli_usage(cli, "--size-limit takes a size such as 500M or 8G, not %s", size);
+        return cli_usage("--size-limit takes a size such as 500M or 8G, not %s", size);
     return CLI_DONE;
 }
 
@@ -101,19 +90,14 @@ static int run(struct cli *cli)
         .dependencies = purls,
         .linked = cli_flag(cli, "linked"),
         .progress = cli_progress(),
-        .note = note,
+        .note = cli_note_line,
     };
-    int status = check_usage(cli);
-    if (status == CLI_DONE)
-        status = read_limits(cli, &options);
-    if (status == CLI_DONE && suggested)
-        status = approved_purls(cli, &list);
-    if (status != CLI_DONE)
-        return status;
-    if (!cli->store && cli_open_store(cli) < 0)
-        return cli_failed();
-    if ((status = cli_apply_settings(cli)) != CLI_DONE)
-        return status;
+    CFS_TRY(check_usage(cli));
+    CFS_TRY(read_limits(cli, &options));
+    if (suggested)
+        CFS_TRY(approved_purls(cli, &list));
+    CFS_TRY(cli_open_store(cli));
+    CFS_TRY(cli_apply_settings(cli));
     for (int i = 0; i < cli->arg_count; i++)
         cfs_strings_add(&list, cli->args[i]);
 
@@ -126,8 +110,7 @@ static int run(struct cli *cli)
     else
         rc = cfs_warm_projects(cli->store, &cli->config, &list, &options, &result);
     cli_progress_end();
-    if (rc < 0)
-        return cli_failed();
+    CFS_TRY(rc);
     report(cli, &result);
     return result.missing.count && !suggested ? CLI_FAILED : CLI_DONE;
 }

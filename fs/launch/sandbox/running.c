@@ -106,7 +106,7 @@ static int check_claim(const struct cfs_store *store, const char *principal, con
     json_auto_t *records = json_object(), *system = describe_path("/usr");
     CFS_TRY(load_all(store, records));
     if (json_object_get(records, principal))
-        return cfs_fail(-EEXIST, "%s is running already", principal);
+        return cfs_fail(-EALREADY, "%s is running already", principal);
     const json_t *directory = json_array_get(writable, 0);
     if (lies_within(directory, system) && !is_named(directory, writable))
         return cfs_fail(-EBUSY,

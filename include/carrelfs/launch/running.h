@@ -8,7 +8,7 @@
 
 struct cfs_running;
 /* Records that `principal` is about to run `command`, with `options`, which are the caller's to
- * compare. It is -EEXIST if the principal is running, and -EBUSY if another can write to a folder
+ * compare. It is -EALREADY if the principal is running, and -EBUSY if another can write to a folder
  * of the command's that is not among its launch's `writable`. */
 int cfs_running_claim(const struct cfs_store *store, const char *principal,
                       const struct cfs_sandbox_command *command, json_t *options,
