@@ -16,7 +16,7 @@
 #define FILE_MAX (32 * CFS_MIB)
 #define DEPTH_MAX 16
 
-enum { SOURCE_FD = CFS_FIRST_PASSED_FD, ANSWER_FD, STAMPS_FD };
+enum { ANSWER_FD = CFS_FIRST_PASSED_FD, SOURCE_FD, STAMPS_FD };
 
 struct reader {
     json_t *known;  /* its keys are stamps */

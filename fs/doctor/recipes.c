@@ -2,12 +2,14 @@
  */
 #include "doctor/recipes.h"
 
-#include "carrelfs/common/formats.h"
+#include "carrelfs/lockfiles/lockfiles.h"
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define CHECK "harness"
+#define RECIPE_MAX CFS_MIB
 #define NO_ADDRESS "com.docker.network.bridge.inhibit_ipv4"
 
 static bool says(const json_t *object, const char *key, const char *value)
@@ -70,12 +72,26 @@ static int check_compose(const json_t *file, const json_t *docker)
     return ours ? 0 : cfs_fail(-EINVAL, "none of its services has carrelfs as its runtime");
 }
 
-static int check_recipe(const char *path, const json_t *runtimes)
+/* A Compose file may be a project's, so the confined reader parses it. */
+static int read_recipe(const char *path, json_t **out)
 {
     cfs_autobuf struct cfs_buf text = {0};
+    CFS_TRY(cfs_read_file(AT_FDCWD, path, RECIPE_MAX, &text));
+    cfs_autoclose int yaml = memfd_create("yaml", MFD_CLOEXEC);
+    cfs_autoclose int json = memfd_create("json", MFD_CLOEXEC);
+    if (yaml < 0 || json < 0 || cfs_write_all(yaml, text.data, text.size) < 0)
+        return cfs_fail_errno("it cannot be copied");
+    CFS_TRY(cfs_lockfiles_ask((const char *[]){"yaml", NULL}, (const int[]){yaml, json}, 2, NULL));
+    cfs_autofree char *answer = cfs_alloc(2 * RECIPE_MAX + 1);
+    (void)cfs_pread_all(json, answer, 2 * RECIPE_MAX, 0);
+    *out = json_loads(answer, 0, NULL);
+    return *out ? 0 : cfs_fail(-EFBIG, "its aliases make it too large");
+}
+
+static int check_recipe(const char *path, const json_t *runtimes)
+{
     json_auto_t *file = NULL;
-    CFS_TRY(cfs_read_file(AT_FDCWD, path, CFS_MIB, &text));
-    CFS_TRY(cfs_yaml_parse(text.data, text.size, &file));
+    CFS_TRY(read_recipe(path, &file));
     if (json_object_get(file, "services"))
         return check_compose(file, json_object_get(runtimes, "Docker"));
     const char *handler = cfs_json_text(file, "handler");

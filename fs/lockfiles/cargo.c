@@ -2,20 +2,9 @@
  * takes all. */
 #include "lockfiles/reader.h"
 
-#define SPARSE "sparse+"
+#include "carrelfs/common/routes.h"
 
-/* Cargo looks each crate up in the index, even when the lockfile is complete. */
-static json_t *index_path(const char *name)
-{
-    cfs_autofree char *lower = cfs_strdup(name);
-    for (char *at = lower; *at; at++)
-        if (*at >= 'A' && *at <= 'Z')
-            *at += 'a' - 'A';
-    size_t size = strlen(lower);
-    return size <= 2   ? json_sprintf("%zu/%s", size, lower)
-           : size == 3 ? json_sprintf("3/%.1s/%s", lower, lower)
-                       : json_sprintf("%.2s/%.2s/%s", lower, lower + 2, lower);
-}
+#define SPARSE "sparse+"
 
 int read_cargo(const char *text, struct listing *listing)
 {
@@ -40,8 +29,10 @@ int read_cargo(const char *text, struct listing *listing)
                     json_pack("{s:s, s:s*, s:s, s:s, s:o*}", "kind", "cargo", "index", index,
                               "crate", name, "version", cfs_json_text(item, "version"), "digest",
                               checksum ? json_sprintf("sha256:%s", checksum) : NULL));
-        listing_add(listing, json_pack("{s:s, s:s*, s:o, s:b}", "kind", "cargo", "index", index,
-                                       "path", index_path(name), "metadata", true));
+        /* Cargo looks each crate up in the index, even when the lockfile is complete. */
+        cfs_autofree char *path = cfs_crate_index_path(name);
+        listing_add(listing, json_pack("{s:s, s:s*, s:s, s:b}", "kind", "cargo", "index", index,
+                                       "path", path, "metadata", true));
     }
     return 0;
 }

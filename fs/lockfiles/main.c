@@ -67,6 +67,14 @@ static int check_json(char **words, const struct cfs_buf *file, json_t **answer)
     return 0;
 }
 
+static int member(char **words, const struct cfs_buf *file, json_t **answer)
+{
+    json_auto_t *value = NULL;
+    CFS_TRY(listing_json((char *)file->data, &value));
+    *answer = json_pack("{s:s*}", "text", cfs_json_text(value, words[0]));
+    return 0;
+}
+
 static int add_text(const char *text, size_t size, void *out)
 {
     cfs_buf_add(out, text, size);
@@ -96,13 +104,15 @@ static int run(int argc, char **argv, json_t **answer)
         int (*run)(char **words, const struct cfs_buf *file, json_t **answer);
     } TASKS[] = {
         {"list", 4, list},       {"releases", 1, releases}, {"search", 1, search},
-        {"json", 0, check_json}, {"yaml", 0, yaml_to_json},
+        {"json", 0, check_json}, {"member", 1, member},     {"yaml", 0, yaml_to_json},
     };
     /* libzip reads its descriptor through a copy of it. */
     CFS_TRY(cfs_confine_process(&(struct cfs_confinement){.calls = (const char *[]){"dup", NULL},
                                                           .memory_max = CFS_LOCKFILE_MEMORY_MAX}));
     if (argc == 2 && strcmp(argv[1], "go-zip") == 0)
         return go_zip_digest(FILE_FD, answer);
+    if (argc == 2 && strcmp(argv[1], "claims") == 0)
+        return claims_serve(ANSWER_FD, FILE_FD);
     for (size_t i = 0; i < CFS_COUNT(TASKS); i++) {
         if (argc != 2 + TASKS[i].words || strcmp(argv[1], TASKS[i].name) != 0)
             continue;

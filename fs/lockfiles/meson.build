@@ -1,10 +1,13 @@
 lockfile_sources = files(
   'bun.c',
   'cargo.c',
+  'claims.c',
   'go.c',
   'listing.c',
   'node.c',
+  'npm-index.c',
   'npm.c',
+  'pnpm-index.c',
   'pnpm.c',
   'python.c',
   'releases.c',

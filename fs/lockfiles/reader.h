@@ -5,6 +5,7 @@
 #include "carrelfs/common/formats.h"
 #include "carrelfs/lockfiles/lockfiles.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -82,6 +83,16 @@ bool python_marker_may_hold(const struct platform *platform, const char *marker)
 /* ---- releases.c ---- */
 
 int releases_read(const char *page, const char *text, json_t **answer);
+
+/* ---- claims.c, and the readers of tools' indexes ---- A malformed file names nothing. */
+
+/* Answers requests, and returns only when it can answer no more. */
+int claims_serve(int socket, int request);
+void claims_add(FILE *out, enum cfs_claim_field field, const char *text);
+void claims_package(FILE *out, const char *name, const char *version);
+void claims_of_npm_index(FILE *out, const uint8_t *data, size_t size);
+void claims_of_pnpm_json(FILE *out, const uint8_t *data, size_t size);
+void claims_of_pnpm_database(FILE *out, uint8_t *data, size_t size);
 
 /* ---- go.c ---- */
 

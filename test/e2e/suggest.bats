@@ -106,6 +106,20 @@ EOF
     carrelfs base suggest --allow allowed --json | jq -e '.candidates == 3 and .bound_bits == 2'
 }
 
+@test "a view's index files are read by the confined reader alone" {
+    forge "http://$ADDRESS/wanted/-/wanted-1.0.0.tgz" content
+    mount_view a
+    cp -r forged/npm a/
+    mkdir -p partial/{bin,libexec/carrelfs}
+    cp "$BUILD/fs/carrelfs" partial/bin/
+    ln -s "$BUILD/share" partial/share
+    ln -s "$BUILD"/fs/carrelfs-{server,keeper} partial/libexec/carrelfs/
+    ln -s /bin/true partial/libexec/carrelfs/carrelfs-lockfiles
+    run -0 partial/bin/carrelfs base suggest --min-principals 1
+    [[ $output == *"its reader"* && $output != *pkg:npm/wanted* ]]
+    [ "$(suggested --min-principals 1)" = pkg:npm/wanted@1.0.0 ]
+}
+
 @test "paths give names and versions too, a principal counts once, and the median size counts" {
     download=go/cache/download/example.com/\!big/mod/@v
     sizes=(100 200 9000000)

@@ -1,4 +1,4 @@
-/* The lockfiles that prefetch reads, and with them the TOML and YAML readers. */
+/* The lockfiles that prefetch reads, with them the TOML and YAML readers, and npm's index. */
 #include "fuzz.h"
 
 #include "lockfiles/reader.h"
@@ -51,3 +51,24 @@ FUZZ_RUN(lockfiles)
     return true;
 }
 FUZZ_TARGET(lockfiles, 20000)
+
+static void npm_index_start(void)
+{
+    fuzz_seed_text("\n0\t{\"key\":\"" CFS_CACACHE_KEY
+                   "https://registry.example/@a/b/-/b-1.0.0.tgz\","
+                   "\"integrity\":\"sha512-AAAAAAAA\",\"size\":9}");
+}
+
+FUZZ_RUN(npm_index)
+{
+    cfs_autofree char *answer = NULL;
+    size_t length = 0;
+    FILE *out = open_memstream(&answer, &length);
+    claims_of_npm_index(out, data, size);
+    FUZZ_CHECK(fclose(out) == 0);
+    for (const char *field = answer; field < answer + length; field += strlen(field) + 1)
+        FUZZ_CHECK(*field == CFS_CLAIM_NAME || *field == CFS_CLAIM_VERSION ||
+                   (cfs_has_prefix(field + 1, "content-v2/") && !strchr(field, '.')));
+    return length > 0;
+}
+FUZZ_TARGET(npm_index, 10000)

@@ -1,4 +1,4 @@
-/* Profiles, and what they are applied to: agents' paths and index files. */
+/* Profiles, and what they are applied to: agents' paths. */
 #include "carrelfs/ecosystem/inventory.h"
 #include "fuzz.h"
 
@@ -10,7 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define REGISTRY "https://registry.example"
 #define INDEX_PATH                                                                                 \
     "npm/_cacache/index-v5/aa/bb/000000000000000000000000000000000000000000000000000000000000"
 
@@ -100,29 +99,6 @@ FUZZ_RUN(cache_path)
     return cfs_inventory_group(packages, text) || fits || purl;
 }
 FUZZ_TARGET(cache_path, 10000)
-
-static void npm_index_start(void)
-{
-    FUZZ_OK(cfs_profiles_load(NULL, &shipped));
-    fuzz_seed_text("\n0\t{\"key\":\"make-fetch-happen:request-cache:" REGISTRY
-                   "/@a/b/-/b-1.0.0.tgz\",\"integrity\":\"sha512-AAAAAAAA\",\"size\":9}");
-}
-
-static void check_entry(void *context, const struct cfs_index_entry *entry)
-{
-    *(bool *)context = true;
-    FUZZ_CHECK(cfs_has_prefix(entry->path, "npm/_cacache/content-v2/") &&
-               !strstr(entry->path, ".."));
-    FUZZ_CHECK(!entry->purl || check_purl(entry->purl));
-}
-
-FUZZ_RUN(npm_index)
-{
-    bool any = false;
-    cfs_profiles_read_index(shipped, INDEX_PATH, data, size, check_entry, &any);
-    return any;
-}
-FUZZ_TARGET(npm_index, 10000)
 
 static void secrets_start(void)
 {

@@ -1,12 +1,16 @@
 /* Which package a file belongs to, where only its bytes tell. */
-#include "carrelfs/ecosystem/inventory.h"
+#include "ecosystem/inventory/claims.h"
 #include "support.h"
 
+#include <fcntl.h>
+#include <signal.h>
 #include <sodium.h>
 #include <sqlite3.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define SHA512_SIZE 64
 
@@ -163,6 +167,28 @@ START_TEST(a_zip_file_tells_its_package_and_not_one_that_it_bundles)
 }
 END_TEST
 
+START_TEST(pnpms_database_tells_the_package_of_each_file)
+{
+    sqlite3 *db = NULL;
+    sqlite3_int64 size = 0;
+    cfs_autofree char *sql =
+        cfs_format("CREATE TABLE package_index(key, data);"
+                   "INSERT INTO package_index VALUES ('sha512-A' || char(9) || '@s/a@1.0.0',"
+                   "x'ac' || 'package.json' || x'd980' || '%0128d' || x'cd01a4')",
+                   0);
+    ck_assert_int_eq(sqlite3_open(":memory:", &db), SQLITE_OK);
+    ck_assert_int_eq(sqlite3_exec(db, sql, NULL, NULL, NULL), SQLITE_OK);
+    uint8_t *bytes = sqlite3_serialize(db, "main", &size, 0);
+    cfs_auto(cfs_profiles) profiles = shipped();
+    cfs_auto(cfs_inventory) inventory = cfs_inventory_new(profiles);
+    add(inventory, "pnpm/store/v11/index.db", bytes, (size_t)size);
+    cfs_autofree char *file = cfs_format("pnpm/store/v11/files/00/%0126d", 0);
+    ck_assert_pstr_eq(cfs_inventory_purl(inventory, file), "pkg:npm/%40s/a@1.0.0");
+    sqlite3_free(bytes);
+    sqlite3_close(db);
+}
+END_TEST
+
 START_TEST(a_malformed_pnpm_database_names_no_package)
 {
     sqlite3 *db = NULL;
@@ -216,9 +242,84 @@ START_TEST(a_package_is_its_tree_and_what_points_to_it)
 }
 END_TEST
 
-TEST_MAIN("inventory", a_package_is_its_tree_and_what_points_to_it,
+static pid_t only_child(void)
+{
+    cfs_autobuf struct cfs_buf children = {0};
+    ck_ok(cfs_read_file(AT_FDCWD, "/proc/thread-self/children", CFS_KIB, &children));
+    ck_assert_msg(children.size, "no other process read the file");
+    return (pid_t)strtol((char *)children.data, NULL, 10);
+}
+
+START_TEST(only_a_confined_process_reads_a_files_bytes)
+{
+    static const char *const PATHS[] = {"npm/_cacache/index-v5/00/00/00",
+                                        "pnpm/store/v10/index/00/00-a@1.0.0.json",
+                                        "pnpm/store/v11/index.db", "pip/http-v2/0/0/0/0/0/00.body"};
+    char text[] = "{}";
+    cfs_auto(cfs_profiles) profiles = shipped();
+    for (size_t i = 0; i < CFS_COUNT(PATHS); i++) {
+        cfs_auto(cfs_inventory) inventory = cfs_inventory_new(profiles);
+        add(inventory, PATHS[i], text, strlen(text));
+        cfs_autofree char *path = cfs_format("/proc/%d/status", only_child());
+        cfs_autobuf struct cfs_buf status = {0};
+        ck_ok(cfs_read_file(AT_FDCWD, path, CFS_MIB, &status));
+        ck_assert(strstr((char *)status.data, "Seccomp:\t2"));
+        ck_assert(strstr((char *)status.data, "CapEff:\t0000000000000000"));
+
+        /* Were this no error, a revocation would miss the package without a word. */
+        ck_ok(kill(only_child(), SIGKILL));
+        struct cfs_inventory_entry entry = {PATHS[i], S_IFREG, .size = strlen(text),
+                                            .read = read_memory, .context = text};
+        ck_assert_int_lt(cfs_inventory_add(inventory, &entry), 0);
+        ck_assert(strstr(cfs_error(), PATHS[i]) && strstr(cfs_error(), "its reader"));
+    }
+}
+END_TEST
+
+static void note_claim(void *claims, const char *purl, const struct cfs_part *part)
+{
+    cfs_buf_printf(claims, "%s %s;", purl ? purl : "-", part->path);
+}
+
+START_TEST(a_reader_that_lies_can_name_no_other_folder_and_no_odd_purl)
+{
+    static const char LIES[] = "n--option\0v1.0.0\0acontent-v2/a\0a../../pip/b\0";
+    cfs_auto(cfs_profiles) profiles = shipped();
+    struct cfs_claims_file file = {cfs_profiles_at(profiles, "npm"), "npm/_cacache/index-v5/0"};
+    cfs_autoclaims struct cfs_claims_reader reader = {0};
+    cfs_autobuf struct cfs_buf claims = {0};
+    ck_ok(cfs_claims_read(&reader, &file, note_claim, &claims));
+
+    int ends[2];
+    ck_ok(socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+    ck_ok(dup2(ends[0], reader.program.socket));
+    ck_ok(cfs_write_all(ends[1], LIES, sizeof LIES));
+    ck_assert_int_eq(cfs_claims_read(&reader, &file, note_claim, &claims), -EPROTO);
+    ck_assert_str_eq((char *)claims.data, "- npm/_cacache/content-v2/a;");
+}
+END_TEST
+
+START_TEST(an_index_that_is_too_large_to_parse_names_nothing_and_stops_nothing)
+{
+    cfs_auto(cfs_profiles) profiles = shipped();
+    cfs_auto(cfs_inventory) inventory = cfs_inventory_new(profiles);
+    cfs_autobuf struct cfs_buf text = {0};
+    cfs_buf_printf(&text, "[");
+    while (text.size < 8 * CFS_MIB)
+        cfs_buf_add(&text, "{},", strlen("{},"));
+    add(inventory, "pnpm/store/v10/index/00/00.json", text.data, text.size);
+    add_pnpm_package(inventory, "a", 1);
+    cfs_autofree char *program = pooled_path(2, "-exec");
+    ck_assert_pstr_eq(cfs_inventory_purl(inventory, program), "pkg:npm/a@1.0.0");
+}
+END_TEST
+
+TEST_MAIN("inventory", only_a_confined_process_reads_a_files_bytes,
+          a_reader_that_lies_can_name_no_other_folder_and_no_odd_purl,
+          an_index_that_is_too_large_to_parse_names_nothing_and_stops_nothing,
+          a_package_is_its_tree_and_what_points_to_it,
           a_file_that_pnpm_packages_share_goes_only_with_the_last,
           a_package_json_is_its_own_packages_whoever_else_has_those_bytes,
           npms_index_tells_the_package_however_the_registry_spells_its_url,
           a_zip_file_tells_its_package_and_not_one_that_it_bundles,
-          a_malformed_pnpm_database_names_no_package)
+          pnpms_database_tells_the_package_of_each_file, a_malformed_pnpm_database_names_no_package)

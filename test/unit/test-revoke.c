@@ -104,10 +104,9 @@ START_TEST(the_quick_steps_take_a_file_and_then_the_index_files_that_name_it)
                            "\"integrity\":\"sha512-AAAB\""};
     start_with(paths, texts, CFS_COUNT(paths));
     struct cfs_digest_set set = {&(struct cfs_revoked_digest){.digest = cfs_sha256("bad", 3)}, 1};
-    json_auto_t *found = json_object();
-    ck_ok(cfs_ranges_add_files(store, profiles, base, &set, found));
+    ck_ok(cfs_ranges_add_files(store, profiles, base, &set, false));
     ck_assert_str_eq(files(), CONTENT "02 " INDEX "1 " INDEX "2 " INDEX "3 ");
-    ck_ok(cfs_ranges_add_index_files(store, profiles, base, found));
+    ck_ok(cfs_ranges_add_files(store, profiles, base, &set, true));
     ck_assert_str_eq(files(), CONTENT "02 " INDEX "2 " INDEX "3 ");
 }
 END_TEST

@@ -2,18 +2,17 @@
 #include "catalog/revoke/advisories.h"
 
 #include "carrelfs/advisories/advisories.h"
+#include "carrelfs/common/confined.h"
 #include "carrelfs/common/paths.h"
-#include "carrelfs/common/program.h"
 #include "carrelfs/common/purl.h"
 
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #define TABLE CFS_DIR_REVOKED "/osv"
 #define TABLE_MAX (512 * CFS_MIB)
+#define FEED_WITHIN (3600 * CFS_SECOND)
 
 int cfs_advisories_load(const struct cfs_store *store, json_t **out)
 {
@@ -110,23 +109,12 @@ static int ask_reader(json_t *known, const char *path, struct cfs_buf *answer)
     if (source < 0)
         return cfs_fail_errno("cannot open %s", path);
     cfs_autoclose int stamps = write_stamps(known);
-    cfs_autoclose int program = cfs_program_open(CFS_ADVISORIES_PROGRAM);
-    CFS_TRY(CFS_MIN(stamps, program));
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return cfs_fail_errno("cannot start " CFS_ADVISORIES_PROGRAM);
-    pid_t pid = cfs_program_start(program, (const char *[]){CFS_ADVISORIES_PROGRAM, path, NULL},
-                                  (const int[]){source, ends[1], stamps}, 3);
-    close(ends[1]);
-    for (ssize_t size = 1; size > 0 && answer->size <= TABLE_MAX;) {
-        size = cfs_read_all(ends[0], cfs_buf_grow(answer, CFS_MIB), CFS_MIB);
-        answer->size -= CFS_MIB - (size_t)CFS_MAX(size, 0);
-    }
-    answer->data[answer->size] = '\0';
-    close(ends[0]);
-    CFS_TRY(pid);
-    (void)TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-    return 0;
+    CFS_TRY(stamps);
+    cfs_autoconfined struct cfs_confined reader = {0};
+    CFS_TRY(cfs_confined_start(CFS_ADVISORIES_PROGRAM, (const char *[]){path, NULL},
+                               (const int[]){source, stamps}, 2, &reader));
+    int rc = cfs_confined_read(&reader, FEED_WITHIN, TABLE_MAX, NULL, answer);
+    return rc < 0 ? cfs_context(rc, "%s", path) : 0;
 }
 
 static bool is_well_formed(const json_t *record)

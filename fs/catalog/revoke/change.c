@@ -115,31 +115,21 @@ static size_t put_mounted_first(const struct cfs_store *store, struct cfs_digest
 }
 
 /* Only haste: whatever fails here is done again, and reported, when the ranges are derived. */
-static void hide_files(const struct cfs_change *change, const struct cfs_digest *ids, size_t count)
+static void hide_files(const struct cfs_change *change, const struct cfs_digest *ids, size_t count,
+                       bool groups)
 {
-    const struct cfs_store *store = change->store;
-    json_auto_t *found = json_array(); /* the paths in each base */
-    (void)cfs_mount_reload_all_revocations(store);
     for (size_t i = 0; i < count; i++) {
         cfs_auto(cfs_base) base = NULL;
-        json_array_append_new(found, json_object());
-        if (cfs_base_open_to_hide(store, &ids[i], &base) == 0)
-            (void)cfs_ranges_add_files(store, change->profiles, base, &change->added,
-                                       json_array_get(found, i));
+        if (cfs_base_open_to_hide(change->store, &ids[i], &base) == 0)
+            (void)cfs_ranges_add_files(change->store, change->profiles, base, &change->added,
+                                       groups);
     }
-    (void)cfs_mount_reload_all_revocations(store);
-    for (size_t i = 0; i < count; i++) {
-        cfs_auto(cfs_base) base = NULL;
-        const json_t *paths = json_array_get(found, i);
-        if (json_object_size(paths) && cfs_base_open_to_hide(store, &ids[i], &base) == 0)
-            (void)cfs_ranges_add_index_files(store, change->profiles, base, paths);
-    }
-    (void)cfs_mount_reload_all_revocations(store);
+    (void)cfs_mount_reload_all_revocations(change->store);
 }
 
 /* Each step takes longer than the last. The two lists stop new reads and downloads; the files' own
- * ranges drop what the kernel has cached; the index files that name them need a search; whole
- * packages need every index file parsed; and bases that nobody has mounted can wait. */
+ * ranges drop what the kernel has cached; their groups need one tool's folder read; whole
+ * packages need every folder; and bases that nobody has mounted can wait. */
 static int derive_all(struct cfs_change *change)
 {
     const struct cfs_store *store = change->store;
@@ -149,8 +139,11 @@ static int derive_all(struct cfs_change *change)
     size_t count = 0;
     CFS_TRY(cfs_base_list(store, &ids, &count));
     size_t mounted = put_mounted_first(store, ids, count);
-    if (mounted && change->added.count)
-        hide_files(change, ids, mounted);
+    if (mounted && change->added.count) {
+        (void)cfs_mount_reload_all_revocations(store);
+        hide_files(change, ids, mounted, false);
+        hide_files(change, ids, mounted, true);
+    }
     for (size_t i = 0; i < count; i++) {
         if (i > 0 && i == mounted)
             (void)cfs_mount_reload_all_revocations(store);

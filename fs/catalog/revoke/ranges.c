@@ -266,33 +266,12 @@ static int add_to_saved(struct widening *widening)
 }
 
 int cfs_ranges_add_files(const struct cfs_store *store, const struct cfs_profiles *profiles,
-                         const struct cfs_base *base, const struct cfs_digest_set *set,
-                         json_t *paths)
+                         const struct cfs_base *base, const struct cfs_digest_set *set, bool groups)
 {
     auto_widening widening = {store, profiles, base};
     CFS_TRY(widening_init(&widening));
     CFS_TRY(search(&widening, 0, base->root.children, set));
-    for (size_t i = 0; i < widening.count; i++) {
-        struct cfs_entry entry;
-        cfs_autobuf struct cfs_buf path = {0};
-        CFS_TRY(cfs_tree_get(widening.tree, widening.ranges[i].first, &entry));
-        CFS_TRY(cfs_tree_path(widening.tree, entry.number, &path));
-        json_object_set_new_nocheck(paths, (const char *)path.data, json_true());
-    }
-    return add_to_saved(&widening);
-}
-
-static int add_index_file(void *widening, const char *path, const struct cfs_entry *entry)
-{
-    (void)path;
-    add_range(widening, entry->number, 1);
-    return 0;
-}
-
-int cfs_ranges_add_index_files(const struct cfs_store *store, const struct cfs_profiles *profiles,
-                               const struct cfs_base *base, const json_t *paths)
-{
-    auto_widening widening = {store, profiles, base};
-    CFS_TRY(cfs_index_files_naming(profiles, store, base, paths, add_index_file, &widening));
+    for (size_t i = 0, files = widening.count; groups && i < files; i++)
+        CFS_TRY(widen(&widening, widening.ranges[i].first));
     return add_to_saved(&widening);
 }

@@ -26,13 +26,11 @@ struct cfs_hiding {
  * agent's choice too. */
 int cfs_ranges_derive(const struct cfs_store *store, const struct cfs_profiles *profiles,
                       const struct cfs_base *base, const struct cfs_hiding *hiding);
-/* The quick parts of that. The first adds only the files themselves to the base's ranges, and makes
- * their paths keys of `paths`. The second adds the index files that name those. */
+/* The quick part of that, which needs no index. It adds the files to the base's ranges, and with
+ * `groups` what goes with each in its tool's folder, such as the index file that names it. */
 int cfs_ranges_add_files(const struct cfs_store *store, const struct cfs_profiles *profiles,
                          const struct cfs_base *base, const struct cfs_digest_set *set,
-                         json_t *paths);
-int cfs_ranges_add_index_files(const struct cfs_store *store, const struct cfs_profiles *profiles,
-                               const struct cfs_base *base, const json_t *paths);
+                         bool groups);
 
 /* Appends a struct cfs_range for each part that the tree has of the packages that are keys of
  * `purls`. */

@@ -1,5 +1,7 @@
 common_sources += files(
+  'cacache.c',
   'confined.c',
+  'lockfiles.c',
   'toml.c',
   'yaml.c',
 )

@@ -26,12 +26,33 @@ static void normalize(char *text)
     *out = '\0';
 }
 
-char *cfs_cargo_prefix(const char *name)
+/* The folders of a crate in cargo's index, such as "se/rd". */
+static char *crate_prefix(const char *name)
 {
     size_t length = strlen(name);
     if (length < 3)
         return cfs_format("%zu", length);
     return length == 3 ? cfs_format("3/%c", *name) : cfs_format("%.2s/%.2s", name, name + 2);
+}
+
+char *cfs_crate_index_path(const char *name)
+{
+    cfs_autofree char *prefix = crate_prefix(name);
+    char *path = cfs_format("%s/%s", prefix, name);
+    lower(path);
+    return path;
+}
+
+char *cfs_crate_url(const char *dl, const char *name, const char *version, const char *checksum)
+{
+    if (!strchr(dl, '{'))
+        return cfs_format("%s%s%s/%s/download", dl, cfs_has_suffix(dl, "/") ? "" : "/", name,
+                          version);
+    cfs_autofree char *prefix = crate_prefix(name), *small = crate_prefix(name);
+    lower(small);
+    return cfs_template_fill(dl, (const char *[]){"crate", name, "version", version, "prefix",
+                                                  prefix, "lowerprefix", small, "sha256-checksum",
+                                                  checksum, NULL});
 }
 
 static bool add_filtered(struct cfs_buf *out, const char *filter, char *text)
@@ -48,7 +69,7 @@ static bool add_filtered(struct cfs_buf *out, const char *filter, char *text)
         lower(text);
     } else if (strcmp(filter, "prefix") == 0) {
         lower(text);
-        prefix = cfs_cargo_prefix(text);
+        prefix = crate_prefix(text);
     } else if (*filter) {
         return false;
     }

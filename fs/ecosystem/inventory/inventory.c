@@ -3,6 +3,7 @@
 #include "ecosystem/inventory/inventory.h"
 
 #include "carrelfs/common/routes.h"
+#include "ecosystem/inventory/claims.h"
 #include "ecosystem/profiles/rules.h"
 
 #include <stdlib.h>
@@ -28,6 +29,7 @@ struct node {
     struct cfs_buf owners;  /* of struct package * */
     const char *archive_of; /* the purl type, if its bytes were read for a name */
     bool is_part;           /* a "packages" pattern matched it */
+    bool names_content;     /* it is an index file, and has an entry */
     struct cfs_buf joined;  /* of struct node *: those in the same group */
     struct cfs_group *group, own_group;
     UT_hash_handle hh;
@@ -42,6 +44,7 @@ struct package {
 
 struct cfs_inventory {
     const struct cfs_profiles *profiles;
+    struct cfs_claims_reader reader;
     struct node *nodes;
     struct package *packages;
     struct cfs_inventory_package *list; /* once nothing more may be added */
@@ -104,12 +107,6 @@ static void claim(struct cfs_inventory *inventory, const char *purl, struct node
     cfs_buf_add(&package->nodes, (const void *)&node, sizeof(void *));
 }
 
-void inventory_claim(struct cfs_inventory *inventory, const char *purl, const char *path,
-                     enum cfs_part_kind kind)
-{
-    claim(inventory, purl, node_for(inventory, path, strlen(path)), kind);
-}
-
 /* `key` is a path, or a label that parts share, which has a ':' after the folder's name. */
 static void join(struct cfs_inventory *inventory, struct node *node, const char *key)
 {
@@ -129,50 +126,44 @@ static struct node *note_entry(struct cfs_inventory *inventory,
     return node;
 }
 
-static int read_tail(const struct cfs_inventory_entry *entry, size_t size, struct cfs_buf *out)
-{
-    return entry->read(entry->context, entry->size - size, size, cfs_buf_grow(out, size));
-}
-
-struct cacache_file {
+/* The file whose bytes are being read. `node` is the part that it is, or is in. */
+struct reading {
     struct cfs_inventory *inventory;
-    const char *path;
+    struct node *node;
 };
 
-static void claim_content(void *context, const struct cfs_index_entry *entry)
+static void claim_named(void *context, const char *purl, const struct cfs_part *part)
 {
-    const struct cacache_file *file = context;
-    struct node *index = node_for(file->inventory, file->path, strlen(file->path));
-    join(file->inventory, index, entry->path);
-    claim(file->inventory, entry->purl, index, CFS_PART_PLAIN);
-    inventory_claim(file->inventory, entry->purl, entry->path, CFS_PART_ARCHIVE);
+    const struct reading *reading = context;
+    struct cfs_inventory *inventory = reading->inventory;
+    claim(inventory, purl, node_for(inventory, part->path, strlen(part->path)), part->kind);
 }
 
-static char *group_of_either(const struct cfs_archive_rule *rule, const char *group)
+static void claim_content(void *context, const char *purl, const struct cfs_part *part)
 {
-    char *text = cfs_pattern_group(rule->match, group);
-    return text ? text : cfs_pattern_group(rule->path, group);
+    const struct reading *reading = context;
+    reading->node->names_content = true;
+    join(reading->inventory, reading->node, part->path);
+    claim(reading->inventory, purl, reading->node, CFS_PART_PLAIN);
+    claim_named(context, purl, part);
 }
 
-static int read_archive(struct cfs_inventory *inventory, const struct cfs_profile *profile,
-                        const struct cfs_archive_rule *rule,
-                        const struct cfs_inventory_entry *entry)
+static void claim_archive(void *context, const char *purl, const struct cfs_part *part)
 {
-    cfs_autobuf struct cfs_buf tail = {0};
-    CFS_TRY(read_tail(entry, CFS_MIN(entry->size, ARCHIVE_TAIL), &tail));
-    bool found = cfs_pattern_find(rule->match, (const char *)tail.data, tail.size, 0) > 0;
-    cfs_autofree char *name = found ? group_of_either(rule, "name") : NULL;
-    cfs_autofree char *version = found ? group_of_either(rule, "version") : NULL;
-    cfs_autofree char *purl =
-        name && version ? cfs_purl_format(profile->purl_type, name, version) : NULL;
+    const struct reading *reading = context;
+    claim(reading->inventory, purl, reading->node, part->kind);
+}
+
+static struct node *note_archive(struct cfs_inventory *inventory, const struct cfs_profile *profile,
+                                 const struct cfs_inventory_entry *entry)
+{
     const char *inside = cfs_profile_inside(profile, entry->path);
     const struct cfs_pattern *part = cfs_patterns_match(&profile->rules->packages, inside);
     size_t length =
         (size_t)(inside - entry->path) + (part ? cfs_pattern_end(part) : strlen(inside));
     struct node *node = note_entry(inventory, entry, length);
     node->archive_of = profile->purl_type;
-    claim(inventory, purl, node, CFS_PART_PLAIN);
-    return 0;
+    return node;
 }
 
 bool cfs_inventory_is_archive(const struct cfs_profile *profile, const char *path)
@@ -185,22 +176,32 @@ bool cfs_inventory_is_archive(const struct cfs_profile *profile, const char *pat
 static int read_file(struct cfs_inventory *inventory, const struct cfs_profile *profile,
                      const struct cfs_inventory_entry *entry)
 {
-    const struct cfs_profile_rules *rules = profile->rules;
-    const char *inside = cfs_profile_inside(profile, entry->path);
-    cfs_autobuf struct cfs_buf bytes = {0};
+    struct cfs_pattern *pnpm_index = profile->rules->pnpm_index;
+    struct cfs_claims_file file = {profile, entry->path};
+    struct reading reading = {inventory};
+    cfs_claim_visitor *visit = claim_named;
+    size_t size = entry->size;
     if (entry->size <= CFS_INDEX_FILE_MAX &&
-        cfs_profiles_is_index(inventory->profiles, entry->path)) {
-        CFS_TRY(read_tail(entry, entry->size, &bytes));
-        cfs_profiles_read_index(inventory->profiles, entry->path, bytes.data, bytes.size,
-                                claim_content, &(struct cacache_file){inventory, entry->path});
-    } else if (rules->pnpm_index && entry->size <= PNPM_INDEX_MAX &&
-               cfs_pattern_matches(rules->pnpm_index, inside)) {
-        CFS_TRY(read_tail(entry, entry->size, &bytes));
-        inventory_read_pnpm(inventory, entry->path, bytes.data, bytes.size);
-    } else if (cfs_inventory_is_archive(profile, entry->path)) {
-        return read_archive(inventory, profile, &rules->archive, entry);
+        cfs_profiles_is_index(inventory->profiles, file.path)) {
+        file.format = CFS_CLAIMS_NPM_INDEX;
+        reading.node = node_for(inventory, file.path, strlen(file.path));
+        visit = claim_content;
+    } else if (pnpm_index && entry->size <= PNPM_INDEX_MAX &&
+               cfs_pattern_matches(pnpm_index, cfs_profile_inside(profile, file.path))) {
+        file.format =
+            cfs_has_suffix(file.path, ".json") ? CFS_CLAIMS_PNPM_JSON : CFS_CLAIMS_PNPM_DATABASE;
+    } else if (cfs_inventory_is_archive(profile, file.path)) {
+        file.format = CFS_CLAIMS_ARCHIVE;
+        reading.node = note_archive(inventory, profile, entry);
+        visit = claim_archive;
+        size = CFS_MIN(entry->size, ARCHIVE_TAIL);
+    } else {
+        return 0;
     }
-    return 0;
+    cfs_autobuf struct cfs_buf bytes = {0};
+    CFS_TRY(entry->read(entry->context, entry->size - size, size, cfs_buf_grow(&bytes, size)));
+    file.bytes = bytes;
+    return cfs_claims_read(&inventory->reader, &file, visit, &reading);
 }
 
 /* The canonical form of the purl in a file's provenance, or NULL. */
@@ -246,7 +247,7 @@ static const struct node *read_path(struct cfs_inventory *inventory,
         cfs_autofree char *part = cfs_pattern_group(rules->link_target, "path");
         cfs_autofree char *path = cfs_format("%s/%s", profile->folder, part ? part : entry->target);
         join(inventory, node, path);
-        inventory_claim(inventory, purl, path, CFS_PART_PLAIN);
+        claim(inventory, purl, node_for(inventory, path, strlen(path)), CFS_PART_PLAIN);
     }
     return node;
 }
@@ -282,6 +283,11 @@ int cfs_inventory_add(struct cfs_inventory *inventory, const struct cfs_inventor
 }
 
 /* ---- Answers ---- */
+
+bool cfs_inventory_names_content(struct cfs_inventory *inventory, const char *path)
+{
+    return node_for(inventory, path, strlen(path))->names_content;
+}
 
 /* The caller frees `parts`. */
 static struct cfs_inventory_package describe(struct package *package, bool absent_too)
@@ -423,6 +429,7 @@ void cfs_inventory_free(struct cfs_inventory *inventory)
 {
     if (!inventory)
         return;
+    cfs_claims_reader_clear(&inventory->reader);
     struct node *node = inventory->nodes;
     HASH_CLEAR(hh, inventory->nodes);
     while (node) {

@@ -4,16 +4,8 @@
 
 #include "carrelfs/ecosystem/inventory.h"
 
-/* Adds a claim: the statement that `path` is a part of a package, whether or not the tree has it.
- */
-void inventory_claim(struct cfs_inventory *inventory, const char *purl, const char *path,
-                     enum cfs_part_kind kind);
-/* Claims what one of pnpm's index files names. A malformed one names nothing. */
-void inventory_read_pnpm(struct cfs_inventory *inventory, const char *path, uint8_t *data,
-                         size_t size);
-
-/* Visits every claim. `size` is the package's, and `held` says whether it is among those that
- * cfs_inventory_list() gives. */
+/* Visits each part that was named, whether or not the tree has it. `size` is the package's, and
+ * `held` says whether it is among those that cfs_inventory_list() gives. */
 typedef void inventory_claim_visitor(void *context, const char *purl, uint64_t size, bool held,
                                      const struct cfs_part *parts, size_t count);
 void inventory_visit_claims(struct cfs_inventory *inventory, inventory_claim_visitor *visit,

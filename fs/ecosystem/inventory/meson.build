@@ -1,6 +1,5 @@
 ecosystem_sources += files(
-  'index-search.c',
+  'claims.c',
   'inventory-base.c',
   'inventory.c',
-  'pnpm.c',
 )

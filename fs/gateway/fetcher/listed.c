@@ -9,7 +9,6 @@
 #include "carrelfs/common/pattern.h"
 #include "carrelfs/common/purl.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -68,20 +67,11 @@ static char *fill_template(const char *template, const struct cfs_match *match)
     struct cfs_purl purl;
     if (cfs_purl_parse(match->purl, &purl) < 0)
         return NULL;
-    if (!strchr(template, '{'))
-        return cfs_format("%s%s%s/%s/download", template, cfs_has_suffix(template, "/") ? "" : "/",
-                          purl.name, purl.version);
-    cfs_autofree char *prefix = cfs_cargo_prefix(purl.name);
-    cfs_autofree char *lower = cfs_strdup(prefix);
-    for (char *at = lower; *at; at++)
-        *at = (char)tolower((uint8_t)*at);
     const char *at = match->url;
     while (*at && strspn(at, HEX) < CHECKSUM_DIGITS)
         at++;
     cfs_autofree char *checksum = cfs_format("%.*s", CHECKSUM_DIGITS, at);
-    return cfs_template_fill(template, (const char *[]){"crate", purl.name, "version", purl.version,
-                                                        "prefix", prefix, "lowerprefix", lower,
-                                                        "sha256-checksum", checksum, NULL});
+    return cfs_crate_url(template, purl.name, purl.version, checksum);
 }
 
 /* If a link in the document at `base` leads to `file`, this gives its query with the '?', or "". */

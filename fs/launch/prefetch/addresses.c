@@ -1,10 +1,6 @@
 /* From a lockfile's entries to addresses at the operator's registries. */
 #include "launch/prefetch/internal.h"
 
-#include "carrelfs/common/pattern.h"
-
-#include <ctype.h>
-
 /* The prefix that the entry's tool will ask under: its scope's registry, or else the main one. */
 static const char *find_registry(const struct cfs_upstreams *upstreams, const json_t *entry)
 {
@@ -52,17 +48,6 @@ char *prefetch_crate_url(const char *dl, const json_t *entry)
     const char *digest = cfs_json_text(entry, "digest");
     if (!dl || !version)
         return NULL;
-    if (!strchr(dl, '{'))
-        return cfs_format("%s/%s/%s/download", dl, name, version);
-    size_t size = strlen(name);
-    cfs_autofree char *prefix = size <= 2   ? cfs_format("%zu", size)
-                                : size == 3 ? cfs_format("3/%.1s", name)
-                                            : cfs_format("%.2s/%.2s", name, name + 2);
-    cfs_autofree char *lower = cfs_strdup(prefix);
-    for (char *at = lower; *at; at++)
-        *at = (char)tolower((unsigned char)*at);
     const char *checksum = digest ? strchr(digest, ':') : NULL;
-    return cfs_template_fill(dl, (const char *[]){"crate", name, "version", version, "prefix",
-                                                  prefix, "lowerprefix", lower, "sha256-checksum",
-                                                  checksum ? checksum + 1 : "", NULL});
+    return cfs_crate_url(dl, name, version, checksum ? checksum + 1 : "");
 }

@@ -5,6 +5,7 @@
 #include "carrelfs/common/layout.h"
 #include "carrelfs/common/purl.h"
 #include "carrelfs/common/revoked-purls.h"
+#include "carrelfs/lockfiles/lockfiles.h"
 #include "gateway/metadata/filter.h"
 
 /* An agent with no network must do without what is left out, so more of it is named. */
@@ -106,9 +107,9 @@ static const char *find_downloads(struct chooser *chooser, const char *url)
     if (item && prefetch_download(prefetch, &item, 1, false) == 0 && item->ready &&
         item->measured.size <= CRATE_CONFIG_MAX) {
         cfs_autoclose int fd = prefetch_open(prefetch, item);
-        config = json_loadfd(fd, 0, NULL);
+        (void)cfs_lockfiles_ask((const char *[]){"member", "dl", NULL}, &fd, 1, &config);
     }
-    json_t *dl = json_object_get(config, "dl");
+    json_t *dl = json_object_get(config, "text");
     (void)json_object_set(chooser->downloads, url, dl ? dl : json_null());
     return json_string_value(dl);
 }

@@ -53,12 +53,6 @@ static int holds_secret(struct collector *c, const char *path, const struct cfs_
     return 0;
 }
 
-static void count_entry(void *context, const struct cfs_index_entry *entry)
-{
-    (void)entry;
-    ++*(size_t *)context;
-}
-
 static int copy_bytes(void *bytes, uint64_t offset, size_t size, void *out)
 {
     memcpy(out, (const uint8_t *)bytes + offset, size);
@@ -82,14 +76,12 @@ static int survey_file(struct collector *c, const char *path, const struct cfs_v
     }
     ssize_t size = read_piece(c, path, file, 0);
     CFS_TRY(size);
-    size_t entries = 0;
-    cfs_profiles_read_index(profiles, path, c->piece, (size_t)size, count_entry, &entries);
-    /* npm also files each tarball under the lockfile's own words for it, and never reads that. */
-    if (!entries)
-        cfs_strings_add(&c->dropped, path);
     entry.size = (uint64_t)size;
     entry.read = copy_bytes;
-    (void)cfs_inventory_add(c->packages, &entry);
+    CFS_TRY(cfs_inventory_add(c->packages, &entry));
+    /* npm also files each tarball under the lockfile's own words for it, and never reads that. */
+    if (!cfs_inventory_names_content(c->packages, path))
+        cfs_strings_add(&c->dropped, path);
     return 0;
 }
 

@@ -16,4 +16,11 @@ int cfs_toml_parse(const void *text, size_t size, json_t **out);
  * that you need and do not walk the whole result. */
 int cfs_yaml_parse(const void *text, size_t size, json_t **out);
 
+/* ---- npm's cache ---- A line of an index file is a SHA-1, a tab, and JSON that maps a key to the
+ * integrity of some content. A download's key is this and its URL. */
+#define CFS_CACACHE_KEY "make-fetch-happen:request-cache:"
+/* The path in _cacache of the content, which goes by its strongest digest; or NULL. The caller
+ * frees it. */
+char *cfs_cacache_content(const char *integrity);
+
 #endif

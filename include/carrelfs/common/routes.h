@@ -97,8 +97,10 @@ char *cfs_routes_copy_purl(struct cfs_routes *routes, const char *path,
  * audit or a check for updates. */
 bool cfs_routes_is_routine(struct cfs_routes *routes, const char *url);
 
-/* The folders of a crate in cargo's index, such as "se/rd". The caller frees it. */
-char *cfs_cargo_prefix(const char *name);
+/* A crate's path in cargo's index, and its address by the `dl` of that index's config.json. The
+ * caller frees each. */
+char *cfs_crate_index_path(const char *name);
+char *cfs_crate_url(const char *dl, const char *name, const char *version, const char *checksum);
 
 /* ---- URLs ---- */
 

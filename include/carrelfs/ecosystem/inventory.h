@@ -55,6 +55,8 @@ struct cfs_inventory_entry {
 };
 /* Give it every entry, in any order. Gives CFS_WALK_SKIP if nothing below need be added. */
 int cfs_inventory_add(struct cfs_inventory *inventory, const struct cfs_inventory_entry *entry);
+/* Whether one of npm's index files, which was added, has an entry for a download. */
+bool cfs_inventory_names_content(struct cfs_inventory *inventory, const char *path);
 /* The packages that views of a base see: what is revoked, or hidden as damaged, is left out. */
 int cfs_inventory_of_base(const struct cfs_profiles *profiles, const struct cfs_store *store,
                           const struct cfs_base *base, struct cfs_inventory **out);

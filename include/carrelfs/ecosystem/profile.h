@@ -81,24 +81,7 @@ char *cfs_profiles_purl(const struct cfs_profiles *profiles, const char *path);
  * npm's content is named by its digest; only its index says which package that is. */
 
 #define CFS_INDEX_FILE_MAX CFS_MIB
-struct cfs_index_entry {
-    const char *purl; /* canonical; NULL for what is not a package, such as a registry's listing */
-    const char *path; /* of the content, from the root of the view */
-    uint64_t size;    /* as the index claims */
-};
-typedef void cfs_index_visitor(void *context, const struct cfs_index_entry *entry);
 bool cfs_profiles_is_index(const struct cfs_profiles *profiles, const char *path);
-/* Visits the entries in the bytes of the index file at `path`, and passes over malformed ones. */
-void cfs_profiles_read_index(const struct cfs_profiles *profiles, const char *path,
-                             const void *data, size_t size, cfs_index_visitor *visit,
-                             void *context);
-/* Whether one of those entries has a path that is a key of `contents`. It is quick to say no. */
-bool cfs_profiles_index_names(const struct cfs_profiles *profiles, const char *path,
-                              const void *data, size_t size, const json_t *contents);
-/* Visits the index files of a base for which that is so. Damaged ones are passed over. */
-int cfs_index_files_naming(const struct cfs_profiles *profiles, const struct cfs_store *store,
-                           const struct cfs_base *base, const json_t *contents,
-                           cfs_entry_visitor *visit, void *context);
 
 /* Where a tool's cache would have an archive, and the index file that would name it. */
 struct cfs_cached {

@@ -6,6 +6,7 @@
  *     releases URL                {"entries"}: the files in a registry's list, which is at URL
  *     search PATTERN              {"found"}: whether the file has a match
  *     json                        {}, if the file is JSON
+ *     member KEY                  {"text"}: that member of a JSON object, if it is a string
  *     yaml                        {}, once it has written the file as JSON to a second one
  *     go-zip                      {"digest"}: the "h1" digest of a Go module's zip
  *
@@ -53,5 +54,30 @@ int cfs_lockfiles_open(int dirfd, const char *path, uint64_t size_max);
 int cfs_lockfiles_ask(const char *const *task, const int *fds, size_t count, json_t **out);
 /* The task `search`: 1 or 0. */
 int cfs_lockfiles_search(int fd, const char *pattern);
+
+/* ---- The task `claims` ----
+ * It tells which packages the files in a tool's cache name. A tree has thousands, so one process
+ * answers for all. For each, the caller fills the task's file with a byte for the format, the words
+ * with a NUL after each, and the bytes to read. Then it sends any byte. */
+
+enum cfs_claims_format {
+    CFS_CLAIMS_NPM_INDEX,
+    CFS_CLAIMS_PNPM_JSON,
+    CFS_CLAIMS_PNPM_DATABASE,
+    CFS_CLAIMS_ARCHIVE,
+};
+/* For an archive: the profile's search, and what stands for a group that this lacks. */
+enum { CFS_WORD_SEARCH, CFS_WORD_NAME, CFS_WORD_VERSION, CFS_WORDS };
+
+/* The answer is fields, each of which is one of these bytes, a text and a NUL; and then a NUL. A
+ * name and a version start a package, and the other fields are its parts. A part's path starts at
+ * the folder that has the index, and is empty for the file that was read. */
+enum cfs_claim_field {
+    CFS_CLAIM_NAME = 'n',
+    CFS_CLAIM_VERSION = 'v',
+    CFS_CLAIM_OWN = 'o',
+    CFS_CLAIM_ARCHIVE = 'a',
+    CFS_CLAIM_POOLED = 'p',
+};
 
 #endif

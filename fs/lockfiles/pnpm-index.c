@@ -3,42 +3,31 @@
  *
  * A package.json has the name and the version, so it is the one file that is a package's own. */
 #include "common/attest/encoding.h"
-#include "ecosystem/inventory/inventory.h"
+#include "lockfiles/reader.h"
 
 #include <sodium.h>
 #include <sqlite3.h>
-#include <stdlib.h>
-#include <string.h>
 
 #define SHA512_SIZE 64
 #define SHA512_HEX 128
 #define EXECUTABLE 0111
 
-struct package_files {
-    struct cfs_inventory *inventory;
-    const char *store; /* the folder that has files/ */
-    const char *purl;
-};
-
-static void claim_file(const struct package_files *files, const char *hex, bool executable,
-                       bool is_manifest)
+static void claim_file(FILE *out, const char *hex, bool executable, bool is_manifest)
 {
-    cfs_autofree char *path = cfs_format("%s/files/%.2s/%.*s%s", files->store, hex, SHA512_HEX - 2,
-                                         hex + 2, executable ? "-exec" : "");
-    inventory_claim(files->inventory, files->purl, path,
-                    is_manifest ? CFS_PART_PLAIN : CFS_PART_POOLED);
+    cfs_autofree char *path =
+        cfs_format("files/%.2s/%.*s%s", hex, SHA512_HEX - 2, hex + 2, executable ? "-exec" : "");
+    claims_add(out, is_manifest ? CFS_CLAIM_OWN : CFS_CLAIM_POOLED, path);
 }
 
-static void read_json(struct cfs_inventory *inventory, const char *store, const char *path,
-                      const uint8_t *data, size_t size)
+void claims_of_pnpm_json(FILE *out, const uint8_t *data, size_t size)
 {
     json_auto_t *index = json_loadb((const char *)data, size, 0, NULL);
     const char *name = NULL, *version = NULL, *integrity = NULL;
     json_t *listed = NULL, *file = NULL;
     if (json_unpack(index, "{ss ss so}", "name", &name, "version", &version, "files", &listed) < 0)
         return;
-    cfs_autofree char *purl = cfs_purl_format("npm", name, version);
-    inventory_claim(inventory, purl, path, CFS_PART_PLAIN);
+    claims_package(out, name, version);
+    claims_add(out, CFS_CLAIM_OWN, "");
     json_object_foreach (listed, name, file) {
         uint8_t digest[SHA512_SIZE];
         char hex[SHA512_HEX + 1];
@@ -48,9 +37,8 @@ static void read_json(struct cfs_inventory *inventory, const char *store, const 
             continue;
         integrity += strlen("sha512-");
         if (cfs_base64_decode_exact(integrity, digest, sizeof digest))
-            claim_file(&(struct package_files){inventory, store, purl},
-                       sodium_bin2hex(hex, sizeof hex, digest, sizeof digest), mode & EXECUTABLE,
-                       strcmp(name, "package.json") == 0);
+            claim_file(out, sodium_bin2hex(hex, sizeof hex, digest, sizeof digest),
+                       mode & EXECUTABLE, strcmp(name, "package.json") == 0);
     }
 }
 
@@ -65,7 +53,7 @@ static bool is_hex(const uint8_t *text, size_t size)
 /* A row is MessagePack with msgpackr's records, an extension that no C library reads. Only three
  * values are needed, each of which has one encoding: a file's name, its digest, and then its mode.
  */
-static void read_row(const struct package_files *files, const uint8_t *data, size_t size)
+static void read_row(FILE *out, const uint8_t *data, size_t size)
 {
     static const char DIGEST_TAG[] = "\xd9\x80", MANIFEST[] = "\xacpackage.json";
     const size_t name_within = 64, mode_size = 3;
@@ -77,12 +65,12 @@ static void read_row(const struct package_files *files, const uint8_t *data, siz
         if ((size_t)(end - hex) < SHA512_HEX + mode_size || !is_hex(hex, SHA512_HEX))
             continue;
         at += SHA512_HEX;
-        claim_file(files, (const char *)hex, at[0] == 0xcd && (at[2] & EXECUTABLE),
+        claim_file(out, (const char *)hex, at[0] == 0xcd && (at[2] & EXECUTABLE),
                    memmem(tag - before, before, MANIFEST, strlen(MANIFEST)) != NULL);
     }
 }
 
-static void read_rows(struct cfs_inventory *inventory, const char *store, sqlite3_stmt *rows)
+static void read_rows(FILE *out, sqlite3_stmt *rows)
 {
     while (sqlite3_step(rows) == SQLITE_ROW) {
         /* The key is the tarball's integrity, a tab, and NAME@VERSION. */
@@ -93,14 +81,12 @@ static void read_rows(struct cfs_inventory *inventory, const char *store, sqlite
         if (!sign || !data)
             continue;
         cfs_autofree char *name = cfs_memdup(tab + 1, (size_t)(sign - tab - 1));
-        cfs_autofree char *purl = cfs_purl_format("npm", name, sign + 1);
-        read_row(&(struct package_files){inventory, store, purl}, data,
-                 (size_t)sqlite3_column_bytes(rows, 1));
+        claims_package(out, name, sign + 1);
+        read_row(out, data, (size_t)sqlite3_column_bytes(rows, 1));
     }
 }
 
-static void read_database(struct cfs_inventory *inventory, const char *store, uint8_t *data,
-                          size_t size)
+void claims_of_pnpm_database(FILE *out, uint8_t *data, size_t size)
 {
     /* Two bytes of the header ask for a write-ahead log, which a database in memory cannot have. */
     const size_t versions_at = 18;
@@ -114,20 +100,7 @@ static void read_database(struct cfs_inventory *inventory, const char *store, ui
         sqlite3_deserialize(db, "main", data, (int64_t)size, (int64_t)size,
                             SQLITE_DESERIALIZE_READONLY) == SQLITE_OK &&
         sqlite3_prepare_v2(db, "SELECT key, data FROM package_index", -1, &rows, NULL) == SQLITE_OK)
-        read_rows(inventory, store, rows);
+        read_rows(out, rows);
     sqlite3_finalize(rows);
     sqlite3_close(db);
-}
-
-void inventory_read_pnpm(struct cfs_inventory *inventory, const char *path, uint8_t *data,
-                         size_t size)
-{
-    const char *index = strstr(path, "/index");
-    if (!index)
-        return;
-    cfs_autofree char *store = cfs_memdup(path, (size_t)(index - path));
-    if (cfs_has_suffix(path, ".json"))
-        read_json(inventory, store, path, data, size);
-    else
-        read_database(inventory, store, data, size);
 }
