@@ -96,8 +96,7 @@ static bool recall(const struct cfs_store *store, const struct cfs_base *base,
         struct cfs_digest id, layer;
         if (!parse_part(json_array_get(parts, bundle->count), &id, &layer))
             return false;
-        const struct cfs_pack_info *pack =
-            bsearch(&id, base->packs, base->pack_count, sizeof *pack, cfs_compare_digests);
+        const struct cfs_pack_info *pack = cfs_base_pack(base, &id);
         if (!pack && faccessat(store->fd, cfs_name_of(CFS_DIR_PACKS "/", &id).text, F_OK, 0) < 0)
             (void)unlinkat(store->fd, cfs_name_of(CFS_DIR_REMOTE "/bundles/", &bundle->digest).text,
                            0);

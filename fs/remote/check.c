@@ -6,18 +6,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define SIGNERS_KEPT 64
-
-struct verdict {
-    struct cfs_signer signer;
-    bool trusted;
-};
-
 struct check {
     const struct cfs_base *base;
     const struct cfs_keyring *ring;
-    struct verdict verdicts[SIGNERS_KEPT];
-    size_t verdict_count;
+    struct cfs_table trusted, untrusted; /* the signers that have been checked */
     uint64_t files, bytes, untrusted_files;
 };
 
@@ -25,20 +17,17 @@ static bool is_within_packs(const struct check *check, const struct cfs_content 
 {
     if (content->size == 0)
         return true;
-    const struct cfs_pack_info *pack =
-        bsearch(&content->pack, check->base->packs, check->base->pack_count, sizeof *pack,
-                cfs_compare_digests);
+    const struct cfs_pack_info *pack = cfs_base_pack(check->base, &content->pack);
     return pack && content->offset <= pack->size && content->size <= pack->size - content->offset;
 }
 
 static bool is_trusted(struct check *check, const struct cfs_signer *signer)
 {
-    for (size_t i = 0; i < CFS_MIN(check->verdict_count, SIGNERS_KEPT); i++)
-        if (memcmp(&check->verdicts[i].signer, signer, sizeof *signer) == 0)
-            return check->verdicts[i].trusted;
-    struct verdict *verdict = &check->verdicts[check->verdict_count++ % SIGNERS_KEPT];
-    *verdict = (struct verdict){*signer, cfs_signer_check(signer, CFS_OPERATOR, check->ring)};
-    return verdict->trusted;
+    if (!cfs_table_find(&check->trusted, signer) && !cfs_table_find(&check->untrusted, signer))
+        cfs_table_add(cfs_signer_check(signer, CFS_OPERATOR, check->ring) ? &check->trusted
+                                                                          : &check->untrusted,
+                      signer);
+    return cfs_table_find(&check->trusted, signer);
 }
 
 static int visit(void *context, const char *path, const struct cfs_entry *entry)
@@ -59,12 +48,14 @@ static int visit(void *context, const char *path, const struct cfs_entry *entry)
 int cfs_pulled_tree_check(const struct cfs_store *store, const struct cfs_base *base,
                           const struct cfs_keyring *ring, uint64_t *untrusted_files)
 {
-    struct check check = {.base = base, .ring = ring};
+    struct check check = {base, ring, CFS_SET_OF(struct cfs_signer), CFS_SET_OF(struct cfs_signer)};
     int rc = visit(&check, "", &base->root);
     if (rc == 0)
         rc = cfs_base_walk(store, base, visit, &check);
     if (rc == 0 && (check.files != base->files || check.bytes != base->bytes))
         rc = cfs_fail(-EBADMSG, "it does not have the files that its manifest counts");
     *untrusted_files = check.untrusted_files;
+    cfs_table_clear(&check.trusted);
+    cfs_table_clear(&check.untrusted);
     return rc < 0 ? cfs_context(rc, "the base's tree is not sound") : 0;
 }

@@ -9,83 +9,47 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct object {
-    struct cfs_digest digest, pack;
-    bool is_ours;
-};
-
-/* What the packs in doubt hold, sorted by digest. */
-struct doubt {
-    struct object *objects;
-    size_t count, open;
-};
-
-static void doubt_clear(struct doubt *doubt)
-{
-    free(doubt->objects);
-}
-
-/* `sent` has as keys the packs that this name has pushed already. */
-static int list_objects(const struct cfs_store *store, const struct cfs_base *base,
-                        const json_t *sent, struct doubt *doubt)
-{
-    for (const struct cfs_pack_info *pack = base->packs; pack < base->packs + base->pack_count;
-         pack++) {
-        cfs_autofree struct cfs_content *objects = NULL;
-        size_t count = 0;
-        if (!json_object_get(sent, cfs_hex(&pack->id).text))
-            CFS_TRY(cfs_pack_objects(store->fd, CFS_DIR_PACKS "/", &pack->id, &objects, &count));
-        doubt->objects =
-            cfs_resize(doubt->objects, doubt->count + count + 1, sizeof *doubt->objects);
-        for (size_t i = 0; i < count; i++)
-            doubt->objects[doubt->count++] = (struct object){objects[i].digest, pack->id};
-    }
-    if (doubt->count)
-        qsort(doubt->objects, doubt->count, sizeof *doubt->objects, cfs_compare_digests);
-    doubt->open = doubt->count;
-    return 0;
-}
-
-static int claim(void *context, const char *path, const struct cfs_entry *entry)
+static int claim(void *in_doubt, const char *path, const struct cfs_entry *entry)
 {
     (void)path;
-    struct doubt *doubt = context;
-    const struct cfs_digest *digest = &entry->content.digest;
-    struct object *at =
-        bsearch(digest, doubt->objects, doubt->count, sizeof *at, cfs_compare_digests);
-    if (!at || at->is_ours)
-        return 0;
-    while (at > doubt->objects && cfs_digest_equal(&at[-1].digest, digest))
-        at--;
-    for (; at < doubt->objects + doubt->count && cfs_digest_equal(&at->digest, digest); at++) {
-        at->is_ours = true;
-        doubt->open--;
-    }
+    cfs_table_remove(in_doubt, &entry->content.digest);
     return 0;
 }
 
-/* Appends the packs that hold anything which neither the base nor one before it has. */
+/* Adds the packs that hold anything which neither the base nor one before it has. `sent` has as
+ * keys the packs that this name has pushed already. */
 static int find_foreign(const struct cfs_store *store, const struct cfs_base *base,
-                        const json_t *sent, struct cfs_buf *out)
+                        const json_t *sent, struct cfs_table *out)
 {
-    __attribute__((cleanup(doubt_clear))) struct doubt doubt = {0};
-    CFS_TRY(list_objects(store, base, sent, &doubt));
-    for (struct cfs_digest id = base->id; doubt.open && !cfs_digest_is_zero(&id);) {
+    cfs_autobuf struct cfs_buf held = {0};
+    cfs_autotable struct cfs_table in_doubt = CFS_SET_OF(struct cfs_digest);
+    for (size_t i = 0; i < base->pack_count; i++) {
+        const struct cfs_digest *pack = &base->packs[i].id;
+        cfs_autofree struct cfs_content *objects = NULL;
+        size_t count = 0;
+        if (!json_object_get(sent, cfs_hex(pack).text))
+            CFS_TRY(cfs_pack_objects(store->fd, CFS_DIR_PACKS "/", pack, &objects, &count));
+        cfs_buf_add(&held, objects, count * sizeof *objects);
+        for (size_t j = 0; j < count; j++)
+            cfs_table_add(&in_doubt, &objects[j].digest);
+    }
+    for (struct cfs_digest id = base->id; in_doubt.rows && !cfs_digest_is_zero(&id);) {
         cfs_auto(cfs_base) earlier = NULL;
         if (cfs_base_open_to_hide(store, &id, &earlier) < 0)
             break;
-        (void)claim(&doubt, "", &earlier->root);
-        (void)cfs_base_walk(store, earlier, claim, &doubt); /* what is damaged stays in doubt */
+        (void)claim(&in_doubt, "", &earlier->root);
+        (void)cfs_base_walk(store, earlier, claim, &in_doubt); /* what is damaged stays in doubt */
         id = earlier->parent;
     }
-    for (size_t i = 0; i < doubt.count; i++)
-        if (!doubt.objects[i].is_ours)
-            cfs_buf_add(out, &doubt.objects[i].pack, CFS_DIGEST_SIZE);
+    const struct cfs_content *objects = (const struct cfs_content *)held.data;
+    for (size_t i = 0; i < held.size / sizeof *objects; i++)
+        if (cfs_table_find(&in_doubt, &objects[i].digest))
+            cfs_table_add(out, &objects[i].pack);
     return 0;
 }
 
 static int store_again(const struct cfs_store *store, const struct cfs_base *base,
-                       struct cfs_buf *leaving, struct cfs_digest *id)
+                       struct cfs_table *leaving, struct cfs_digest *id)
 {
     cfs_auto(cfs_builder) builder = NULL;
     CFS_TRY(cfs_builder_new(store, &builder));
@@ -95,13 +59,11 @@ static int store_again(const struct cfs_store *store, const struct cfs_base *bas
                         "current base of %s, which alone can be stored again without them",
                         store->base_name);
     /* Or the objects could move into yet another pack of theirs. */
-    cfs_autobuf struct cfs_buf theirs = {0};
+    cfs_autotable struct cfs_table theirs = CFS_SET_OF(struct cfs_digest);
     CFS_TRY(cfs_packs_of_other_names(store, &theirs));
-    for (size_t at = 0; at < theirs.size; at += CFS_DIGEST_SIZE)
-        if (!bsearch(theirs.data + at, base->packs, base->pack_count, sizeof *base->packs,
-                     cfs_compare_digests))
-            cfs_buf_add(leaving, theirs.data + at, CFS_DIGEST_SIZE);
-    qsort(leaving->data, leaving->size / CFS_DIGEST_SIZE, CFS_DIGEST_SIZE, cfs_compare_digests);
+    for (const struct cfs_digest *pack = NULL; (pack = cfs_table_next(&theirs, pack));)
+        if (!cfs_base_pack(base, pack))
+            cfs_table_add(leaving, pack);
     CFS_TRY(cfs_builder_vacate(builder, leaving));
     return cfs_builder_commit(builder, id);
 }
@@ -121,9 +83,9 @@ int cfs_own_packs(const struct cfs_store *store, struct cfs_digest *id)
     (void)cfs_record_load(store, "packs", &record, &sent);
     cfs_auto(cfs_base) base = NULL;
     CFS_TRY(cfs_base_open(store, id, &base));
-    cfs_autobuf struct cfs_buf foreign = {0};
+    cfs_autotable struct cfs_table foreign = CFS_SET_OF(struct cfs_digest);
     CFS_TRY(find_foreign(store, base, sent, &foreign));
-    if (foreign.size) {
+    if (foreign.rows) {
         CFS_TRY(store_again(&named, base, &foreign, id));
         cfs_base_free(cfs_steal(base));
         CFS_TRY(cfs_base_open(store, id, &base));

@@ -11,12 +11,6 @@
 #define EARLIER_MAX (64 * CFS_MIB) /* it is held in memory */
 #define STEPS_BACK_MAX 64
 
-static const struct cfs_pack_info *find_pack(const struct cfs_base *base,
-                                             const struct cfs_digest *id)
-{
-    return bsearch(id, base->packs, base->pack_count, sizeof *base->packs, cfs_compare_digests);
-}
-
 /* Replaces an object by the one that it replaced, if its pack is still here to tell. */
 static bool step_back(const struct cfs_store *store, struct cfs_content *object)
 {
@@ -41,9 +35,9 @@ void cfs_patch_plan(const struct cfs_store *store, const struct cfs_base *base,
         struct cfs_revision *revision = (struct cfs_revision *)(list.data + at);
         struct cfs_content *earlier = &revision->earlier;
         for (int steps = 0; steps < STEPS_BACK_MAX; steps++)
-            if (find_pack(base, &earlier->pack) || !step_back(store, earlier))
+            if (cfs_base_pack(base, &earlier->pack) || !step_back(store, earlier))
                 break;
-        if (find_pack(base, &earlier->pack) &&
+        if (cfs_base_pack(base, &earlier->pack) &&
             earlier->size <= CFS_MIN(EARLIER_MAX, CFS_PATCH_SHRINK_MAX * revision->size))
             cfs_buf_add(out, revision, sizeof *revision);
     }
@@ -96,7 +90,7 @@ int cfs_patch_header_parse(const void *header, const struct cfs_base *base, stru
     cfs_pack_location_take(&cursor, out);
     if (out->size == 0)
         return 0;
-    const struct cfs_pack_info *pack = find_pack(base, &out->pack);
+    const struct cfs_pack_info *pack = cfs_base_pack(base, &out->pack);
     if (!pack || out->size > CFS_MIN(EARLIER_MAX, pack->size) ||
         out->offset > pack->size - out->size)
         return cfs_fail(-EBADMSG, "it was changed, and asks for what is not in the base's packs");
@@ -107,7 +101,7 @@ bool cfs_patch_fits(const struct cfs_base *base, const struct cfs_buf *needs, co
 {
     for (size_t at = 0; at < needs->size; at += CFS_DIGEST_SIZE) {
         const struct cfs_pack_info *pack =
-            find_pack(base, (const struct cfs_digest *)(needs->data + at));
+            cfs_base_pack(base, (const struct cfs_digest *)(needs->data + at));
         if (!pack || (ready && !ready[pack - base->packs]))
             return false;
     }

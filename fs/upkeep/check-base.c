@@ -43,7 +43,7 @@ static int unreadable(struct base_check *check, const struct cfs_entry *entry, i
 {
     if (rc != -EIO)
         return rc;
-    (void)upkeep_table_get(&check->fsck->objects, &entry->content);
+    cfs_table_add(&check->fsck->objects, &entry->content);
     fault(check, entry, "its content is damaged or missing");
     return 0;
 }
@@ -75,7 +75,7 @@ static int check_file(struct base_check *check, const struct cfs_entry *entry)
 
 static int check_directory(struct base_check *check, const struct cfs_entry *self, unsigned depth)
 {
-    if (!self->children || upkeep_table_find(&check->fsck->sound_trees, &self->content))
+    if (!self->children || cfs_table_find(&check->fsck->sound_trees, &self->content))
         return 0;
     if (depth >= CFS_DEPTH_MAX) {
         fault(check, self, "it is too deep");
@@ -99,14 +99,14 @@ static int check_directory(struct base_check *check, const struct cfs_entry *sel
                                     : check_directory(check, &entry, depth + 1));
     }
     if (check->faults == faults)
-        (void)upkeep_table_get(&check->fsck->sound_trees, &self->content);
+        cfs_table_add(&check->fsck->sound_trees, &self->content);
     return 0;
 }
 
 int fsck_check_base(struct fsck *fsck, const struct cfs_base *base)
 {
     __attribute__((cleanup(base_check_clear))) struct base_check check = {
-        .fsck = fsck, .base = base, .found = upkeep_table_get(&fsck->bases, &base->id)};
+        .fsck = fsck, .base = base, .found = cfs_table_add(&fsck->bases, &base->id)};
     check.found->numbers.size = 0;
     check.found->stale = false;
     CFS_TRY(cfs_reader_new(fsck->store, -1, &check.reader));
@@ -131,10 +131,10 @@ static void check_packs_present(struct fsck *fsck, const struct cfs_base *base)
 {
     for (size_t i = 0; i < base->pack_count; i++) {
         const struct cfs_digest *id = &base->packs[i].id;
-        struct cfs_pack_info *bad = upkeep_table_find(&fsck->packs, id);
+        struct cfs_pack_info *bad = cfs_table_find(&fsck->packs, id);
         struct cfs_name pack = cfs_name_of(CFS_DIR_PACKS "/", id);
         if (!bad && faccessat(fsck->store->fd, pack.text, F_OK, 0) < 0) {
-            bad = upkeep_table_get(&fsck->packs, id);
+            bad = cfs_table_add(&fsck->packs, id);
             if (!cfs_pack_is_set_aside(fsck->store, id))
                 cfs_strings_addf(fsck->problems, "%s is missing", pack.text);
         }

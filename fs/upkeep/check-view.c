@@ -10,7 +10,7 @@ struct view_check {
     const char *name;
     int refs_fd;
     struct cfs_reader *reader;
-    struct upkeep_table suspects; /* of struct cfs_content */
+    struct cfs_table suspects; /* of struct cfs_content */
     bool confirming;
     bool seal_broken;
 };
@@ -19,7 +19,7 @@ static void view_check_clear(struct view_check *check)
 {
     cfs_reader_free(check->reader);
     cfs_closep(&check->refs_fd);
-    upkeep_table_clear(&check->suspects);
+    cfs_table_clear(&check->suspects);
 }
 
 static void view_problem(void *context, const char *message)
@@ -35,7 +35,7 @@ static bool known_sound(const struct view_check *check, const struct cfs_content
     struct stat ref, blob;
     return fstatat(check->refs_fd, cfs_hex(&content->digest).text, &ref, AT_SYMLINK_NOFOLLOW) ==
                0 &&
-           upkeep_table_find(&check->fsck->sound_inodes, &(uint64_t){ref.st_ino}) &&
+           cfs_table_find(&check->fsck->sound_inodes, &(uint64_t){ref.st_ino}) &&
            fstatat(check->fsck->store->fd, cfs_blob_name(&content->digest).text, &blob, 0) == 0 &&
            blob.st_ino == ref.st_ino;
 }
@@ -45,21 +45,21 @@ static int check_file(void *context, const char *path, const struct cfs_view_fil
     struct view_check *check = context;
     const struct cfs_content *content = &file->content;
     if (!file->stored || !content->size || !cfs_digest_is_zero(&content->pack) ||
-        (check->confirming ? !upkeep_table_find(&check->suspects, content)
+        (check->confirming ? !cfs_table_find(&check->suspects, content)
                            : known_sound(check, content)))
         return 0;
     int rc = cfs_reader_check(check->reader, content);
     if (rc != -EIO)
         return rc;
     if (!check->confirming) {
-        (void)upkeep_table_get(&check->suspects, content);
+        cfs_table_add(&check->suspects, content);
         return 0;
     }
     struct fsck_ref ref;
     memset(&ref, 0, sizeof ref);
     ref.content = *content;
     (void)snprintf(ref.view, sizeof ref.view, "%s", check->name);
-    (void)upkeep_table_get(&check->fsck->refs, &ref);
+    cfs_table_add(&check->fsck->refs, &ref);
     cfs_autofree char *shown = cfs_escape(path);
     cfs_strings_addf(check->fsck->problems, "view %s: %s: its content, %s, is damaged or missing",
                      check->name, shown, cfs_hex(&content->digest).text);
@@ -88,10 +88,7 @@ static int check_snapshot(struct view_check *check)
 int fsck_check_view(struct fsck *fsck, const char *name)
 {
     __attribute__((cleanup(view_check_clear))) struct view_check check = {
-        .fsck = fsck,
-        .name = name,
-        .refs_fd = -1,
-        .suspects = UPKEEP_TABLE(struct cfs_content, struct cfs_content)};
+        .fsck = fsck, .name = name, .refs_fd = -1, .suspects = CFS_SET_OF(struct cfs_content)};
     int rc = check_snapshot(&check);
     if (rc < 0) /* it may have been reset or rebased just then */
         rc = check_snapshot(&check);

@@ -83,12 +83,12 @@ int gc_expire_views(struct gc *gc)
     return 0;
 }
 
-static int list_bases_in_use(const struct gc *gc, struct upkeep_table *used)
+static int list_bases_in_use(const struct gc *gc, struct cfs_table *used)
 {
     cfs_autobuf struct cfs_buf newest = {0};
     CFS_TRY(cfs_base_names_newest(gc->store, &newest));
     for (size_t at = 0; at < newest.size; at += CFS_DIGEST_SIZE)
-        (void)upkeep_table_get(used, newest.data + at);
+        cfs_table_add(used, newest.data + at);
     cfs_autostrings struct cfs_strings names = {0};
     CFS_TRY(cfs_views_list(gc->store, true, &names));
     for (size_t i = 0; i < names.count; i++) {
@@ -98,7 +98,7 @@ static int list_bases_in_use(const struct gc *gc, struct upkeep_table *used)
         int rc = cfs_views_base_in_use(gc->store, names.items[i], &base);
         if (rc < 0)
             return cfs_context(rc, "no base was expired");
-        (void)upkeep_table_get(used, &base);
+        cfs_table_add(used, &base);
     }
     return 0;
 }
@@ -109,8 +109,7 @@ int gc_expire_bases(struct gc *gc)
         return 0;
     cfs_autoclose int lock = cfs_store_lock(gc->store, CFS_LOCK_BASES, true);
     CFS_TRY(lock);
-    __attribute__((cleanup(upkeep_table_clear))) struct upkeep_table used =
-        UPKEEP_TABLE(struct cfs_digest, struct cfs_digest);
+    cfs_autotable struct cfs_table used = CFS_SET_OF(struct cfs_digest);
     CFS_TRY(list_bases_in_use(gc, &used));
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0;
@@ -118,7 +117,7 @@ int gc_expire_bases(struct gc *gc)
     for (size_t i = 0; i < count; i++) {
         /* The file's time is when the base came here; a pulled one may have been made long ago. */
         struct stat file;
-        if (upkeep_table_find(&used, &ids[i]) ||
+        if (cfs_table_find(&used, &ids[i]) ||
             fstatat(gc->store->fd, cfs_name_of(CFS_DIR_BASES "/", &ids[i]).text, &file, 0) < 0 ||
             gc->now - file.st_mtim.tv_sec * CFS_SECOND < gc->options->base_age)
             continue;

@@ -38,7 +38,7 @@ static int check_packs(struct fsck *fsck)
         CFS_TRY(damaged);
         bool set_aside = cfs_pack_is_set_aside(store, &ids[i]);
         if (damaged || set_aside)
-            (void)upkeep_table_get(&fsck->packs, &ids[i]);
+            cfs_table_add(&fsck->packs, &ids[i]);
         if (set_aside)
             cfs_strings_addf(&fsck->report->notes, "%s is set aside; it goes with its last base",
                              pack.text);
@@ -66,9 +66,9 @@ static int check_blobs(struct fsck *fsck)
             continue;
         CFS_TRY(is_damaged(rc, &blob));
         if (rc == 0) {
-            (void)upkeep_table_get(&fsck->sound_inodes, &(uint64_t){file.st_ino});
+            cfs_table_add(&fsck->sound_inodes, &(uint64_t){file.st_ino});
         } else {
-            (void)upkeep_table_get(&fsck->blobs, &content.digest);
+            cfs_table_add(&fsck->blobs, &content.digest);
             cfs_strings_addf(fsck->problems, "%s is damaged", blob.text);
         }
     }
@@ -114,13 +114,13 @@ static int check_logs(struct fsck *fsck)
 
 static void fsck_clear(struct fsck *fsck)
 {
-    for (struct fsck_base *base = NULL; (base = upkeep_table_next(&fsck->bases, base));)
+    for (struct fsck_base *base = NULL; (base = cfs_table_next(&fsck->bases, base));)
         cfs_buf_clear(&base->numbers);
-    struct upkeep_table *tables[] = {&fsck->sound_inodes, &fsck->sound_trees, &fsck->packs,
-                                     &fsck->objects,      &fsck->blobs,       &fsck->refs,
-                                     &fsck->bases};
+    struct cfs_table *tables[] = {&fsck->sound_inodes, &fsck->sound_trees, &fsck->packs,
+                                  &fsck->objects,      &fsck->blobs,       &fsck->refs,
+                                  &fsck->bases};
     for (size_t i = 0; i < CFS_COUNT(tables); i++)
-        upkeep_table_clear(tables[i]);
+        cfs_table_clear(tables[i]);
 }
 
 static int run_pass(const struct cfs_store *store, const struct cfs_fsck_options *options,
@@ -135,13 +135,13 @@ static int run_pass(const struct cfs_store *store, const struct cfs_fsck_options
         .report = report,
         .problems = first ? &report->problems : &report->remaining,
         .repairing = first && options->repair,
-        .sound_inodes = UPKEEP_TABLE(uint64_t, uint64_t),
-        .sound_trees = UPKEEP_TABLE(struct cfs_content, struct cfs_content),
-        .packs = UPKEEP_TABLE(struct cfs_digest, struct cfs_pack_info),
-        .objects = UPKEEP_TABLE(struct cfs_content, struct cfs_content),
-        .blobs = UPKEEP_TABLE(struct cfs_digest, struct cfs_digest),
-        .refs = UPKEEP_TABLE(struct fsck_ref, struct fsck_ref),
-        .bases = UPKEEP_TABLE(struct cfs_digest, struct fsck_base)};
+        .sound_inodes = CFS_SET_OF(uint64_t),
+        .sound_trees = CFS_SET_OF(struct cfs_content),
+        .packs = CFS_TABLE(struct cfs_digest, struct cfs_pack_info),
+        .objects = CFS_SET_OF(struct cfs_content),
+        .blobs = CFS_SET_OF(struct cfs_digest),
+        .refs = CFS_SET_OF(struct fsck_ref),
+        .bases = CFS_TABLE(struct cfs_digest, struct fsck_base)};
     cfs_strings_clear(&report->notes);
     for (size_t i = 0; i < CFS_COUNT(checks); i++)
         CFS_TRY(fsck_judge(&fsck, checks[i](&fsck)));

@@ -5,6 +5,7 @@
 
 #include "carrelfs/common/audit.h"
 #include "carrelfs/common/reserve.h"
+#include "carrelfs/store/compact.h"
 #include "carrelfs/store/pool.h"
 
 #include <linux/magic.h>
@@ -78,7 +79,7 @@ static int clear_temporaries(struct gc *gc)
     return lock < 0 ? lock : cfs_keys_sweep(gc->store);
 }
 
-static int list_packs_in_use(const struct gc *gc, struct upkeep_table *used)
+static int list_packs_in_use(const struct gc *gc, struct cfs_table *used)
 {
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0;
@@ -88,8 +89,7 @@ static int list_packs_in_use(const struct gc *gc, struct upkeep_table *used)
             continue;
         cfs_auto(cfs_base) base = NULL;
         CFS_TRY(cfs_base_open(gc->store, &ids[i], &base));
-        for (size_t j = 0; j < base->pack_count; j++)
-            (void)upkeep_table_get(used, &base->packs[j].id);
+        cfs_packs_add_base(used, base);
     }
     /* A manifest that is only missing may yet be put back. */
     cfs_autobuf struct cfs_buf newest = {0};
@@ -101,7 +101,7 @@ static int list_packs_in_use(const struct gc *gc, struct upkeep_table *used)
     return 0;
 }
 
-static int clear_set_aside_marks(struct gc *gc, const struct upkeep_table *used)
+static int clear_set_aside_marks(struct gc *gc, const struct cfs_table *used)
 {
     cfs_autoclose int fd = cfs_open_dir(gc->store->fd, CFS_DIR_DAMAGED);
     cfs_autostrings struct cfs_strings names = {0};
@@ -110,8 +110,7 @@ static int clear_set_aside_marks(struct gc *gc, const struct upkeep_table *used)
     CFS_TRY(fd < 0 ? fd : cfs_list_dir(fd, ".", &names));
     for (size_t i = 0; i < names.count; i++) {
         struct cfs_digest id;
-        if (cfs_name_parse(names.items[i], CFS_PACK_LINK_PREFIX, &id) &&
-            !upkeep_table_find(used, &id))
+        if (cfs_name_parse(names.items[i], CFS_PACK_LINK_PREFIX, &id) && !cfs_table_find(used, &id))
             CFS_TRY(discard(gc, fd, names.items[i], &gc->report->leftovers));
     }
     return 0;
@@ -120,8 +119,7 @@ static int clear_set_aside_marks(struct gc *gc, const struct upkeep_table *used)
 /* A view that refers into a pack has its own link to it, so only bases count here. */
 static int remove_packs(struct gc *gc)
 {
-    __attribute__((cleanup(upkeep_table_clear))) struct upkeep_table used =
-        UPKEEP_TABLE(struct cfs_digest, struct cfs_digest);
+    cfs_autotable struct cfs_table used = CFS_SET_OF(struct cfs_digest);
     int rc = list_packs_in_use(gc, &used);
     bool known = rc == 0;
     if (!known)
@@ -131,11 +129,11 @@ static int remove_packs(struct gc *gc)
     CFS_TRY(cfs_list_digests(gc->store->fd, CFS_DIR_PACKS, &ids, &count));
     for (size_t i = 0; i < count; i++) {
         cfs_progress_report(gc->options->progress, "removing packs", i, count);
-        if (known && !upkeep_table_find(&used, &ids[i]))
+        if (known && !cfs_table_find(&used, &ids[i]))
             CFS_TRY(discard(gc, gc->store->fd, cfs_name_of(CFS_DIR_PACKS "/", &ids[i]).text,
                             &gc->report->packs));
         else if (!cfs_pack_is_set_aside(gc->store, &ids[i]))
-            cfs_buf_add(&gc->packs, &ids[i], sizeof ids[i]);
+            cfs_table_add(&gc->packs, &ids[i]);
     }
     return known ? clear_set_aside_marks(gc, &used) : 0;
 }
@@ -175,7 +173,7 @@ static int remove_blobs(struct gc *gc)
         struct stat file;
         if (fstatat(gc->store->fd, blob.text, &file, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
-        const struct gc_inode *inode = upkeep_table_find(&gc->inodes, &(uint64_t){file.st_ino});
+        const struct gc_inode *inode = cfs_table_find(&gc->inodes, &(uint64_t){file.st_ino});
         if ((inode ? inode->links : file.st_nlink) == 1)
             CFS_TRY(discard(gc, gc->store->fd, blob.text, &gc->report->blobs));
     }
@@ -213,7 +211,8 @@ int cfs_gc(const struct cfs_store *store, const struct cfs_gc_options *options,
                     .options = options,
                     .report = report,
                     .now = cfs_now(),
-                    .inodes = UPKEEP_TABLE(uint64_t, struct gc_inode)};
+                    .inodes = CFS_TABLE(uint64_t, struct gc_inode),
+                    .packs = CFS_SET_OF(struct cfs_digest)};
     gc_warn(&gc, clear_scratch(&gc));
     gc_update_package_index(&gc);
     gc_warn(&gc, gc_expire_views(&gc));
@@ -224,7 +223,7 @@ int cfs_gc(const struct cfs_store *store, const struct cfs_gc_options *options,
     if (rc == 0)
         gc_repack(&gc);
     if (report->repacked && !options->dry_run) {
-        gc.packs.size = 0;
+        cfs_table_clear(&gc.packs);
         rc = collect_bases(&gc);
     }
     /* Without the list of packs that stay, views would be moved out of all of them. */
@@ -232,7 +231,7 @@ int cfs_gc(const struct cfs_store *store, const struct cfs_gc_options *options,
     gc_warn(&gc, remove_blobs(&gc));
     gc_warn(&gc, log_run(&gc));
     report->freed_bytes -= CFS_MIN(report->freed_bytes, gc.added_bytes);
-    upkeep_table_clear(&gc.inodes);
-    cfs_buf_clear(&gc.packs);
+    cfs_table_clear(&gc.inodes);
+    cfs_table_clear(&gc.packs);
     return 0;
 }

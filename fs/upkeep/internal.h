@@ -14,20 +14,6 @@
 /* Taken before any other lock. CFS_LOCK_BUILD is held only briefly, since revoking waits on it. */
 #define UPKEEP_LOCK "upkeep"
 
-/* A set of items of one size, each found by its first `key_size` bytes. */
-struct upkeep_table {
-    size_t key_size, item_size;
-    struct upkeep_row *rows;
-};
-#define UPKEEP_TABLE(key_type, item_type)                                                          \
-    ((struct upkeep_table){sizeof(key_type), sizeof(item_type)})
-void *upkeep_table_find(const struct upkeep_table *table, const void *key);
-/* Finds the item, or adds one that is zero but for its key. */
-void *upkeep_table_get(struct upkeep_table *table, const void *key);
-/* The items in the order added: `item` is NULL for the first. */
-void *upkeep_table_next(const struct upkeep_table *table, const void *item);
-void upkeep_table_clear(struct upkeep_table *table);
-
 /* Opens a view's refs/. -ENOENT if the view has gone. */
 int upkeep_open_refs(const struct cfs_store *store, const char *view);
 /* The digests of all that is in blobs/. */
@@ -40,8 +26,8 @@ struct gc {
     const struct cfs_gc_options *options;
     struct cfs_gc_report *report;
     int64_t now;
-    struct upkeep_table inodes; /* of struct gc_inode */
-    struct cfs_buf packs;       /* the sorted ids of the sound packs that stay */
+    struct cfs_table inodes; /* of struct gc_inode */
+    struct cfs_table packs;  /* the ids of the sound packs that stay */
     uint64_t added_bytes;
 };
 
@@ -87,14 +73,14 @@ struct fsck {
     const struct cfs_fsck_options *options;
     struct cfs_fsck_report *report;
     struct cfs_strings *problems;
-    bool repairing;                   /* this pass is followed by repairs */
-    struct upkeep_table sound_inodes; /* of uint64_t: blobs that were checked */
-    struct upkeep_table sound_trees;  /* of struct cfs_content: directories with nothing wrong */
-    struct upkeep_table packs;        /* of struct cfs_pack_info: damaged or missing */
-    struct upkeep_table objects;      /* of struct cfs_content: unreadable in packs */
-    struct upkeep_table blobs;        /* of struct cfs_digest: damaged */
-    struct upkeep_table refs;         /* of struct fsck_ref */
-    struct upkeep_table bases;        /* of struct fsck_base */
+    bool repairing;                /* this pass is followed by repairs */
+    struct cfs_table sound_inodes; /* of uint64_t: blobs that were checked */
+    struct cfs_table sound_trees;  /* of struct cfs_content: directories with nothing wrong */
+    struct cfs_table packs;        /* of struct cfs_pack_info: damaged or missing */
+    struct cfs_table objects;      /* of struct cfs_content: unreadable in packs */
+    struct cfs_table blobs;        /* of struct cfs_digest: damaged */
+    struct cfs_table refs;         /* of struct fsck_ref */
+    struct cfs_table bases;        /* of struct fsck_base */
     bool revocations_wrong, base_refused;
 };
 

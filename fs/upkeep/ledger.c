@@ -5,13 +5,13 @@
 uint64_t gc_count_link(struct gc *gc, const struct stat *file)
 {
     uint64_t number = file->st_ino, left = 0;
-    struct gc_inode *inode = gc->options->dry_run ? upkeep_table_find(&gc->inodes, &number) : NULL;
+    struct gc_inode *inode = gc->options->dry_run ? cfs_table_find(&gc->inodes, &number) : NULL;
     if (inode && inode->links == 0)
         return 0;
     if (!S_ISDIR(file->st_mode))
         left = (inode ? inode->links : file->st_nlink) - 1;
     if (gc->options->dry_run) {
-        inode = upkeep_table_get(&gc->inodes, &number);
+        inode = cfs_table_add(&gc->inodes, &number);
         inode->links = left;
     }
     if (left == 0)

@@ -105,7 +105,7 @@ static int patch_pack(const struct fsck *fsck, const struct cfs_pack_info *pack,
     cfs_autoclose int fd = -1;
     int patched = 0;
     for (const struct cfs_content *object = NULL;
-         (object = upkeep_table_next(&fsck->objects, object));) {
+         (object = cfs_table_next(&fsck->objects, object));) {
         uint64_t stored = object->size + cfs_list_size(object->size);
         if (!cfs_digest_equal(&object->pack, &pack->id) || object->offset + stored > pack->size)
             continue;

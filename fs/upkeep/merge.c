@@ -99,8 +99,8 @@ static int merge_blobs(struct tidy *tidy)
     struct gc *gc = tidy->gc;
     struct cfs_content *blobs = (struct cfs_content *)tidy->blobs.data;
     size_t count = tidy->blobs.size / sizeof *blobs;
-    for (size_t at = 0; count && at < gc->packs.size; at += CFS_DIGEST_SIZE)
-        cfs_pack_find(tidy->store, (const struct cfs_digest *)(gc->packs.data + at), blobs, count);
+    for (const struct cfs_digest *id = NULL; count && (id = cfs_table_next(&gc->packs, id));)
+        cfs_pack_find(tidy->store, id, blobs, count);
     for (struct cfs_content *blob = blobs; count--; blob++) {
         struct stat own;
         if (fstatat(tidy->refs_fd, cfs_hex(&blob->digest).text, &own, AT_SYMLINK_NOFOLLOW) < 0)
@@ -188,16 +188,10 @@ static void select_packed(const struct tidy *tidy, const struct cfs_digest *pack
     }
 }
 
-static bool stays(const struct gc *gc, const struct cfs_digest *pack)
-{
-    return gc->packs.size && bsearch(pack, gc->packs.data, gc->packs.size / sizeof *pack,
-                                     sizeof *pack, cfs_compare_digests);
-}
-
 static int leave_pack(struct tidy *tidy, const struct cfs_digest *pack)
 {
     cfs_autobuf struct cfs_buf items = {0};
-    if (!stays(tidy->gc, pack))
+    if (!cfs_table_find(&tidy->gc->packs, pack))
         select_packed(tidy, pack, &items);
     size_t count = items.size / sizeof(struct cfs_content);
     return count ? unpack(tidy, pack, (struct cfs_content *)items.data, count) : 0;
@@ -214,7 +208,7 @@ static int tidy_link(struct tidy *tidy, const struct cfs_digest *pack)
     if (fstatat(tidy->refs_fd, link.text, &held, 0) < 0)
         return cfs_fail_errno("cannot read refs/%s", link.text);
     cfs_autobuf struct cfs_buf items = {0};
-    if (!dry_run || stays(tidy->gc, pack))
+    if (!dry_run || cfs_table_find(&tidy->gc->packs, pack))
         select_packed(tidy, pack, &items);
     if (items.size) {
         if (fstatat(store->fd, shared.text, &listed, 0) < 0 || listed.st_ino == held.st_ino)

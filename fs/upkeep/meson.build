@@ -15,5 +15,4 @@ upkeep_sources = files(
   'repack.c',
   'repair.c',
   'report.c',
-  'table.c',
 )

@@ -17,11 +17,10 @@ struct prune {
     const struct cfs_store *store;
     const struct cfs_prune_options *options;
     struct cfs_prune_result *result;
-    const struct cfs_base *base;
     struct cfs_tree *tree;
-    json_t *last_used; /* or NULL */
-    json_t *chosen;    /* the purls to take out, as keys */
-    bool *touched;     /* for each of the base's packs, whether it held something that goes */
+    json_t *last_used;         /* or NULL */
+    json_t *chosen;            /* the purls to take out, as keys */
+    struct cfs_table *touched; /* the packs that held something that goes */
 };
 
 void cfs_prune_result_clear(struct cfs_prune_result *result)
@@ -96,11 +95,8 @@ static int count_path(struct prune *prune, const char *path)
             continue;
         prune->result->files++;
         prune->result->bytes += entry.content.size;
-        const struct cfs_pack_info *pack =
-            bsearch(&entry.content.pack, prune->base->packs, prune->base->pack_count, sizeof *pack,
-                    cfs_compare_digests);
-        if (pack)
-            prune->touched[pack - prune->base->packs] = true;
+        if (entry.content.size)
+            cfs_table_add(prune->touched, &entry.content.pack);
     }
     return 0;
 }
@@ -110,13 +106,11 @@ static int make_base(struct prune *prune, struct cfs_builder *builder,
 {
     for (size_t i = 0; i < paths->count; i++)
         CFS_TRY(cfs_builder_remove_upwards(builder, paths->items[i]));
-    cfs_autobuf struct cfs_buf staying = {0};
-    cfs_autobuf struct cfs_buf leaving = {0};
+    cfs_autotable struct cfs_table staying = CFS_SET_OF(struct cfs_digest);
     CFS_TRY(cfs_packs_of_other_names(prune->store, &staying));
-    for (size_t i = 0; i < prune->base->pack_count; i++)
-        if (prune->touched[i] && !cfs_packs_have(&staying, &prune->base->packs[i].id))
-            cfs_buf_add(&leaving, &prune->base->packs[i].id, sizeof(struct cfs_digest));
-    CFS_TRY(cfs_builder_vacate(builder, &leaving));
+    for (const struct cfs_digest *id = NULL; (id = cfs_table_next(&staying, id));)
+        cfs_table_remove(prune->touched, id);
+    CFS_TRY(cfs_builder_vacate(builder, prune->touched));
     CFS_TRY(cfs_builder_commit(builder, &prune->result->base));
 
     json_t *packages = cfs_strings_json(&prune->result->packages);
@@ -144,8 +138,8 @@ int cfs_base_prune(const struct cfs_store *store, const struct cfs_profiles *pro
     CFS_TRY(cfs_reader_new(store, -1, &reader));
     cfs_auto(cfs_tree) tree = cfs_tree_new(base, reader);
     json_auto_t *chosen = json_object();
-    cfs_autofree bool *touched = cfs_alloc(base->pack_count + 1);
-    struct prune prune = {store, options, out, base, tree, last_used, chosen, touched};
+    cfs_autotable struct cfs_table touched = CFS_SET_OF(struct cfs_digest);
+    struct prune prune = {store, options, out, tree, last_used, chosen, &touched};
     out->base = base->id;
     choose(&prune, inventory);
 

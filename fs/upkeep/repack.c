@@ -5,16 +5,7 @@
 #include "carrelfs/common/audit.h"
 #include "carrelfs/store/compact.h"
 
-static void count_new_packs(struct gc *gc, const struct cfs_buf *before,
-                            const struct cfs_digest *id)
-{
-    cfs_auto(cfs_base) base = NULL;
-    if (cfs_base_open(gc->store, id, &base) < 0)
-        return;
-    for (size_t i = 0; i < base->pack_count; i++)
-        if (!cfs_packs_have(before, &base->packs[i].id))
-            gc->added_bytes += cfs_align_up(base->packs[i].size);
-}
+#include <stdlib.h>
 
 static int repack(struct gc *gc, const struct cfs_store *named, const struct cfs_repack_plan *plan)
 {
@@ -23,7 +14,11 @@ static int repack(struct gc *gc, const struct cfs_store *named, const struct cfs
     CFS_TRY(cfs_list_digests(named->fd, CFS_DIR_PACKS, &ids, &count));
     struct cfs_digest id;
     CFS_TRY(cfs_repack(named, plan, &id));
-    count_new_packs(gc, &(struct cfs_buf){(uint8_t *)ids, count * sizeof *ids}, &id);
+    cfs_auto(cfs_base) base = NULL;
+    (void)cfs_base_open(named, &id, &base);
+    for (size_t i = 0; base && i < base->pack_count; i++)
+        if (!bsearch(&base->packs[i].id, ids, count, sizeof *ids, cfs_compare_digests))
+            gc->added_bytes += cfs_align_up(base->packs[i].size);
     return cfs_audit_operator(
         named, "base repack",
         json_pack("{s:s, s:s}", "base", cfs_hex(&id).text, "replaces", cfs_hex(&plan->base).text));
@@ -32,18 +27,18 @@ static int repack(struct gc *gc, const struct cfs_store *named, const struct cfs
 static int repack_name(struct gc *gc, const char *name)
 {
     struct cfs_store named = *gc->store;
-    struct cfs_repack_plan plan = {0};
+    struct cfs_repack_plan plan;
     CFS_TRY(cfs_base_name_select(&named, name));
     /* What cannot be read is for fsck to find, and is no reason for gc to fail. */
-    if (cfs_repack_plan(&named, &plan) < 0 || !plan.packs.size)
+    if (cfs_repack_plan(&named, &plan) < 0 || !plan.packs.rows)
         return 0;
     cfs_progress_report(gc->options->progress, "writing packs again", 0, 0);
     int rc = gc->options->dry_run ? 0 : repack(gc, &named, &plan);
     if (rc == 0)
-        gc->report->repacked += plan.packs.size / sizeof(struct cfs_digest);
+        gc->report->repacked += cfs_table_count(&plan.packs);
     if (gc->options->dry_run)
         gc->report->freed_bytes += plan.unused_bytes;
-    cfs_buf_clear(&plan.packs);
+    cfs_table_clear(&plan.packs);
     return rc < 0 && rc != -ESTALE ? cfs_context(rc, "cannot repack the base of '%s'", name) : 0;
 }
 

@@ -106,7 +106,7 @@ static int mend_ref(struct fsck *fsck, const struct fsck_ref *ref)
 static int mend_refs(struct fsck *fsck)
 {
     cfs_autostrings struct cfs_strings losers = {0};
-    for (const struct fsck_ref *ref = NULL; (ref = upkeep_table_next(&fsck->refs, ref));) {
+    for (const struct fsck_ref *ref = NULL; (ref = cfs_table_next(&fsck->refs, ref));) {
         cfs_progress_report(fsck->options->progress, "repairing views", fsck->report->repairs.count,
                             0);
         int lost = mend_ref(fsck, ref);
@@ -138,15 +138,15 @@ static int mend_revocations(struct fsck *fsck)
 int fsck_repair(struct fsck *fsck)
 {
     const struct cfs_strings *repairs = &fsck->report->repairs;
-    for (const struct cfs_pack_info *pack = NULL; (pack = upkeep_table_next(&fsck->packs, pack));) {
+    for (const struct cfs_pack_info *pack = NULL; (pack = cfs_table_next(&fsck->packs, pack));) {
         cfs_progress_report(fsck->options->progress, "repairing packs", repairs->count, 0);
         CFS_TRY(fsck_mend_pack(fsck, pack));
     }
     CFS_TRY(mend_revocations(fsck)); /* before hidden entries come back */
-    for (struct fsck_base *base = NULL; (base = upkeep_table_next(&fsck->bases, base));)
+    for (struct fsck_base *base = NULL; (base = cfs_table_next(&fsck->bases, base));)
         if (base->stale)
             CFS_TRY(hide_damage(fsck, base));
-    for (const struct cfs_digest *blob = NULL; (blob = upkeep_table_next(&fsck->blobs, blob));)
+    for (const struct cfs_digest *blob = NULL; (blob = cfs_table_next(&fsck->blobs, blob));)
         CFS_TRY(set_blob_aside(fsck, blob));
     CFS_TRY(mend_refs(fsck));
     if (repairs->count)

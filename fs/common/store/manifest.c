@@ -103,6 +103,11 @@ void cfs_base_free(struct cfs_base *base)
     free(base);
 }
 
+const struct cfs_pack_info *cfs_base_pack(const struct cfs_base *base, const struct cfs_digest *id)
+{
+    return bsearch(id, base->packs, base->pack_count, sizeof *base->packs, cfs_compare_digests);
+}
+
 static void put_digest(struct cfs_buf *out, const char *key, const struct cfs_digest *digest)
 {
     cfs_buf_printf(out, "\"%s\":\"%s\",", key, cfs_hex(digest).text);

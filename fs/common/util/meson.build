@@ -12,5 +12,6 @@ common_sources += files(
   'purl.c',
   'settings-table.c',
   'settings.c',
+  'table.c',
   'text.c',
 )

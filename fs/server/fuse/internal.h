@@ -9,6 +9,12 @@
 
 #define WRITE_MAX CFS_MIB
 
+/* A node that the kernel was told of, `count` times. */
+struct known {
+    uint64_t node, count;
+    uint32_t lookups, ask_at; /* a directory's: see server_looked_up() */
+};
+
 struct server {
     const struct cfs_server_setup *setup;
     struct cfs_view *view;
@@ -22,7 +28,7 @@ struct server {
     pthread_cond_t slow_ended;
     bool slow_slots[CFS_SLOW_REQUESTS_MAX];
     const struct fuse_init_in *init; /* while it is being answered */
-    struct known *known;
+    struct cfs_table known;          /* of struct known */
     struct cfs_buf reply;
 };
 

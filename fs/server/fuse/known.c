@@ -8,41 +8,16 @@
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#define uthash_fatal(message) abort()
-#include <uthash.h>
-
-struct known {
-    uint64_t node, count;
-    uint32_t lookups, ask_at; /* a directory's: see server_looked_up() */
-    UT_hash_handle hh;
-};
-
-static struct known *find(struct server *server, uint64_t node)
-{
-    struct known *known = NULL;
-    HASH_FIND(hh, server->known, &node, sizeof node, known);
-    return known;
-}
-
-static struct known *find_or_add(struct server *server, uint64_t node)
-{
-    struct known *known = find(server, node);
-    if (!known) {
-        known = cfs_alloc(sizeof *known);
-        known->node = node;
-        HASH_ADD(hh, server->known, node, sizeof known->node, known);
-    }
-    return known;
-}
-
 void server_told(struct server *server, uint64_t node)
 {
-    find_or_add(server, node)->count++;
+    struct known *known = cfs_table_add(&server->known, &node);
+    known->count++;
 }
 
 bool server_may_know(struct server *server, uint64_t node)
 {
-    return node == CFS_ROOT || server->setup->options.mode == CFS_VIEW_RESUME || find(server, node);
+    return node == CFS_ROOT || server->setup->options.mode == CFS_VIEW_RESUME ||
+           cfs_table_find(&server->known, &node);
 }
 
 /* Only a process that uses the mount can safely fill the kernel's caches. If the keeper is behind
@@ -55,7 +30,7 @@ static void ask_lister(const struct server *server, enum cfs_lister_work work, s
 
 void server_looked_up(struct server *server, uint64_t dir)
 {
-    struct known *known = find_or_add(server, dir);
+    struct known *known = cfs_table_add(&server->known, &dir);
     if (known->ask_at == UINT32_MAX || ++known->lookups < CFS_MAX(known->ask_at, 2))
         return;
     cfs_autobuf struct cfs_buf path = {0};
@@ -74,14 +49,11 @@ void server_began_reading(struct server *server, uint64_t node)
 
 void server_forget(struct server *server, uint64_t node, uint64_t count)
 {
-    struct known *known = find(server, node);
+    struct known *known = cfs_table_find(&server->known, &node);
     if (known && known->count > count) {
         known->count -= count;
         return;
     }
-    if (known) {
-        HASH_DELETE(hh, server->known, known);
-        free(known);
-    }
+    cfs_table_remove(&server->known, &node);
     cfs_view_forget(server->view, node);
 }

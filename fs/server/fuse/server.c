@@ -115,6 +115,7 @@ int cfs_server_run(const struct cfs_server_setup *setup)
                                           .turn = PTHREAD_MUTEX_INITIALIZER,
                                           .slow_ended = PTHREAD_COND_INITIALIZER}};
     life.server.setup = setup;
+    life.server.known = CFS_TABLE(uint64_t, struct known);
     /* Each further arena would keep memory of its own while the view is idle. */
     (void)mallopt(M_ARENA_MAX, 1);
     static struct cfs_dedup dedup;

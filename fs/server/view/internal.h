@@ -130,7 +130,6 @@ struct name {
 struct ref_count {
     struct cfs_digest digest;
     uint64_t count;
-    UT_hash_handle hh;
 };
 
 struct charge {
@@ -193,7 +192,7 @@ struct cfs_view {
 
     struct node *nodes;
     struct name *names;
-    struct ref_count *ref_counts;
+    struct cfs_table ref_counts; /* of struct ref_count */
     struct charge linked, unlinked;
     uint64_t inline_bytes;
     struct journal_position position;

@@ -182,37 +182,24 @@ char *view_node_path(const struct node *node)
     return (char *)path.data;
 }
 
-static struct ref_count *find_held(struct cfs_view *view, const struct cfs_digest *digest)
-{
-    struct ref_count *held = NULL;
-    HASH_FIND(hh, view->ref_counts, digest, sizeof *digest, held);
-    return held;
-}
-
 bool view_holds(struct cfs_view *view, const struct cfs_digest *digest)
 {
-    return find_held(view, digest) != NULL;
+    return cfs_table_find(&view->ref_counts, digest) != NULL;
 }
 
 void view_hold(struct cfs_view *view, const struct cfs_digest *digest)
 {
-    struct ref_count *held = find_held(view, digest);
-    if (!held) {
-        held = cfs_alloc(sizeof *held);
-        held->digest = *digest;
-        HASH_ADD(hh, view->ref_counts, digest, sizeof held->digest, held);
-    }
+    struct ref_count *held = cfs_table_add(&view->ref_counts, digest);
     held->count++;
 }
 
 void view_unhold(struct cfs_view *view, const struct cfs_digest *digest)
 {
-    struct ref_count *held = find_held(view, digest);
+    struct ref_count *held = cfs_table_find(&view->ref_counts, digest);
     if (!held || --held->count)
         return;
     view_defer_free_ref(view, digest);
-    HASH_DELETE(hh, view->ref_counts, held);
-    free(held);
+    cfs_table_remove(&view->ref_counts, digest);
 }
 
 #define FREE_TABLE(table, release)                                                                 \
@@ -230,5 +217,5 @@ void view_tables_free(struct cfs_view *view)
 {
     FREE_TABLE(view->names, free);
     FREE_TABLE(view->nodes, node_free);
-    FREE_TABLE(view->ref_counts, free);
+    cfs_table_clear(&view->ref_counts);
 }

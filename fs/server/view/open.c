@@ -170,6 +170,7 @@ int cfs_view_prepare(const struct cfs_store *store, const char *name,
                               .lock = PTHREAD_MUTEX_INITIALIZER,
                               .copy_lock = PTHREAD_MUTEX_INITIALIZER,
                               .offer_lock = PTHREAD_MUTEX_INITIALIZER,
+                              .ref_counts = CFS_TABLE(struct cfs_digest, struct ref_count),
                               .position.next_id = FIRST_OWN_ID,
                               .journal = {.fd = {-1, -1}, .synced_fd = -1},
                               .used_at = cfs_monotonic()};

@@ -257,21 +257,17 @@ int view_work_reconcile(struct cfs_view *view)
 {
     cfs_autostrings struct cfs_strings names = {0};
     CFS_TRY(cfs_list_dir(view->work_fd, ".", &names));
-    cfs_autostrings struct cfs_strings used = {0};
+    cfs_autotable struct cfs_table used = CFS_SET_OF(uint64_t);
     for (struct node *node = view->nodes; node; node = node->hh.next) {
         if (node->attrs.place != PLACE_WORK)
             continue;
         view->next_work = CFS_MAX(view->next_work, node->attrs.work);
-        cfs_strings_add(&used, view_work_name(node->attrs.work).text);
+        cfs_table_add(&used, &node->attrs.work);
         CFS_TRY(reconcile(view, node));
     }
-    cfs_strings_sort(&used);
-    for (size_t i = 0, j = 0; i < names.count; i++) {
-        while (j < used.count && strcmp(used.items[j], names.items[i]) < 0)
-            j++;
+    for (size_t i = 0; i < names.count; i++) {
         uint64_t work = 0;
-        if ((j < used.count && strcmp(used.items[j], names.items[i]) == 0) ||
-            cfs_parse_count(names.items[i], &work) < 0)
+        if (cfs_parse_count(names.items[i], &work) < 0 || cfs_table_find(&used, &work))
             continue;
         view->next_work = CFS_MAX(view->next_work, work);
         view_defer_free_work(view, work, 0);

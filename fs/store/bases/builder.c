@@ -24,8 +24,8 @@ struct cfs_builder {
     struct cfs_reader *reader;
     struct cfs_packer *packer;
     struct cfs_draft *root;
-    struct cfs_buf
-        leaving; /* the sorted ids of the parent's packs that the new base must not need */
+    struct cfs_table leaving; /* the parent's packs that the new base must not need */
+    struct cfs_table staying; /* after cfs_builder_vacate(), the packs that it may use */
 
     /* Between cfs_builder_name_packages() and cfs_builder_end_packages(). */
     struct cfs_inventory *inventory;   /* of the additions */
@@ -117,7 +117,7 @@ int cfs_builder_remove_upwards(struct cfs_builder *builder, const char *path)
 static int move_out(void *context, const char *path, const struct cfs_entry *entry)
 {
     struct cfs_builder *builder = context;
-    if (!cfs_packs_have(&builder->leaving, &entry->content.pack))
+    if (!cfs_table_find(&builder->leaving, &entry->content.pack))
         return 0;
     struct cfs_draft *node = NULL;
     CFS_TRY(find(builder, path, &node));
@@ -156,26 +156,24 @@ static int inherit(struct cfs_builder *builder)
     }
     for (size_t i = 0; i < parent->pack_count; i++)
         if (cfs_pack_is_set_aside(builder->store, &parent->packs[i].id))
-            cfs_buf_add(&builder->leaving, &parent->packs[i].id, CFS_DIGEST_SIZE);
-    if (!revoked->digest_count && !revoked->range_count && !builder->leaving.size)
+            cfs_table_add(&builder->leaving, &parent->packs[i].id);
+    if (!revoked->digest_count && !revoked->range_count && !builder->leaving.rows)
         return 0;
     CFS_TRY(carry_over(builder, "", &parent->root));
     return cfs_base_walk(builder->store, parent, carry_over, builder);
 }
 
-int cfs_builder_vacate(struct cfs_builder *builder, const struct cfs_buf *packs)
+int cfs_builder_vacate(struct cfs_builder *builder, const struct cfs_table *packs)
 {
     /* An older base's pack may have the same content. Using that copy would keep the pack alive. */
-    cfs_autobuf struct cfs_buf live = {0};
-    cfs_autobuf struct cfs_buf staying = {0};
-    CFS_TRY(cfs_packs_of_other_names(builder->store, &live));
-    cfs_packs_add_base(&live, builder->parent);
-    for (size_t at = 0; at < live.size; at += CFS_DIGEST_SIZE)
-        if (!cfs_packs_have(packs, (const struct cfs_digest *)(live.data + at)))
-            cfs_buf_add(&staying, live.data + at, CFS_DIGEST_SIZE);
-    cfs_packer_share_only(builder->packer, &staying);
-    builder->leaving.size = 0;
-    cfs_buf_add(&builder->leaving, packs->data, packs->size);
+    CFS_TRY(cfs_packs_of_other_names(builder->store, &builder->staying));
+    cfs_packs_add_base(&builder->staying, builder->parent);
+    cfs_table_clear(&builder->leaving);
+    for (const struct cfs_digest *id = NULL; (id = cfs_table_next(packs, id));) {
+        cfs_table_remove(&builder->staying, id);
+        cfs_table_add(&builder->leaving, id);
+    }
+    cfs_packer_share_only(builder->packer, &builder->staying);
     CFS_TRY(move_out(builder, "", &builder->parent->root));
     return cfs_base_walk(builder->store, builder->parent, move_out, builder);
 }
@@ -184,6 +182,7 @@ int cfs_builder_new(const struct cfs_store *store, struct cfs_builder **out)
 {
     cfs_auto(cfs_builder) builder = cfs_alloc(sizeof *builder);
     builder->store = store;
+    builder->leaving = builder->staying = CFS_SET_OF(struct cfs_digest);
     builder->lock = cfs_store_lock(store, CFS_LOCK_BUILD, true);
     CFS_TRY(builder->lock);
     struct cfs_digest current;
@@ -207,12 +206,12 @@ void cfs_builder_free(struct cfs_builder *builder)
         cfs_draft_remove(builder->root);
     cfs_packer_free(builder->packer);
     cfs_reader_free(builder->reader);
-    if (builder->key)
-        cfs_key_free(builder->key);
+    cfs_key_free(builder->key);
     cfs_revoked_free(builder->revoked);
     cfs_revoked_free(builder->widened);
     cfs_base_free(builder->parent);
-    cfs_buf_clear(&builder->leaving);
+    cfs_table_clear(&builder->leaving);
+    cfs_table_clear(&builder->staying);
     cfs_inventory_free(builder->inventory);
     cfs_strings_clear(&builder->unsigned_paths);
     cfs_closep(&builder->lock);

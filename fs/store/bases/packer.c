@@ -4,8 +4,6 @@
 
 #include "carrelfs/common/direct-reads.h"
 
-#include "carrelfs/store/compact.h"
-
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,9 +37,9 @@ struct cfs_packer {
     struct cfs_tmpdir *scratch;
     struct copy *copies;
     bool indexed;
-    struct cfs_buf only;     /* see cfs_packer_share_only(); it has no data before that */
-    struct cfs_buf finished; /* the ids of the new packs */
-    int failure;             /* a failed write leaves the open pack in doubt for good */
+    const struct cfs_table *only; /* see cfs_packer_share_only(); NULL before that */
+    struct cfs_buf finished;      /* the ids of the new packs */
+    int failure;                  /* a failed write leaves the open pack in doubt for good */
 
     int fd; /* the open pack, or -1 */
     struct position now, staged_at;
@@ -117,7 +115,6 @@ void cfs_packer_free(struct cfs_packer *packer)
     }
     cfs_closep(&packer->fd);
     cfs_tmpdir_free(packer->scratch);
-    cfs_buf_clear(&packer->only);
     cfs_buf_clear(&packer->finished);
     cfs_buf_clear(&packer->pending);
     cfs_buf_clear(&packer->rows);
@@ -283,10 +280,9 @@ static int read_indexes(struct cfs_packer *packer)
     return 0;
 }
 
-void cfs_packer_share_only(struct cfs_packer *packer, const struct cfs_buf *packs)
+void cfs_packer_share_only(struct cfs_packer *packer, const struct cfs_table *packs)
 {
-    packer->only.size = 0;
-    cfs_buf_add(&packer->only, packs->data, packs->size);
+    packer->only = packs;
 }
 
 static bool find_sound_copy(struct cfs_packer *packer, struct cfs_content *content,
@@ -301,8 +297,8 @@ static bool find_sound_copy(struct cfs_packer *packer, struct cfs_content *conte
     struct copy *copy = NULL;
     HASH_FIND(hh, packer->copies, &content->digest, sizeof content->digest, copy);
     for (; copy; copy = copy->other) {
-        if (packer->only.data && !is_stand_in(&copy->pack, &index) &&
-            !cfs_packs_have(&packer->only, &copy->pack))
+        if (packer->only && !is_stand_in(&copy->pack, &index) &&
+            !cfs_table_find(packer->only, &copy->pack))
             continue;
         content->pack = copy->pack;
         content->offset = copy->offset;

@@ -20,9 +20,9 @@ int cfs_packer_stage(struct cfs_packer *packer, const struct cfs_source *source,
 int cfs_packer_keep(struct cfs_packer *packer, struct cfs_content *content,
                     const struct cfs_content *known);
 void cfs_packer_drop(struct cfs_packer *packer);
-/* From now on, of the packs that the store has, only these are searched for a copy. The ids are
- * sorted. */
-void cfs_packer_share_only(struct cfs_packer *packer, const struct cfs_buf *packs);
+/* From now on, of the packs that the store has, only these are searched for a copy. The set is
+ * borrowed. */
+void cfs_packer_share_only(struct cfs_packer *packer, const struct cfs_table *packs);
 /* Stores content again, out of a pack that is being left. */
 int cfs_packer_move(struct cfs_packer *packer, struct cfs_content *content);
 

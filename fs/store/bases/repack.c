@@ -14,30 +14,13 @@
  * this much, and at least that same share of all its packs. */
 #define GAIN_MIN CFS_MIB
 
-static size_t pack_count(const struct cfs_buf *packs)
+void cfs_packs_add_base(struct cfs_table *packs, const struct cfs_base *base)
 {
-    return packs->size / sizeof(struct cfs_digest);
-}
-
-bool cfs_packs_have(const struct cfs_buf *packs, const struct cfs_digest *id)
-{
-    return packs->size &&
-           bsearch(id, packs->data, pack_count(packs), sizeof *id, cfs_compare_digests);
-}
-
-void cfs_packs_add_base(struct cfs_buf *packs, const struct cfs_base *base)
-{
-    cfs_autobuf struct cfs_buf added = {0};
     for (size_t i = 0; i < base->pack_count; i++)
-        if (!cfs_packs_have(packs, &base->packs[i].id))
-            cfs_buf_add(&added, &base->packs[i].id, sizeof base->packs[i].id);
-    if (!added.size)
-        return;
-    cfs_buf_add(packs, added.data, added.size);
-    qsort(packs->data, pack_count(packs), sizeof(struct cfs_digest), cfs_compare_digests);
+        cfs_table_add(packs, &base->packs[i].id);
 }
 
-int cfs_packs_of_other_names(const struct cfs_store *store, struct cfs_buf *out)
+int cfs_packs_of_other_names(const struct cfs_store *store, struct cfs_table *out)
 {
     cfs_autostrings struct cfs_strings names = {0};
     CFS_TRY(cfs_base_names_list(store, &names));
@@ -53,44 +36,22 @@ int cfs_packs_of_other_names(const struct cfs_store *store, struct cfs_buf *out)
     return 0;
 }
 
-/* An object that a base needs. Equal files share one. */
-struct object {
-    struct cfs_digest pack;
-    uint64_t offset, size;
+struct needs {
+    const struct cfs_base *base;
+    struct cfs_table objects; /* of struct cfs_content. Equal files share one. */
+    uint64_t *bytes;          /* for each of the base's packs */
 };
 
-static int add_object(void *context, const char *path, const struct cfs_entry *entry)
+static int add_need(void *context, const char *path, const struct cfs_entry *entry)
 {
     (void)path;
+    struct needs *needs = context;
     const struct cfs_content *content = &entry->content;
-    struct object object = {content->pack, content->offset,
-                            content->size + cfs_list_size(content->size) + CFS_PACK_ROW_SIZE};
-    if (content->size)
-        cfs_buf_add(context, &object, sizeof object);
-    return 0;
-}
-
-static int compare_objects(const void *a, const void *b)
-{
-    return memcmp(a, b, sizeof(struct object));
-}
-
-/* Adds to `needed`, which has a count for each of the base's packs, the bytes that it needs. */
-static int measure(const struct cfs_store *store, const struct cfs_base *base, uint64_t *needed)
-{
-    cfs_autobuf struct cfs_buf list = {0};
-    (void)add_object(&list, "", &base->root);
-    CFS_TRY(cfs_base_walk(store, base, add_object, &list));
-    struct object *objects = (struct object *)list.data;
-    size_t count = list.size / sizeof *objects;
-    if (count)
-        qsort(objects, count, sizeof *objects, compare_objects);
-    for (size_t i = 0; i < count; i++) {
-        const struct cfs_pack_info *pack = bsearch(&objects[i].pack, base->packs, base->pack_count,
-                                                   sizeof *pack, cfs_compare_digests);
-        if (pack && (i == 0 || compare_objects(&objects[i - 1], &objects[i]) != 0))
-            needed[pack - base->packs] += objects[i].size;
-    }
+    const struct cfs_pack_info *pack = cfs_base_pack(needs->base, &content->pack);
+    if (pack && !cfs_table_find(&needs->objects, content))
+        needs->bytes[pack - needs->base->packs] +=
+            content->size + cfs_list_size(content->size) + CFS_PACK_ROW_SIZE;
+    cfs_table_add(&needs->objects, content);
     return 0;
 }
 
@@ -108,6 +69,7 @@ static int may_replace(const struct cfs_store *store, const struct cfs_base *bas
 
 int cfs_repack_plan(const struct cfs_store *store, struct cfs_repack_plan *out)
 {
+    *out = (struct cfs_repack_plan){.packs = CFS_SET_OF(struct cfs_digest)};
     cfs_auto(cfs_base) base = NULL;
     CFS_TRY(cfs_base_current(store, &out->base));
     CFS_TRY(cfs_base_open(store, &out->base, &base));
@@ -115,7 +77,11 @@ int cfs_repack_plan(const struct cfs_store *store, struct cfs_repack_plan *out)
     if (rc <= 0)
         return rc;
     cfs_autofree uint64_t *needed = cfs_alloc(base->pack_count * sizeof *needed);
-    CFS_TRY(measure(store, base, needed));
+    struct needs needs = {base, CFS_SET_OF(struct cfs_content), needed};
+    (void)add_need(&needs, "", &base->root);
+    rc = cfs_base_walk(store, base, add_need, &needs);
+    cfs_table_clear(&needs.objects);
+    CFS_TRY(rc);
     uint64_t total = 0;
     for (size_t i = 0; i < base->pack_count; i++) {
         uint64_t size = cfs_align_up(base->packs[i].size);
@@ -123,11 +89,11 @@ int cfs_repack_plan(const struct cfs_store *store, struct cfs_repack_plan *out)
         total += size;
         if (size >= SMALL_PACK && unused < size / UNUSED_SHARE)
             continue;
-        cfs_buf_add(&out->packs, &base->packs[i].id, sizeof base->packs[i].id);
+        cfs_table_add(&out->packs, &base->packs[i].id);
         out->unused_bytes += unused;
     }
     if (out->unused_bytes < CFS_MAX(GAIN_MIN, total / UNUSED_SHARE))
-        cfs_buf_clear(&out->packs);
+        cfs_table_clear(&out->packs);
     return 0;
 }
 

@@ -6,6 +6,7 @@
 #define CARRELFS_COMMON_BASE_H
 
 #include "carrelfs/common/store.h"
+#include "carrelfs/common/table.h"
 
 #define CFS_NAME_MAX 255
 #define CFS_TARGET_MAX 4095
@@ -62,6 +63,8 @@ int cfs_base_parse(const void *envelope, size_t size, const struct cfs_keyring *
                    struct cfs_base **out);
 void cfs_base_free(struct cfs_base *base);
 CFS_DEFINE_AUTO(cfs_base, cfs_base_free)
+/* One of the base's packs, or NULL. */
+const struct cfs_pack_info *cfs_base_pack(const struct cfs_base *base, const struct cfs_digest *id);
 
 /* Every id in bases/, unchecked. The caller frees the array. */
 int cfs_base_list(const struct cfs_store *store, struct cfs_digest **ids, size_t *count);
@@ -161,8 +164,8 @@ int cfs_builder_remove(struct cfs_builder *builder, const char *path);
 /* The same, and also the folders above it that this leaves empty. */
 int cfs_builder_remove_upwards(struct cfs_builder *builder, const char *path);
 /* Stores again all that is left of the parent in some of its packs, so that the new base needs none
- * of them. `packs` is their ids, sorted. Call it last before the commit. */
-int cfs_builder_vacate(struct cfs_builder *builder, const struct cfs_buf *packs);
+ * of them. `packs` is a set of their ids. Call it last before the commit. */
+int cfs_builder_vacate(struct cfs_builder *builder, const struct cfs_table *packs);
 /* Signs the base, makes it durable, and makes it current. */
 int cfs_builder_commit(struct cfs_builder *builder, struct cfs_digest *id);
 void cfs_builder_free(struct cfs_builder *builder);

@@ -28,11 +28,11 @@ void cfs_prune_result_clear(struct cfs_prune_result *result);
 int cfs_base_prune(const struct cfs_store *store, const struct cfs_profiles *profiles,
                    const struct cfs_prune_options *options, struct cfs_prune_result *out);
 
-/* ---- Repacking ---- Lists of packs are of struct cfs_digest, sorted. */
+/* ---- Repacking ---- Sets of packs are of struct cfs_digest. */
 
 struct cfs_repack_plan {
     struct cfs_digest base; /* the newest of the handle's name */
-    struct cfs_buf packs;   /* those worth writing again; empty if too little would be gained */
+    struct cfs_table packs; /* those worth writing again; empty if too little would be gained */
     uint64_t unused_bytes;  /* the disk that they take, less what the base needs of them */
 };
 int cfs_repack_plan(const struct cfs_store *store, struct cfs_repack_plan *out);
@@ -41,10 +41,8 @@ int cfs_repack_plan(const struct cfs_store *store, struct cfs_repack_plan *out);
 int cfs_repack(const struct cfs_store *store, const struct cfs_repack_plan *plan,
                struct cfs_digest *id);
 
-/* Adds a base's packs to a list. */
-void cfs_packs_add_base(struct cfs_buf *packs, const struct cfs_base *base);
-bool cfs_packs_have(const struct cfs_buf *packs, const struct cfs_digest *id);
+void cfs_packs_add_base(struct cfs_table *packs, const struct cfs_base *base);
 /* Adds the packs of each name's newest base, but for the handle's own name. */
-int cfs_packs_of_other_names(const struct cfs_store *store, struct cfs_buf *out);
+int cfs_packs_of_other_names(const struct cfs_store *store, struct cfs_table *out);
 
 #endif
