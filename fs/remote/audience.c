@@ -5,7 +5,6 @@
 #include "carrelfs/common/base-names.h"
 #include "remote/transfer.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* The keys of `known` are digests, and selectors with no version. A value is true if the name has

@@ -1,7 +1,6 @@
 /* Registries limit the layers of a manifest, and a base may have any number of packs. So past the
  * limit, the layers of several packs are joined end to end into one blob, a bundle. A pull asks for
  * byte ranges of it, and so still fetches only the packs that it lacks. */
-#include "carrelfs/common/paths.h"
 #include "remote/transfer.h"
 
 #include <fcntl.h>

@@ -2,8 +2,6 @@
  * each pack matched a signed digest as it arrived, and every read checks again. */
 #include "remote/transfer.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
 struct check {

@@ -1,9 +1,6 @@
 /* Moves a base's packs, several at a time. */
 #include "remote/transfer.h"
 
-#include <pthread.h>
-#include <stdlib.h>
-
 struct pool {
     const struct cfs_pack_info *packs;
     size_t count;

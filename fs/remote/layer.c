@@ -1,5 +1,4 @@
 /* Compresses a pack into a layer. */
-#include "carrelfs/common/paths.h"
 #include "remote/transfer.h"
 
 #include <fcntl.h>

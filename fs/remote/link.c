@@ -16,7 +16,6 @@ struct cfs_link {
     struct cfs_remote *remote;
     pid_t pid;
     int socket, file;
-    bool has_packs;
     struct cfs_buf answer; /* the bytes that came with the last call's end */
 };
 
@@ -207,12 +206,9 @@ int cfs_link_get_pack(struct cfs_link *link, const struct cfs_base *base,
                       const struct cfs_pack_info *pack, const struct cfs_layer *layer,
                       const struct cfs_sink *sink, struct cfs_buf *needs)
 {
-    if (!link->has_packs)
-        CFS_TRY(call(link, (struct remote_header){REMOTE_SET_PACKS}, base->packs,
-                     base->pack_count * sizeof *pack));
-    link->has_packs = true;
+    CFS_TRY(start(link));
     CFS_TRY(exchange(link, (struct remote_header){REMOTE_GET_PACK, .layer = *layer, .pack = *pack},
-                     NULL, 0, sink));
+                     base->packs, layer->patch ? base->pack_count * sizeof *pack : 0, sink));
     if (link->answer.size % CFS_DIGEST_SIZE)
         return malformed();
     cfs_buf_add(needs, link->answer.data, link->answer.size);

@@ -2,11 +2,9 @@
  * another team's packages. A pack travels whole, so before a push those objects are stored again.
  */
 #include "carrelfs/common/base-names.h"
-#include "carrelfs/common/layout.h"
 #include "carrelfs/store/compact.h"
 #include "remote/transfer.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static int claim(void *in_doubt, const char *path, const struct cfs_entry *entry)

@@ -1,10 +1,8 @@
 /* A patch is a layer whose directory objects are compressed against their earlier versions. Those
  * lie in other packs of the same base, so the artifact still holds all that a new host needs. */
-#include "carrelfs/common/paths.h"
 #include "remote/transfer.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <string.h>
 #include <zstd.h>
 
@@ -43,14 +41,6 @@ void cfs_patch_plan(const struct cfs_store *store, const struct cfs_base *base,
     }
 }
 
-static bool has_digest(const struct cfs_buf *digests, const struct cfs_digest *digest)
-{
-    for (size_t at = 0; at < digests->size; at += sizeof *digest)
-        if (memcmp(digests->data + at, digest, sizeof *digest) == 0)
-            return true;
-    return false;
-}
-
 int cfs_patch_read_earlier(const struct cfs_store *store, const struct cfs_content *earlier,
                            struct cfs_buf *out, struct cfs_buf *needs)
 {
@@ -69,7 +59,7 @@ int cfs_patch_read_earlier(const struct cfs_store *store, const struct cfs_conte
                         "it was changed, or %s, which it needs, is damaged here: run `carrelfs "
                         "fsck --repair`, and pull again",
                         name.text);
-    if (!has_digest(needs, &earlier->pack))
+    if (!needs->size || !memmem(needs->data, needs->size, &earlier->pack, sizeof earlier->pack))
         cfs_buf_add(needs, &earlier->pack, sizeof earlier->pack);
     return 0;
 }

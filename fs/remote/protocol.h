@@ -21,8 +21,9 @@ enum remote_kind {
     REMOTE_BEGIN,        /* JSON: the reference, the options and the proxy variables */
     REMOTE_GET_ARTIFACT, /* gives a struct remote_artifact, and then each pack's layer */
     REMOTE_GET_SIGNED,   /* `layer`, and a payload type; gives `value` signatures and the payload */
-    REMOTE_SET_PACKS,    /* the base's struct cfs_pack_info, which patches refer to */
-    REMOTE_GET_PACK,     /* `layer` and `pack`; gives the ids of the packs that it needed */
+    /* `layer` and `pack`, and for a patch the base's struct cfs_pack_info; gives the ids of the
+     * packs that it needed */
+    REMOTE_GET_PACK,
     REMOTE_HAS_BLOB,     /* `layer`; `value` is 1 or 0 */
     REMOTE_PUT_BLOB,     /* `layer`, and its bytes unless they are in the file; `value` if sent */
     REMOTE_PUT_MANIFEST, /* its text */

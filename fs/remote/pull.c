@@ -1,6 +1,5 @@
 /* Takes a base from a registry. */
 #include "carrelfs/common/audit.h"
-#include "carrelfs/common/paths.h"
 #include "remote/transfer.h"
 
 #include <fcntl.h>
@@ -95,10 +94,9 @@ static int check_tag(const struct pull *pull)
 
 static bool has_pack(const struct cfs_store *store, const struct cfs_pack_info *pack)
 {
-    cfs_autofree char *path = cfs_format(CFS_DIR_PACKS "/%s", cfs_hex(&pack->id).text);
     struct stat file;
-    return fstatat(store->fd, path, &file, 0) == 0 && (uint64_t)file.st_size == pack->size &&
-           !cfs_pack_is_set_aside(store, &pack->id);
+    return fstatat(store->fd, cfs_name_of(CFS_DIR_PACKS "/", &pack->id).text, &file, 0) == 0 &&
+           (uint64_t)file.st_size == pack->size && !cfs_pack_is_set_aside(store, &pack->id);
 }
 
 static int64_t pull_pack(void *context, struct cfs_link *link, const struct cfs_pack_info *pack)

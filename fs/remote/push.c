@@ -1,6 +1,5 @@
 /* Sends a base to a registry. */
 #include "carrelfs/common/audit.h"
-#include "carrelfs/common/paths.h"
 #include "remote/transfer.h"
 
 #include <stdlib.h>

@@ -1,5 +1,4 @@
 /* Small JSON files under remote/ in the store. */
-#include "carrelfs/common/paths.h"
 #include "remote/transfer.h"
 
 #include <fcntl.h>

@@ -1,5 +1,4 @@
 /* Notices a tag that goes back. Every old base keeps its good signature, so only memory can. */
-#include "carrelfs/common/paths.h"
 #include "remote/transfer.h"
 
 #include <string.h>

@@ -1,5 +1,4 @@
 /* Checking bases: every directory object, file and signature, going on past damage. */
-#include "carrelfs/common/paths.h"
 #include "upkeep/internal.h"
 
 #include "carrelfs/catalog/trace.h"
@@ -57,11 +56,7 @@ static bool provenance_holds(struct base_check *check, const struct cfs_entry *e
             return false;
         check->good_signer = *entry->signer;
     }
-    struct cfs_statement statement = {.digest = entry->content.digest,
-                                      .principal = CFS_OPERATOR,
-                                      .origin = entry->origin,
-                                      .time = entry->time,
-                                      .purl = entry->purl};
+    struct cfs_statement statement = cfs_entry_statement(entry);
     return cfs_statement_check(&statement, &entry->signer->key, entry->signature);
 }
 

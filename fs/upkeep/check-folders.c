@@ -1,8 +1,6 @@
 /* The folders that a store must have. Some tools leave out the empty ones when they copy. */
 #include "upkeep/internal.h"
 
-#include "carrelfs/common/paths.h"
-
 static int check_folder(const struct cfs_store *store, const char *path, bool repair,
                         struct cfs_fsck_report *report)
 {

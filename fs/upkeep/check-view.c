@@ -1,5 +1,4 @@
 /* Checking a view: its records, and that each of its stored files can be read. */
-#include "carrelfs/common/paths.h"
 #include "carrelfs/store/snapshot.h"
 #include "upkeep/internal.h"
 
@@ -109,8 +108,7 @@ int fsck_check_view(struct fsck *fsck, const char *name)
     check.confirming = true;
     if (rc == 0 && check.suspects.rows)
         rc = check_snapshot(&check);
-    cfs_autofree char *folder = cfs_format(CFS_DIR_VIEWS "/%s", name);
-    if (rc == 0 || faccessat(fsck->store->fd, folder, F_OK, 0) < 0)
+    if (rc == 0 || faccessat(fsck->store->fd, cfs_view_path(name, NULL).text, F_OK, 0) < 0)
         return 0;
     return fsck_judge(fsck, cfs_context(rc, "view %s", name));
 }

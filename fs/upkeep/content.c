@@ -1,5 +1,4 @@
 /* Finding content, for both gc and fsck. */
-#include "carrelfs/common/paths.h"
 #include "upkeep/internal.h"
 
 int upkeep_open_refs(const struct cfs_store *store, const char *view)

@@ -1,5 +1,4 @@
 /* Removing views, bases and logs. */
-#include "carrelfs/common/paths.h"
 #include "upkeep/internal.h"
 
 #include "carrelfs/catalog/package-index.h"
@@ -36,8 +35,8 @@ int cfs_upkeep_remove_base(const struct cfs_store *store, const struct cfs_diges
 
 static bool is_locked(const struct cfs_store *store, const char *name)
 {
-    cfs_autofree char *path = cfs_format(CFS_DIR_VIEWS "/%s/" CFS_VIEW_LOCK, name);
-    cfs_autoclose int fd = openat(store->fd, path, O_RDONLY | O_CLOEXEC);
+    cfs_autoclose int fd =
+        openat(store->fd, cfs_view_path(name, CFS_VIEW_LOCK).text, O_RDONLY | O_CLOEXEC);
     struct flock lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET};
     return fd >= 0 && (fcntl(fd, F_OFD_GETLK, &lock) < 0 || lock.l_type != F_UNLCK);
 }
@@ -58,8 +57,7 @@ static int expire_view(struct gc *gc, const char *name)
     if (!scratch && age &&
         gc->now - cfs_mount_last_end(gc->store, name, !gc->options->dry_run) < age)
         return 0;
-    cfs_autofree char *path = cfs_format(CFS_DIR_VIEWS "/%s", name);
-    gc_count_tree(gc, gc->store->fd, path);
+    gc_count_tree(gc, gc->store->fd, cfs_view_path(name, NULL).text);
     if (!gc->options->dry_run)
         CFS_TRY(cfs_views_remove(gc->store, name));
     cfs_strings_add(&gc->report->views, name);

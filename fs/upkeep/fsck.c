@@ -1,5 +1,4 @@
 /* fsck: one pass over the whole store, and another after any repairs. */
-#include "carrelfs/common/paths.h"
 #include "upkeep/internal.h"
 
 #include "carrelfs/catalog/trace.h"

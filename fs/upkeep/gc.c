@@ -1,6 +1,5 @@
 /* gc: removing what nothing uses. A failure in one part is a warning, and the rest goes on, since
  * gc is what a person runs when the disk is full. */
-#include "carrelfs/common/paths.h"
 #include "upkeep/internal.h"
 
 #include "carrelfs/common/audit.h"

@@ -2,8 +2,6 @@
  * but may hold the only copy of some files, so the operator gets to keep it. */
 #include "upkeep/internal.h"
 
-#include "carrelfs/common/paths.h"
-
 #include <sys/sendfile.h>
 
 static int copy_file(int from_dir, int to_dir, const char *name)

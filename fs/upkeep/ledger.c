@@ -1,5 +1,4 @@
 /* What gc frees. A file's blocks go with its last link. */
-#include "carrelfs/common/paths.h"
 #include "upkeep/internal.h"
 
 uint64_t gc_count_link(struct gc *gc, const struct stat *file)

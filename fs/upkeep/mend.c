@@ -1,5 +1,4 @@
 /* Finding good copies of damaged content, and mending packs with them. */
-#include "carrelfs/common/paths.h"
 #include "upkeep/internal.h"
 
 #include "carrelfs/common/direct-reads.h"

@@ -1,9 +1,7 @@
 /* Tidying one view's refs/. A reference is only ever replaced, in one step, by another to a copy
  * that was just read back, so a mounted view notices nothing. */
-#include "carrelfs/common/paths.h"
 #include "upkeep/internal.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #define UNPACK_BATCH 64

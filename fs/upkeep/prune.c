@@ -9,8 +9,6 @@
 #include "carrelfs/common/revoked-purls.h"
 #include "carrelfs/ecosystem/inventory.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
 struct prune {

@@ -1,5 +1,4 @@
 /* gc's part in repacking. The base that is replaced stays until it expires like any other. */
-#include "carrelfs/common/paths.h"
 #include "upkeep/internal.h"
 
 #include "carrelfs/common/audit.h"

@@ -1,7 +1,7 @@
 /* What a server that an agent took over could send to its keeper, or leave in its index. */
 #include "fuzz.h"
 
-#include "../unit/local-dedup.h"
+#include "../unit/local-view.h"
 #include "carrelfs/common/layout.h"
 #include "keeper/shared/shared.h"
 
@@ -108,7 +108,7 @@ static int open_view(enum cfs_view_mode mode, struct cfs_view **out)
     struct cfs_view_options options = cfs_view_options(NULL);
     options.mode = mode;
     options.dedup = &local_dedup;
-    return cfs_view_open(store, NAME, &options, out);
+    return local_view_open(store, NAME, &options, out);
 }
 
 static struct cfs_path index_path(void)
@@ -151,7 +151,7 @@ static int read_entry(void *view, const char *name, const struct cfs_view_file *
     if (S_ISDIR(file->attributes.st_mode))
         (void)cfs_view_list(view, file->attributes.st_ino, false, read_entry, view);
     else
-        (void)cfs_view_read(view, file->attributes.st_ino, 0, sizeof bytes, bytes);
+        (void)local_view_read(view, file->attributes.st_ino, 0, sizeof bytes, bytes);
     return 0;
 }
 

@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "../unit/actor.h"
-#include "../unit/local-dedup.h"
+#include "../unit/local-view.h"
 #include "carrelfs/store/view-admin.h"
 #include "server/view/internal.h"
 
@@ -62,7 +62,7 @@ static struct cfs_view *open_view(enum cfs_view_mode mode)
     options.seal_delay = 0;
     options.dedup = &local_dedup;
     struct cfs_view *view = NULL;
-    FUZZ_OK(cfs_view_open(store, NAME, &options, &view));
+    FUZZ_OK(local_view_open(store, NAME, &options, &view));
     return view;
 }
 

@@ -1,5 +1,6 @@
 /* Operations on a view, with the kernel's part played here: walking paths, and forgetting. */
 #include "actor.h"
+#include "local-view.h"
 
 #include <string.h>
 
@@ -117,7 +118,7 @@ static ssize_t read_file(struct actor *actor, int64_t file, uint64_t offset, siz
 {
     char target[CFS_TARGET_MAX + 1];
     if (cfs_view_readlink(actor->view, (uint64_t)file, target) < 0)
-        return cfs_view_read(actor->view, (uint64_t)file, offset, size, out);
+        return local_view_read(actor->view, (uint64_t)file, offset, size, out);
     size = CFS_MIN(size, strlen(target));
     memcpy(out, target, size);
     return (ssize_t)size;

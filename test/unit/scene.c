@@ -1,7 +1,7 @@
 #include "scene.h"
 
 #include "carrelfs/upkeep/upkeep.h"
-#include "local-dedup.h"
+#include "local-view.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -98,7 +98,7 @@ struct cfs_view *scene_view(const struct cfs_store *store, const char *name,
     struct cfs_view_options defaults = scene_options();
     struct cfs_view *view = NULL;
     ck_ok(cfs_views_ensure(store, name, NULL));
-    ck_ok(cfs_view_open(store, name, options ? options : &defaults, &view));
+    ck_ok(local_view_open(store, name, options ? options : &defaults, &view));
     return view;
 }
 

@@ -1,4 +1,5 @@
 /* A failure at each step that a view takes on its disk, while it writes, seals and checkpoints. */
+#include "local-view.h"
 #include "scene.h"
 
 #include <fcntl.h>
@@ -229,7 +230,7 @@ START_TEST(an_index_that_cannot_be_read_for_want_of_memory_is_not_called_damaged
     cfs_view_free(cfs_steal(view));
     struct cfs_view_options options = scene_options();
     (void)sqlite3_hard_heap_limit64(1);
-    int rc = cfs_view_open(store, "agent", &options, &view);
+    int rc = local_view_open(store, "agent", &options, &view);
     (void)sqlite3_hard_heap_limit64(0);
     ck_assert_int_eq(rc, -ENOMEM);
     ck_assert_ptr_null(strstr(cfs_error(), "view reset"));

@@ -1,4 +1,5 @@
 /* What a view does that a plain directory has no say in: limits, sealing, holes and rebasing. */
+#include "local-view.h"
 #include "scene.h"
 
 #include <fcntl.h>
@@ -262,7 +263,8 @@ START_TEST(a_rebase_keeps_the_views_changes_and_takes_in_the_new_base)
     struct cfs_revoked_digest revoked = {cfs_sha256(op_data(0), 100)};
     ck_assert(has("moved/d"));
     ck_ok(cfs_revoked_save_digests(store, &revoked, 1));
-    ck_ok(cfs_view_reload_revocations(view, NULL, NULL));
+    cfs_autobuf struct cfs_buf changes = {0};
+    ck_ok(cfs_view_reload_revocations(view, &changes));
     ck_assert(!has("moved/d"));
 }
 END_TEST
@@ -315,7 +317,7 @@ START_TEST(a_damaged_index_is_refused_and_left_as_it_is)
     *name = 'A';
     ck_ok(cfs_replace_file(store->fd, path, index.data, index.size));
     struct cfs_view_options options = scene_options();
-    ck_assert_int_eq(cfs_view_open(store, "agent", &options, &view), -EBADMSG);
+    ck_assert_int_eq(local_view_open(store, "agent", &options, &view), -EBADMSG);
     ck_assert_ptr_nonnull(strstr(cfs_error(), "index.db"));
 
     *name = 'a';

@@ -2,7 +2,6 @@
 #include "dsse.h"
 
 #include "encoding.h"
-#include "key.h"
 
 #include <sodium.h>
 #include <string.h>
@@ -110,14 +109,5 @@ int cfs_dsse_open(const void *envelope, size_t size, const char *type,
     cfs_buf_add(payload, parsed.payload.data, parsed.payload.size);
     if (signed_by)
         *signed_by = *key;
-    return 0;
-}
-
-int cfs_dsse_open_unchecked(const void *envelope, size_t size, const char *type,
-                            struct cfs_buf *payload)
-{
-    __attribute__((cleanup(cfs_envelope_clear))) struct cfs_envelope parsed = {0};
-    CFS_TRY(cfs_envelope_parse(envelope, size, type, &parsed));
-    cfs_buf_add(payload, parsed.payload.data, parsed.payload.size);
     return 0;
 }

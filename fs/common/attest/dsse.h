@@ -21,4 +21,8 @@ const struct cfs_pubkey *cfs_envelope_find_key(const struct cfs_envelope *envelo
                                                const struct cfs_keyring *ring);
 void cfs_envelope_clear(struct cfs_envelope *envelope);
 
+/* The one use of a private key's bytes. */
+void cfs_key_sign(const struct cfs_key *key, const struct cfs_buf *message,
+                  struct cfs_signature *out);
+
 #endif

@@ -1,6 +1,6 @@
 /* Ed25519 keys, and their PEM files. In DER (RFC 8410) either half of a key is a fixed prefix and
  * 32 bytes, so no ASN.1 parser is needed. */
-#include "key.h"
+#include "dsse.h"
 
 #include <fcntl.h>
 #include <sodium.h>

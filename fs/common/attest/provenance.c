@@ -35,8 +35,7 @@ static int read_envelope(int fd, const char *name, const char *type, struct cfs_
 {
     char value[XATTR_MAX];
     int size = read_xattr(fd, name, value);
-    if (size < 0)
-        return size;
+    CFS_TRY(size);
     int rc = cfs_envelope_parse(value, (size_t)size, type, out);
     return rc < 0 ? cfs_context(rc, "%s is malformed", name) : 0;
 }
@@ -134,8 +133,7 @@ static int check_plain(int fd, const char *name, const char *signed_value)
 {
     char value[XATTR_MAX];
     int size = read_xattr(fd, name, value);
-    if (size < 0)
-        return size;
+    CFS_TRY(size);
     if ((size_t)size != strlen(signed_value) || memcmp(value, signed_value, (size_t)size) != 0)
         return cfs_fail(-EBADMSG, "%s disagrees with the signed statement, which says '%s'", name,
                         signed_value);

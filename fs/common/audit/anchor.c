@@ -32,7 +32,6 @@ void cfs_audit_anchor(struct cfs_audit *audit, int dirfd)
 
 bool cfs_audit_has_files(const struct cfs_store *store, const char *principal)
 {
-    cfs_autofree char *folder = cfs_format(CFS_DIR_AUDIT "/%s", principal);
     cfs_autostrings struct cfs_strings names = {0};
-    return cfs_list_dir(store->fd, folder, &names) == 0 && names.count > 0;
+    return cfs_list_dir(store->fd, cfs_audit_path(principal).text, &names) == 0 && names.count > 0;
 }

@@ -6,17 +6,9 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <string.h>
 #include <unistd.h>
 
 #define UNSIGNED_FOR (5 * CFS_SECOND)
-
-static int sync_folder(const struct cfs_audit *audit)
-{
-    cfs_autoclose int fd = cfs_open_dir(audit->dirfd, ".");
-    CFS_TRY(fd);
-    return fsync(fd) < 0 ? cfs_fail_errno("cannot sync the folder") : 0;
-}
 
 /* Gives 1 if one of the segments is new. */
 static int sync_stream(const struct cfs_audit *audit, enum cfs_audit_stream stream,
@@ -88,7 +80,7 @@ static int commit(struct cfs_audit *audit, struct cfs_audit_head *head)
     int produced_made = sync_stream(audit, CFS_STREAM_PRODUCED, &produced, head);
     CFS_TRY(produced_made);
     if (kept_made || produced_made)
-        CFS_TRY(sync_folder(audit));
+        CFS_TRY(cfs_sync_dir(audit->dirfd, "."));
     /* If a power cut undoes the rename, the records are still there, after the older head. */
     CFS_TRY(write_head(audit, head));
     audit->committed = *head;
@@ -97,7 +89,7 @@ static int commit(struct cfs_audit *audit, struct cfs_audit_head *head)
     uint64_t first = head->streams[CFS_STREAM_PRODUCED].first;
     for (size_t i = 0; i < produced.count && produced.starts[i] < first; i++) {
         if (i == 0)
-            CFS_TRY(sync_folder(audit));
+            CFS_TRY(cfs_sync_dir(audit->dirfd, "."));
         struct cfs_text name = cfs_segment_name(CFS_STREAM_PRODUCED, produced.starts[i]);
         if (unlinkat(audit->dirfd, name.text, 0) < 0)
             return cfs_fail_errno("cannot remove %s", name.text);

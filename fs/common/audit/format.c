@@ -89,9 +89,7 @@ void cfs_audit_head_sign(const struct cfs_audit_head *head, const char *principa
     }
     cfs_buf_u64(out, head->dropped);
     cfs_buf_u64(out, (uint64_t)head->dropped_until);
-    cfs_buf_add(out, &signer->key, sizeof signer->key);
-    cfs_buf_add(out, &signer->issuer, sizeof signer->issuer);
-    cfs_buf_add(out, &signer->signature, sizeof signer->signature);
+    cfs_buf_add(out, signer, sizeof *signer);
 
     struct cfs_signature signature;
     cfs_dsse_sign(key, CFS_TYPE_AUDIT, out->data + start, out->size - start, &signature);
@@ -115,9 +113,7 @@ bool cfs_audit_head_parse(const uint8_t *data, size_t size, const char *principa
     }
     out->dropped = cfs_take_u64(&cursor);
     out->dropped_until = (int64_t)cfs_take_u64(&cursor);
-    cfs_take_into(&cursor, &signer->key, sizeof signer->key);
-    cfs_take_into(&cursor, &signer->issuer, sizeof signer->issuer);
-    cfs_take_into(&cursor, &signer->signature, sizeof signer->signature);
+    cfs_take_into(&cursor, signer, sizeof *signer);
     struct cfs_signature signature;
     cfs_take_into(&cursor, &signature, sizeof signature);
 

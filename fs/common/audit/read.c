@@ -5,7 +5,6 @@
 #include "carrelfs/common/paths.h"
 #include "common/audit/folder.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>

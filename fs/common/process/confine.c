@@ -13,9 +13,6 @@
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
 #include <sanitizer/common_interface_defs.h>
-#define SANITIZED true
-#else
-#define SANITIZED false
 #endif
 
 /* What Landlock gained after Debian 12's headers were made, and in which version of it. */
@@ -38,7 +35,7 @@ struct ruleset {
 /* Landlock refuses a rule for a single file that has any other right. */
 #define OF_ONE_FILE (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_WRITE_FILE | ACCESS_TRUNCATE)
 
-int cfs_drop_capabilities(void)
+static int drop_capabilities(void)
 {
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return cfs_fail_errno("cannot give up privileges");
@@ -132,14 +129,16 @@ static int limit_memory(uint64_t most)
 
 int cfs_confine_process(const struct cfs_confinement *confinement)
 {
+    uint64_t memory_max = confinement->memory_max;
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
     /* A confined process could not open the file that reports would go to. */
     __sanitizer_set_report_path("stderr");
-#endif
     /* A sanitizer's shadow memory alone is past any limit. */
-    if (confinement->memory_max && !SANITIZED)
-        CFS_TRY(limit_memory(confinement->memory_max));
-    CFS_TRY(cfs_drop_capabilities());
+    memory_max = 0;
+#endif
+    if (memory_max)
+        CFS_TRY(limit_memory(memory_max));
+    CFS_TRY(drop_capabilities());
     CFS_TRY(limit_files(confinement));
     return limit_calls(confinement);
 }

@@ -3,7 +3,6 @@
 
 #include "build-info.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>

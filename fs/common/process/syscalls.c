@@ -113,7 +113,6 @@ static int allow_socket_pairs(scmp_filter_ctx filter)
 
 int confine_add_rules(scmp_filter_ctx filter, const struct cfs_confinement *confinement)
 {
-    scmp_datum_t refused = confinement->map_code ? 0 : PROT_EXEC;
     const struct condition conditions[] = {
         /* O_TRUNC on a read-only open would empty a blob where Landlock has no rule for it. */
         {"openat", {2, SCMP_CMP_MASKED_EQ, O_TRUNC, 0}},
@@ -122,9 +121,9 @@ int confine_add_rules(scmp_filter_ctx filter, const struct cfs_confinement *conf
         /* With this flag, sending connects a socket. */
         {"sendto", {3, SCMP_CMP_MASKED_EQ, MSG_FASTOPEN, 0}},
         {"sendmsg", {2, SCMP_CMP_MASKED_EQ, MSG_FASTOPEN, 0}},
-        {"mmap", {2, SCMP_CMP_MASKED_EQ, refused, 0}},
-        {"mmap2", {2, SCMP_CMP_MASKED_EQ, refused, 0}},
-        {"mprotect", {2, SCMP_CMP_MASKED_EQ, refused, 0}},
+        {"mmap", {2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0}},
+        {"mmap2", {2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0}},
+        {"mprotect", {2, SCMP_CMP_MASKED_EQ, PROT_EXEC, 0}},
         {"clone", {CLONE_FLAGS_ARGUMENT, SCMP_CMP_MASKED_EQ, CLONE_THREAD, CLONE_THREAD}},
         {"tgkill", {0, SCMP_CMP_EQ, (scmp_datum_t)getpid(), 0}},
         {"prlimit64", {2, SCMP_CMP_EQ, 0, 0}},

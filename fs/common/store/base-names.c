@@ -1,8 +1,7 @@
 /* The files that say which base each name points to, and which name each view belongs to. */
 #include "carrelfs/common/base-names.h"
 
-#include "carrelfs/common/layout.h"
-#include "carrelfs/common/paths.h"
+#include "common/store/internal.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -90,7 +89,7 @@ int cfs_base_names_list(const struct cfs_store *store, struct cfs_strings *out)
     return 0;
 }
 
-static int read_line(int dirfd, const char *file, struct cfs_buf *line)
+int cfs_read_line(int dirfd, const char *file, struct cfs_buf *line)
 {
     CFS_TRY(cfs_read_file(dirfd, file, LINE_SIZE_MAX, line));
     line->data[strcspn((const char *)line->data, "\n")] = '\0';
@@ -102,7 +101,7 @@ int cfs_base_name_read(const struct cfs_store *store, const char *name, struct c
     cfs_autofree char *file = file_of(name);
     cfs_autobuf struct cfs_buf line = {0};
     *out = (struct cfs_digest){0};
-    int rc = read_line(store->fd, file, &line);
+    int rc = cfs_read_line(store->fd, file, &line);
     /* From format 2 on, the default name has its file from the start, so its loss can be seen. */
     if (rc == -ENOENT && (!is_default(name) || store->format < 2))
         return 0;
@@ -160,7 +159,7 @@ int cfs_view_base_name(const struct cfs_store *store, const char *view, struct c
     struct cfs_path path = cfs_view_path(view, CFS_VIEW_BASE_NAME);
     const char *file = path.text;
     cfs_autobuf struct cfs_buf line = {0};
-    int rc = read_line(store->fd, file, &line);
+    int rc = cfs_read_line(store->fd, file, &line);
     CFS_TRY(rc == -ENOENT ? 0 : rc);
     const char *name = rc ? CFS_DEFAULT_BASE_NAME : (const char *)line.data;
     if (cfs_base_name_check(name) < 0)

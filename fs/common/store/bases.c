@@ -2,6 +2,7 @@
 #include "common/store/internal.h"
 
 #include "carrelfs/common/base-names.h"
+#include "common/attest/dsse.h"
 
 #include <string.h>
 #include <strings.h>
@@ -22,11 +23,11 @@ int cfs_base_open_to_hide(const struct cfs_store *store, const struct cfs_digest
                           struct cfs_base **out)
 {
     cfs_autobuf struct cfs_buf envelope = {0};
-    cfs_autobuf struct cfs_buf payload = {0};
+    __attribute__((cleanup(cfs_envelope_clear))) struct cfs_envelope parsed = {0};
     cfs_auto(cfs_base) base = cfs_alloc(sizeof *base);
     CFS_TRY(read_manifest(store, id, &envelope));
-    CFS_TRY(cfs_dsse_open_unchecked(envelope.data, envelope.size, CFS_TYPE_BASE, &payload));
-    CFS_TRY(cfs_manifest_parse(payload.data, payload.size, base));
+    CFS_TRY(cfs_envelope_parse(envelope.data, envelope.size, CFS_TYPE_BASE, &parsed));
+    CFS_TRY(cfs_manifest_parse(parsed.payload.data, parsed.payload.size, base));
     if (!cfs_digest_equal(&base->id, id))
         return cfs_fail(-EBADMSG, "its manifest is damaged");
     *out = cfs_steal(base);

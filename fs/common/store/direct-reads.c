@@ -3,7 +3,6 @@
  * tests what a store's filesystem really does. */
 #include "carrelfs/common/direct-reads.h"
 
-#include "carrelfs/common/paths.h"
 #include "common/store/internal.h"
 
 #include <fcntl.h>
@@ -180,8 +179,7 @@ int cfs_direct_reads_check(const struct cfs_store *store, bool quick)
     int rc = check_all(store, name.text);
     if (rc < 0 || renameat(store->fd, name.text, store->fd, PROBE_FILE) < 0)
         (void)unlinkat(store->fd, name.text, 0);
-    if (rc != CFS_READS_LEAK)
-        return rc;
-    (void)unlinkat(store->fd, PROBE_FILE, 0);
+    if (rc == CFS_READS_LEAK)
+        (void)unlinkat(store->fd, PROBE_FILE, 0);
     return rc;
 }

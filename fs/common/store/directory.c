@@ -29,6 +29,12 @@ bool cfs_purl_valid(const char *purl, size_t size)
     return size <= CFS_PURL_MAX;
 }
 
+struct cfs_statement cfs_entry_statement(const struct cfs_entry *entry)
+{
+    return (struct cfs_statement){entry->content.digest, CFS_OPERATOR, entry->origin, entry->time,
+                                  entry->purl};
+}
+
 static uint32_t cell(const struct cfs_directory *dir, uint32_t index, enum column column)
 {
     uint32_t value;

@@ -9,6 +9,12 @@
 
 #define CFS_OFFSET_MAX (UINT64_C(1) << 56) /* sizes and offsets; their sums cannot overflow */
 
+/* Fills in `format`. -ENOENT if the folder has no store yet. */
+int cfs_store_read_format(struct cfs_store *store);
+int cfs_store_migrate(struct cfs_store *store);
+/* Reads one of the store's files that hold one short line, less the line's end. */
+int cfs_read_line(int dirfd, const char *file, struct cfs_buf *line);
+
 int cfs_keys_create(const struct cfs_store *store);
 /* Only those that `key trust` added. */
 int cfs_store_trusted_keys(const struct cfs_store *store, struct cfs_keyring *out);

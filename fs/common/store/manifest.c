@@ -108,48 +108,33 @@ const struct cfs_pack_info *cfs_base_pack(const struct cfs_base *base, const str
     return bsearch(id, base->packs, base->pack_count, sizeof *base->packs, cfs_compare_digests);
 }
 
-static void put_digest(struct cfs_buf *out, const char *key, const struct cfs_digest *digest)
-{
-    cfs_buf_printf(out, "\"%s\":\"%s\",", key, cfs_hex(digest).text);
-}
-
-/* `end` is what follows the number. */
-static void put_count(struct cfs_buf *out, const char *key, uint64_t count, const char *end)
-{
-    cfs_buf_printf(out, "\"%s\":%llu%s", key, (unsigned long long)count, end);
-}
-
 void cfs_manifest_sign(struct cfs_base *base, const struct cfs_key *key)
 {
     const struct cfs_entry *root = &base->root;
-    cfs_autobuf struct cfs_buf json = {0};
-    cfs_buf_u8(&json, '{');
-    put_count(&json, "format", MANIFEST_FORMAT, ",");
-    put_digest(&json, "parent", &base->parent);
-    put_count(&json, "sequence", base->sequence, ",");
-    put_count(&json, "time", (uint64_t)base->time, ",");
-    put_count(&json, "files", base->files, ",");
-    put_count(&json, "bytes", base->bytes, ",\"root\":{");
-    put_digest(&json, "sha256", &root->content.digest);
-    put_digest(&json, "chunks", &root->content.chunks);
-    put_digest(&json, "pack", &root->content.pack);
-    put_count(&json, "offset", root->content.offset, ",");
-    put_count(&json, "size", root->content.size, ",");
-    put_count(&json, "span", root->span, ",");
-    put_count(&json, "children", root->children, ",");
-    put_count(&json, "subdirs", root->subdirs, "},\"packs\":[");
-    for (size_t i = 0; i < base->pack_count; i++) {
-        cfs_buf_printf(&json, i ? ",{" : "{");
-        put_digest(&json, "sha256", &base->packs[i].id);
-        put_count(&json, "size", base->packs[i].size, "}");
-    }
-    cfs_buf_printf(&json, "]}");
+    const struct cfs_content *content = &root->content;
+    json_t *packs = json_array();
+    for (size_t i = 0; i < base->pack_count; i++)
+        json_array_append_new(packs,
+                              json_pack("{ss sI}", "sha256", cfs_hex(&base->packs[i].id).text,
+                                        "size", (json_int_t)base->packs[i].size));
+    json_t *tree =
+        json_pack("{ss ss ss sI sI sI sI sI}", "sha256", cfs_hex(&content->digest).text, "chunks",
+                  cfs_hex(&content->chunks).text, "pack", cfs_hex(&content->pack).text, "offset",
+                  (json_int_t)content->offset, "size", (json_int_t)content->size, "span",
+                  (json_int_t)root->span, "children", (json_int_t)root->children, "subdirs",
+                  (json_int_t)root->subdirs);
+    json_auto_t *json =
+        json_pack("{si ss sI sI sI sI so so}", "format", MANIFEST_FORMAT, "parent",
+                  cfs_hex(&base->parent).text, "sequence", (json_int_t)base->sequence, "time",
+                  (json_int_t)base->time, "files", (json_int_t)base->files, "bytes",
+                  (json_int_t)base->bytes, "root", tree, "packs", packs);
+    cfs_autofree char *payload = json_dumps(json, JSON_COMPACT);
 
     struct cfs_signature signature;
-    cfs_dsse_sign(key, CFS_TYPE_BASE, json.data, json.size, &signature);
-    base->id = cfs_sha256(json.data, json.size);
+    cfs_dsse_sign(key, CFS_TYPE_BASE, payload, strlen(payload), &signature);
+    base->id = cfs_sha256(payload, strlen(payload));
     base->signed_by = *cfs_key_public(key);
     cfs_buf_clear(&base->envelope);
-    cfs_dsse_envelope(&base->signed_by, CFS_TYPE_BASE, json.data, json.size, &signature,
+    cfs_dsse_envelope(&base->signed_by, CFS_TYPE_BASE, payload, strlen(payload), &signature,
                       &base->envelope);
 }

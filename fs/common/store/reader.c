@@ -1,6 +1,5 @@
 /* Finds content and reads it. Small content comes out of windows.c, and is checked here as it is
  * delivered; large content is stream.c's. */
-#include "carrelfs/common/paths.h"
 #include "common/store/stream.h"
 #include "common/store/windows.h"
 

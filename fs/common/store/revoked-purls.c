@@ -241,18 +241,12 @@ struct cfs_revoked_purls {
     struct stat loaded; /* of the file that `set` came from; zeroed for none */
 };
 
-struct cfs_revoked_purls *cfs_revoked_purls_new(int revoked_fd)
-{
-    struct cfs_revoked_purls *list = cfs_alloc(sizeof *list);
-    list->fd = revoked_fd;
-    return list;
-}
-
 int cfs_revoked_purls_open(const struct cfs_store *store, struct cfs_revoked_purls **out)
 {
     int fd = cfs_open_dir(store->fd, CFS_DIR_REVOKED);
     CFS_TRY(fd);
-    *out = cfs_revoked_purls_new(fd);
+    *out = cfs_alloc(sizeof **out);
+    (*out)->fd = fd;
     return 0;
 }
 

@@ -2,7 +2,6 @@
  * otherwise bring revoked content back. */
 #include "common/store/internal.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>

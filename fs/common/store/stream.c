@@ -248,7 +248,7 @@ struct cfs_stream *cfs_stream_find(struct cfs_streams *streams, const struct cfs
     return NULL;
 }
 
-void cfs_stream_close(struct cfs_streams *streams, struct cfs_stream *stream)
+static void close_stream(struct cfs_streams *streams, struct cfs_stream *stream)
 {
     if (!stream->memory)
         return;
@@ -300,7 +300,7 @@ int cfs_stream_open(struct cfs_streams *streams, const struct cfs_content *conte
     for (struct cfs_stream *at = streams->streams; at < streams->streams + STREAMS; at++)
         if (at->used < oldest->used)
             oldest = at;
-    cfs_stream_close(streams, oldest);
+    close_stream(streams, oldest);
     *oldest = opened;
     *out = oldest;
     return 0;
@@ -317,7 +317,7 @@ void cfs_streams_free(struct cfs_streams *streams)
     for (size_t i = 0; i < streams->worker_count; i++)
         pthread_join(streams->workers[i], NULL);
     for (size_t i = 0; i < STREAMS; i++)
-        cfs_stream_close(streams, &streams->streams[i]);
+        close_stream(streams, &streams->streams[i]);
     for (size_t i = 0; i < SEGMENTS; i++)
         cfs_unmap(streams->segments[i].data, SEGMENT_SIZE);
     pthread_cond_destroy(&streams->queued);

@@ -15,7 +15,6 @@ struct cfs_stream *cfs_stream_find(struct cfs_streams *streams, const struct cfs
 /* Takes over `fd`, in which the content starts at `start`, and checks the chunk list. */
 int cfs_stream_open(struct cfs_streams *streams, const struct cfs_content *content, int fd,
                     uint64_t start, struct cfs_stream **out);
-void cfs_stream_close(struct cfs_streams *streams, struct cfs_stream *stream);
 /* Gives how many of the `size` bytes at `offset` are at `*out`: at least one. */
 ssize_t cfs_stream_peek(struct cfs_streams *streams, struct cfs_stream *stream, uint64_t offset,
                         size_t size, const uint8_t **out);

@@ -82,8 +82,7 @@ int cfs_replace_file(int dirfd, const char *name, const void *data, size_t size)
     cfs_autofree char *folder =
         slash ? cfs_memdup(name, (size_t)(slash + 1 - name)) : cfs_strdup(".");
     cfs_autoclose int parent = cfs_open_dir(dirfd, folder);
-    if (parent < 0)
-        return parent;
+    CFS_TRY(parent);
     struct cfs_text temporary = cfs_random_name(".tmp-");
     cfs_autoclose int fd =
         openat(parent, temporary.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -130,8 +129,7 @@ int cfs_make_path(const char *path, mode_t mode)
 int cfs_list_dir(int dirfd, const char *name, struct cfs_strings *out)
 {
     cfs_autoclose int fd = cfs_open_dir(dirfd, name);
-    if (fd < 0)
-        return fd;
+    CFS_TRY(fd);
     cfs_autodir DIR *dir = fdopendir(fd);
     if (!dir)
         return cfs_fail_errno("cannot list %s", name);
@@ -215,7 +213,6 @@ int cfs_flock(int fd, int operation)
 int cfs_sync_dir(int dirfd, const char *name)
 {
     cfs_autoclose int fd = cfs_open_dir(dirfd, name);
-    if (fd < 0)
-        return fd;
+    CFS_TRY(fd);
     return fsync(fd) < 0 ? cfs_fail_errno("cannot sync the folder %s", name) : 0;
 }

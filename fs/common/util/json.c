@@ -1,7 +1,6 @@
 /* JSON files. */
 #include "carrelfs/common/util.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #define JSON_FILE_MAX (256 * CFS_MIB)

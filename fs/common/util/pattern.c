@@ -71,11 +71,6 @@ bool cfs_pattern_matches(struct cfs_pattern *pattern, const char *subject)
     return cfs_pattern_find(pattern, subject, strlen(subject), 0) > 0;
 }
 
-size_t cfs_pattern_start(const struct cfs_pattern *pattern)
-{
-    return pcre2_get_ovector_pointer(pattern->match)[0];
-}
-
 size_t cfs_pattern_end(const struct cfs_pattern *pattern)
 {
     return pcre2_get_ovector_pointer(pattern->match)[1];

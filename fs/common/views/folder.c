@@ -60,17 +60,3 @@ int cfs_view_identity_load(int folder_fd, struct cfs_view_identity *out)
     out->salt = (uint64_t)salt;
     return 0;
 }
-
-void cfs_signer_put(struct cfs_buf *out, const struct cfs_signer *signer)
-{
-    cfs_buf_add(out, &signer->key, sizeof signer->key);
-    cfs_buf_add(out, &signer->issuer, sizeof signer->issuer);
-    cfs_buf_add(out, &signer->signature, sizeof signer->signature);
-}
-
-void cfs_signer_take(struct cfs_cursor *cursor, struct cfs_signer *out)
-{
-    cfs_take_into(cursor, &out->key, sizeof out->key);
-    cfs_take_into(cursor, &out->issuer, sizeof out->issuer);
-    cfs_take_into(cursor, &out->signature, sizeof out->signature);
-}

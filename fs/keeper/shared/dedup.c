@@ -2,8 +2,6 @@
  * believed, and the store hashes that again. */
 #include "shared.h"
 
-#include <sys/socket.h>
-
 #define FDS_MAX (CFS_KEEPER_RPC_ITEMS + 1)
 
 struct delivery {

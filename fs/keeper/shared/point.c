@@ -2,7 +2,6 @@
 #include "shared.h"
 
 #include <fuse.h>
-#include <inttypes.h>
 #include <poll.h>
 #include <spawn.h>
 #include <sys/mount.h>

@@ -4,7 +4,6 @@
 #include "common/store/internal.h"
 
 #include <fcntl.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -213,22 +212,17 @@ static void sync_refs(int refs_fd, struct cfs_offer *offers, size_t count)
         fail_offers(offers, count, cfs_fail_errno("cannot sync refs"));
 }
 
-static int64_t adopt(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
-                     size_t count, bool replace)
-{
-    int64_t writing = adopt_unsynced(store, refs_fd, offers, count, replace);
-    sync_refs(refs_fd, offers, count);
-    return writing;
-}
-
 int64_t cfs_blobs_adopt(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
                         size_t count)
 {
     cfs_autoclose int lock = cfs_refs_lock(refs_fd);
-    if (lock >= 0)
-        return adopt(store, refs_fd, offers, count, false);
-    fail_offers(offers, count, lock);
-    return 0;
+    if (lock < 0) {
+        fail_offers(offers, count, lock);
+        return 0;
+    }
+    int64_t writing = adopt_unsynced(store, refs_fd, offers, count, false);
+    sync_refs(refs_fd, offers, count);
+    return writing;
 }
 
 /* The offers that one thread takes. Equal content is always in the same lane. */
@@ -293,7 +287,8 @@ void cfs_blobs_adopt_quickly(const struct cfs_store *store, int refs_fd, struct 
 void cfs_blobs_replace(const struct cfs_store *store, int refs_fd, struct cfs_offer *offers,
                        size_t count)
 {
-    adopt(store, refs_fd, offers, count, true);
+    (void)adopt_unsynced(store, refs_fd, offers, count, true);
+    sync_refs(refs_fd, offers, count);
 }
 
 int cfs_blobs_replace_one(const struct cfs_store *store, int refs_fd,

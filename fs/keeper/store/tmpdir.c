@@ -13,8 +13,7 @@
 static int make_locked_folder(const char *path)
 {
     cfs_autoclose int fd = cfs_make_dir(AT_FDCWD, path);
-    if (fd < 0)
-        return fd;
+    CFS_TRY(fd);
     if (cfs_flock(fd, LOCK_EX) < 0 || access(path, F_OK) < 0)
         return cfs_fail_errno("cannot lock %s", path);
     return cfs_steal_fd(&fd);

@@ -5,7 +5,6 @@
 #include "build-info.h"
 
 #include <ctype.h>
-#include <curl/curl.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,12 +19,6 @@
 #define STALL_SECONDS 30L
 #define UPLOAD_STALL_SECONDS 300L /* a registry may copy the whole blob before it answers */
 
-struct cfs_http {
-    CURL *curl;
-    bool plain_http;
-    const struct cfs_buf *authorities;
-};
-
 struct exchange {
     CURL *curl;
     const struct cfs_request *request;
@@ -35,14 +28,6 @@ struct exchange {
     bool has_range;  /* the range has gone by, and the rest is not needed */
     int failure;     /* why a callback stopped the transfer */
 };
-
-struct cfs_http *cfs_http_new(bool plain_http, const struct cfs_buf *authorities)
-{
-    struct cfs_http http = {curl_easy_init(), plain_http, authorities};
-    if (!http.curl)
-        abort();
-    return cfs_memdup(&http, sizeof http);
-}
 
 void cfs_response_clear(struct cfs_response *response)
 {
@@ -264,7 +249,7 @@ static bool is_redirect(const struct cfs_request *request, const struct cfs_resp
            (keeps_method || (!request->body && status >= 301 && status <= 303));
 }
 
-int cfs_http_send(struct cfs_http *http, const struct cfs_request *request,
+int cfs_http_send(const struct cfs_http *http, const struct cfs_request *request,
                   struct cfs_response *out)
 {
     cfs_autofree char *authorized = origin_of(request->authorized);

@@ -4,6 +4,8 @@
 
 #include "carrelfs/remote/remote.h"
 
+#include <curl/curl.h>
+
 struct cfs_request {
     const char *method, *url;
     const char *accept, *content_type; /* or NULL */
@@ -28,12 +30,14 @@ void cfs_response_clear(struct cfs_response *response);
 #define cfs_autoresponse __attribute__((cleanup(cfs_response_clear)))
 
 /* Keeps connections open between requests. It lasts as long as the process. */
-struct cfs_http;
-/* `authorities` is borrowed PEM to trust in place of the system's, or NULL. */
-struct cfs_http *cfs_http_new(bool plain_http, const struct cfs_buf *authorities);
+struct cfs_http {
+    CURL *curl;
+    bool plain_http;
+    const struct cfs_buf *authorities; /* borrowed PEM to trust in place of the system's, or NULL */
+};
 
 /* 0 if there was a whole answer, whatever its status. Replaces what `out` held. */
-int cfs_http_send(struct cfs_http *http, const struct cfs_request *request,
+int cfs_http_send(const struct cfs_http *http, const struct cfs_request *request,
                   struct cfs_response *out);
 
 /* Appends "name=value" to a URL's query or, if `text` has no "://", to a form. */

@@ -1,13 +1,11 @@
 /* carrelfs-remote: carries out the calls of protocol.h against one registry. Whoever takes it over
  * has the network, that registry's login and, in a pull, the store's packs to read. */
 #include "carrelfs/common/confine.h"
-#include "carrelfs/common/paths.h"
 #include "common/attest/dsse.h"
 #include "remote/client/registry.h"
 #include "remote/protocol.h"
 #include "remote/transfer.h"
 
-#include <curl/curl.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -19,9 +17,7 @@
 #define MEMORY_MAX (768 * CFS_MIB)
 
 struct client {
-    struct cfs_reference reference;
-    struct cfs_registry *registry;
-    struct cfs_base base; /* only its packs */
+    struct cfs_registry registry;
     struct remote_header call;
     struct cfs_buf authorities, given, answer;
 };
@@ -48,16 +44,6 @@ static int confine(bool pushing)
         &(struct cfs_confinement){paths, count, .network = true, .memory_max = MEMORY_MAX});
 }
 
-static int ask_for_login(json_t **out)
-{
-    struct remote_header header = {REMOTE_WANT_LOGIN};
-    cfs_autobuf struct cfs_buf text = {0};
-    CFS_TRY(remote_send(REMOTE_FD_SOCKET, header, NULL, 0));
-    CFS_TRY(remote_receive(REMOTE_FD_SOCKET, &header, &text));
-    *out = json_loads((char *)text.data, 0, NULL);
-    return 0;
-}
-
 static int begin(struct client *client)
 {
     json_auto_t *settings = json_loads((char *)client->given.data, 0, NULL);
@@ -67,16 +53,22 @@ static int begin(struct client *client)
     if (json_unpack(settings, "{ss sb sb s?s so}", "reference", &reference, "pushing", &pushing,
                     "plain_http", &plain_http, "ca_file", &ca_file, "variables", &variables) < 0)
         return cfs_fail(-EINVAL, "the path of the CA file is not UTF-8");
-    CFS_TRY(cfs_reference_parse(reference, &client->reference));
+    struct cfs_registry *registry = &client->registry;
+    CFS_TRY(cfs_reference_parse(reference, &registry->reference));
     json_object_foreach (variables, name, value)
         (void)setenv(name, json_string_value(value), 1);
     if (ca_file && cfs_read_file(AT_FDCWD, ca_file, CFS_SIGNED_MAX, &client->authorities) < 0)
         return cfs_context(-ENOENT, "cannot read the CA file");
     if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
         return cfs_fail(-ELIBBAD, "cannot start libcurl");
-    struct cfs_http *http = cfs_http_new(plain_http, ca_file ? &client->authorities : NULL);
-    client->registry =
-        cfs_registry_new(&client->reference, http, plain_http, pushing, ask_for_login);
+    registry->http =
+        (struct cfs_http){curl_easy_init(), plain_http, ca_file ? &client->authorities : NULL};
+    if (!registry->http.curl)
+        abort();
+    registry->url = cfs_format("%s://%s/v2/%s/", plain_http ? "http" : "https",
+                               registry->reference.host, registry->reference.repository);
+    registry->scope = cfs_format("repository:%s:%s", registry->reference.repository,
+                                 pushing ? "pull,push" : "pull");
     return confine(pushing);
 }
 
@@ -85,10 +77,10 @@ static int get_artifact(struct client *client)
     cfs_autobuf struct cfs_buf text = {0};
     cfs_autobuf struct cfs_buf index = {0};
     __attribute__((cleanup(cfs_artifact_clear))) struct cfs_artifact artifact = {0};
-    CFS_TRY(cfs_registry_get_manifest(client->registry, &client->reference, &text));
+    CFS_TRY(cfs_registry_get_manifest(&client->registry, &text));
     CFS_TRY(cfs_artifact_parse(text.data, text.size, &artifact));
     if (artifact.index.size) {
-        CFS_TRY(cfs_registry_get_blob(client->registry, &artifact.index, &index));
+        CFS_TRY(cfs_registry_get_blob(&client->registry, &artifact.index, &index));
         CFS_TRY(cfs_artifact_parse_index(&artifact, index.data, index.size));
     }
     const struct remote_artifact head = {{cfs_sha256(text.data, text.size), text.size},
@@ -104,19 +96,12 @@ static int get_signed(struct client *client)
 {
     cfs_autobuf struct cfs_buf text = {0};
     __attribute__((cleanup(cfs_envelope_clear))) struct cfs_envelope envelope = {0};
-    CFS_TRY(cfs_registry_get_blob(client->registry, &client->call.layer, &text));
+    CFS_TRY(cfs_registry_get_blob(&client->registry, &client->call.layer, &text));
     CFS_TRY(cfs_envelope_parse(text.data, text.size, (char *)client->given.data, &envelope));
     cfs_buf_add(&client->answer, envelope.signatures,
                 envelope.signature_count * sizeof *envelope.signatures);
     cfs_buf_add(&client->answer, envelope.payload.data, envelope.payload.size);
     return (int)envelope.signature_count;
-}
-
-static int set_packs(struct client *client)
-{
-    client->base.packs = cfs_memdup(client->given.data, client->given.size);
-    client->base.pack_count = client->given.size / sizeof *client->base.packs;
-    return 0;
 }
 
 static int send_start(void *context)
@@ -134,11 +119,13 @@ static int send_data(void *context, const void *data, size_t size)
 static int get_pack(struct client *client)
 {
     const struct cfs_store store = {.fd = REMOTE_FD_STORE};
+    const struct cfs_base base = {.packs = (struct cfs_pack_info *)client->given.data,
+                                  .pack_count = client->given.size / sizeof *base.packs};
     cfs_auto(cfs_unpacker) unpacker = NULL;
-    CFS_TRY(cfs_unpacker_new(&store, &client->base, &client->call.pack, &client->call.layer,
+    CFS_TRY(cfs_unpacker_new(&store, &base, &client->call.pack, &client->call.layer,
                              (struct cfs_sink){send_start, send_data}, &unpacker));
     struct cfs_sink sink = cfs_unpacker_sink(unpacker);
-    CFS_TRY(cfs_registry_stream_blob(client->registry, &client->call.layer, &sink));
+    CFS_TRY(cfs_registry_stream_blob(&client->registry, &client->call.layer, &sink));
     CFS_TRY(cfs_unpacker_finish(unpacker));
     const struct cfs_buf *needs = cfs_unpacker_needs(unpacker);
     cfs_buf_add(&client->answer, needs->data, needs->size);
@@ -147,7 +134,7 @@ static int get_pack(struct client *client)
 
 static int has_blob(struct client *client)
 {
-    return cfs_registry_has_blob(client->registry, &client->call.layer.digest);
+    return cfs_registry_has_blob(&client->registry, &client->call.layer.digest);
 }
 
 static int put_blob(struct client *client)
@@ -155,22 +142,24 @@ static int put_blob(struct client *client)
     const struct cfs_source source = {.data = client->given.size ? client->given.data : NULL,
                                       .fd = REMOTE_FD_BLOB,
                                       .size = client->call.layer.size};
-    return cfs_registry_put_blob(client->registry, &client->call.layer.digest, &source);
+    return cfs_registry_put_blob(&client->registry, &client->call.layer.digest, &source);
 }
 
 static int put_manifest(struct client *client)
 {
-    return cfs_registry_put_manifest(client->registry, client->reference.tag,
-                                     (char *)client->given.data);
+    return cfs_registry_put_manifest(&client->registry, (char *)client->given.data);
 }
 
 int main(void)
 {
     static int (*const CALLS[])(struct client *) = {
-        [REMOTE_BEGIN] = begin,           [REMOTE_GET_ARTIFACT] = get_artifact,
-        [REMOTE_GET_SIGNED] = get_signed, [REMOTE_SET_PACKS] = set_packs,
-        [REMOTE_GET_PACK] = get_pack,     [REMOTE_HAS_BLOB] = has_blob,
-        [REMOTE_PUT_BLOB] = put_blob,     [REMOTE_PUT_MANIFEST] = put_manifest,
+        [REMOTE_BEGIN] = begin,
+        [REMOTE_GET_ARTIFACT] = get_artifact,
+        [REMOTE_GET_SIGNED] = get_signed,
+        [REMOTE_GET_PACK] = get_pack,
+        [REMOTE_HAS_BLOB] = has_blob,
+        [REMOTE_PUT_BLOB] = put_blob,
+        [REMOTE_PUT_MANIFEST] = put_manifest,
     };
     cfs_program_begin(REMOTE_PROGRAM);
     (void)prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -10,7 +10,7 @@
 
 static char *blob_url(const struct cfs_registry *registry, const struct cfs_digest *digest)
 {
-    return cfs_registry_url(registry, "blobs/sha256:", cfs_hex(digest).text);
+    return cfs_format("%sblobs/sha256:%s", registry->url, cfs_hex(digest).text);
 }
 
 /* Fetches into `out` a body that has the digest `expected`, unless that is NULL. */
@@ -27,22 +27,22 @@ static int fetch(struct cfs_registry *registry, const struct cfs_request *reques
     return 0;
 }
 
-int cfs_registry_get_manifest(struct cfs_registry *registry, const struct cfs_reference *reference,
-                              struct cfs_buf *out)
+int cfs_registry_get_manifest(struct cfs_registry *registry, struct cfs_buf *out)
 {
+    const struct cfs_reference *reference = &registry->reference;
     const struct cfs_digest *digest = reference->tag[0] ? NULL : &reference->digest;
     cfs_autofree char *url =
-        digest ? cfs_registry_url(registry, "manifests/sha256:", cfs_hex(digest).text)
-               : cfs_registry_url(registry, "manifests/", reference->tag);
+        digest ? cfs_format("%smanifests/sha256:%s", registry->url, cfs_hex(digest).text)
+               : cfs_format("%smanifests/%s", registry->url, reference->tag);
     struct cfs_request request = {
         .method = "GET", .url = url, .accept = ACCEPTED, .limit = CFS_ARTIFACT_MAX};
     int rc = fetch(registry, &request, digest, out);
     return rc == -ENOENT ? cfs_context(rc, "not found") : rc;
 }
 
-int cfs_registry_put_manifest(struct cfs_registry *registry, const char *tag, const char *text)
+int cfs_registry_put_manifest(struct cfs_registry *registry, const char *text)
 {
-    cfs_autofree char *url = cfs_registry_url(registry, "manifests/", tag);
+    cfs_autofree char *url = cfs_format("%smanifests/%s", registry->url, registry->reference.tag);
     struct cfs_source body = {.data = text, .size = strlen(text)};
     struct cfs_request request = {
         .method = "PUT", .url = url, .content_type = CFS_OCI_MANIFEST, .body = &body};
@@ -88,7 +88,7 @@ int cfs_registry_stream_blob(struct cfs_registry *registry, const struct cfs_lay
 static int upload(struct cfs_registry *registry, const struct cfs_digest *digest,
                   const struct cfs_source *source, struct cfs_response *response)
 {
-    cfs_autofree char *start = cfs_registry_url(registry, "blobs/uploads/", "");
+    cfs_autofree char *start = cfs_format("%sblobs/uploads/", registry->url);
     struct cfs_source nothing = {.data = ""};
     struct cfs_request request = {.method = "POST", .url = start, .body = &nothing};
     CFS_TRY(cfs_registry_try(registry, &request, response));

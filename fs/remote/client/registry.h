@@ -4,17 +4,19 @@
 
 #include "remote/client/http.h"
 
+/* It lasts as long as the process. */
+struct cfs_registry {
+    struct cfs_reference reference;
+    struct cfs_http http;
+    char *url, *scope; /* the repository's URL ends in a slash */
+    /* NULL until the registry asks for one. It may have "basic", "identity_token", the "source" of
+     * those, and "failure": why there is no login, if a credential helper is the reason. */
+    json_t *login;
+    char *authorization;
+};
+
 /* ---- session.c: logging in, and trying again ---- */
 
-/* Gives an object that may have "basic", "identity_token", the "source" of those, and "failure":
- * why there is no login, if a credential helper is the reason. */
-typedef int cfs_login_getter(json_t **out);
-/* It borrows its arguments, and lasts as long as the process. */
-struct cfs_registry *cfs_registry_new(const struct cfs_reference *reference, struct cfs_http *http,
-                                      bool plain_http, bool pushing, cfs_login_getter *get_login);
-
-/* The URL of something in the repository. The caller frees it. */
-char *cfs_registry_url(const struct cfs_registry *registry, const char *path, const char *name);
 /* Sends a request, logging in if asked to. 0 only for a 2xx answer; a 404 is -ENOENT. */
 int cfs_registry_try(struct cfs_registry *registry, const struct cfs_request *request,
                      struct cfs_response *out);
@@ -26,10 +28,9 @@ bool cfs_registry_back_off(const struct cfs_response *response, unsigned *tries)
 
 /* ---- registry.c: the spec's calls ---- */
 
-int cfs_registry_get_manifest(struct cfs_registry *registry, const struct cfs_reference *reference,
-                              struct cfs_buf *out);
+int cfs_registry_get_manifest(struct cfs_registry *registry, struct cfs_buf *out);
 /* -EMEDIUMTYPE if the registry calls the manifest invalid. */
-int cfs_registry_put_manifest(struct cfs_registry *registry, const char *tag, const char *text);
+int cfs_registry_put_manifest(struct cfs_registry *registry, const char *text);
 /* 1 or 0. */
 int cfs_registry_has_blob(struct cfs_registry *registry, const struct cfs_digest *digest);
 /* Checks a small blob against its digest. */

@@ -1,9 +1,10 @@
 /* What every request to a registry goes through: the login, and trying again. */
 #include "remote/client/registry.h"
 
+#include "remote/protocol.h"
+
 #include <sodium.h>
 #include <stdlib.h>
-#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -11,34 +12,14 @@
 #define FIRST_WAIT (125 * CFS_MILLISECOND)
 #define RETRY_AFTER_MAX 600 /* seconds */
 
-struct cfs_registry {
-    const struct cfs_reference *reference;
-    struct cfs_http *http;
-    cfs_login_getter *get_login;
-    char *url, *scope;
-    json_t *login; /* NULL until the registry asks for one */
-    char *authorization;
-};
-
-struct cfs_registry *cfs_registry_new(const struct cfs_reference *reference, struct cfs_http *http,
-                                      bool plain_http, bool pushing, cfs_login_getter *get_login)
+static int ask_for_login(json_t **out)
 {
-    struct cfs_registry registry = {reference, http, get_login};
-    registry.url = cfs_format("%s://%s/v2/%s/", plain_http ? "http" : "https", reference->host,
-                              reference->repository);
-    registry.scope =
-        cfs_format("repository:%s:%s", reference->repository, pushing ? "pull,push" : "pull");
-    return cfs_memdup(&registry, sizeof registry);
-}
-
-static const char *login_field(const struct cfs_registry *registry, const char *key)
-{
-    return cfs_json_text(registry->login, key);
-}
-
-char *cfs_registry_url(const struct cfs_registry *registry, const char *path, const char *name)
-{
-    return cfs_format("%s%s%s", registry->url, path, name);
+    struct remote_header header = {REMOTE_WANT_LOGIN};
+    cfs_autobuf struct cfs_buf text = {0};
+    CFS_TRY(remote_send(REMOTE_FD_SOCKET, header, NULL, 0));
+    CFS_TRY(remote_receive(REMOTE_FD_SOCKET, &header, &text));
+    *out = json_loads((char *)text.data, 0, NULL);
+    return 0;
 }
 
 bool cfs_registry_back_off(const struct cfs_response *response, unsigned *tries)
@@ -78,24 +59,24 @@ static int check_status(const struct cfs_response *response, const char *who)
 
 static int refused(const struct cfs_registry *registry)
 {
-    const char *host = registry->reference->host;
-    if (login_field(registry, "failure"))
-        return cfs_fail(-EACCES, "%s", login_field(registry, "failure"));
-    if (!login_field(registry, "source"))
+    const char *host = registry->reference.host;
+    if (cfs_json_text(registry->login, "failure"))
+        return cfs_fail(-EACCES, "%s", cfs_json_text(registry->login, "failure"));
+    if (!cfs_json_text(registry->login, "source"))
         return cfs_fail(-EACCES,
                         "%s wants a login, and no auth file has one for it: use `docker login`, "
                         "`podman login` or --auth-file",
                         host);
     return cfs_fail(-EACCES,
                     "%s refused the login in %s: check the password, and that it grants %s", host,
-                    login_field(registry, "source"), registry->scope);
+                    cfs_json_text(registry->login, "source"), registry->scope);
 }
 
 static int fetch_token(const struct cfs_registry *registry, const struct cfs_challenge *challenge,
                        struct cfs_response *response, char **token)
 {
-    const char *login = login_field(registry, "basic");
-    const char *identity_token = login_field(registry, "identity_token");
+    const char *login = cfs_json_text(registry->login, "basic");
+    const char *identity_token = cfs_json_text(registry->login, "identity_token");
     cfs_autobuf struct cfs_buf url = {0};
     cfs_autobuf struct cfs_buf form = {0};
     cfs_buf_printf(&url, "%s", challenge->realm);
@@ -120,7 +101,7 @@ static int fetch_token(const struct cfs_registry *registry, const struct cfs_cha
     } else {
         request.authorization = basic;
     }
-    CFS_TRY(cfs_http_send(registry->http, &request, response));
+    CFS_TRY(cfs_http_send(&registry->http, &request, response));
     if (response->status == 401 || response->status == 403)
         return refused(registry);
     if (check_status(response, "the registry's token service") < 0)
@@ -132,7 +113,7 @@ static int fetch_token(const struct cfs_registry *registry, const struct cfs_cha
 static int log_in(struct cfs_registry *registry, struct cfs_response *response)
 {
     if (!registry->login)
-        CFS_TRY(registry->get_login(&registry->login));
+        CFS_TRY(ask_for_login(&registry->login));
     if (response->challenge.size == 0)
         return refused(registry);
     __attribute__((cleanup(cfs_challenge_clear))) struct cfs_challenge challenge = {0};
@@ -140,11 +121,12 @@ static int log_in(struct cfs_registry *registry, struct cfs_response *response)
     cfs_autofree char *token = NULL;
     if (challenge.bearer)
         CFS_TRY(fetch_token(registry, &challenge, response, &token));
-    else if (!login_field(registry, "basic"))
+    else if (!cfs_json_text(registry->login, "basic"))
         return refused(registry);
     free(registry->authorization);
-    registry->authorization = token ? cfs_format("Bearer %s", token)
-                                    : cfs_format("Basic %s", login_field(registry, "basic"));
+    registry->authorization = token
+                                  ? cfs_format("Bearer %s", token)
+                                  : cfs_format("Basic %s", cfs_json_text(registry->login, "basic"));
     return 0;
 }
 
@@ -155,7 +137,7 @@ int cfs_registry_try(struct cfs_registry *registry, const struct cfs_request *re
         struct cfs_request full = *request;
         full.authorization = registry->authorization;
         full.authorized = registry->url;
-        CFS_TRY(cfs_http_send(registry->http, &full, out));
+        CFS_TRY(cfs_http_send(&registry->http, &full, out));
         /* A challenge from another host is never answered. */
         if (out->elsewhere)
             return check_status(out, "the host that the registry pointed to");

@@ -65,9 +65,8 @@ int server_keeper_rpc_say(int keeper_fd, enum cfs_keeper_rpc_kind kind);
 /* Progress that goes to the keeper. It borrows `keeper_fd`. */
 struct cfs_progress server_keeper_rpc_progress(const int *keeper_fd);
 
-/* notify.c: a list, in a struct cfs_buf, of what the kernel is to drop from its caches. */
-cfs_change_visitor server_notice_add;
-/* Clears the list. The request thread must not call this. */
+/* notify.c: has the kernel drop what a list of cfs_changes_add() names, and clears the list. The
+ * request thread must not call this. */
 int server_notices_send(const struct server *server, struct cfs_buf *list);
 /* For bytes of a write that the view did not take. Call it before the answer. */
 void server_drop_pages(const struct server *server, uint64_t node, off_t offset, size_t size);

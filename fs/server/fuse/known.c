@@ -5,7 +5,6 @@
  * once, when it drops the inode. */
 #include "internal.h"
 
-#include <stdlib.h>
 #include <sys/socket.h>
 
 void server_told(struct server *server, uint64_t node)

@@ -15,13 +15,6 @@ struct notices {
     struct cfs_buf list;
 };
 
-void server_notice_add(void *list, uint64_t dir, const char *name, uint64_t node)
-{
-    cfs_buf_u64(list, dir);
-    cfs_buf_u64(list, node);
-    cfs_buf_add(list, name, strlen(name) + 1);
-}
-
 enum pass { ATTRIBUTES, PAGES, NAMES };
 
 static void send_pass(const struct notices *notices, enum pass pass)
@@ -119,7 +112,7 @@ void server_drop_pages(const struct server *server, uint64_t node, off_t offset,
 int server_reload_revocations(struct server *server)
 {
     struct cfs_buf notices = {0};
-    int rc = cfs_view_reload_revocations(server->view, server_notice_add, &notices);
+    int rc = cfs_view_reload_revocations(server->view, &notices);
     CFS_TRY(server_notices_send(server, &notices));
     return rc;
 }

@@ -49,7 +49,7 @@ static void tell_kernel(void *context, uint64_t dir, const char *name, uint64_t 
     if (!known)
         return;
     struct cfs_buf notices = {0};
-    server_notice_add(&notices, dir, name, node);
+    cfs_changes_add(&notices, dir, name, node);
     (void)server_notices_send(server, &notices);
 }
 

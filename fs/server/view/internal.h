@@ -405,7 +405,6 @@ unsigned view_depth(const struct node *dir);
 
 /* ---- quota.c ---- */
 
-struct charge view_charge(const struct attrs *attrs, size_t metadata);
 size_t view_metadata(const struct node *node);
 void view_account(struct cfs_view *view, const struct node *node, bool add);
 /* -EDQUOT if the node (NULL for a new one) may not come to have these attributes and metadata. */

@@ -44,7 +44,7 @@ static int load_signer(int folder, struct cfs_signer *out)
     cfs_autobuf struct cfs_buf file = {0};
     CFS_TRY(cfs_read_file(folder, CFS_VIEW_SIGNER, CFS_KIB, &file));
     struct cfs_cursor cursor = {file.data, file.size, false};
-    cfs_signer_take(&cursor, out);
+    cfs_take_into(&cursor, out, sizeof *out);
     return cursor.bad || cursor.left ? cfs_fail(-EBADMSG, "its signer file is damaged") : 0;
 }
 
@@ -154,8 +154,7 @@ int cfs_view_prepare(const struct cfs_store *store, const char *name,
                      struct cfs_view **out)
 {
     cfs_autoclose int folder = cfs_views_folder(store, name);
-    if (folder < 0)
-        return folder;
+    CFS_TRY(folder);
     cfs_auto(cfs_view) view = cfs_alloc(sizeof *view);
     *view = (struct cfs_view){.store = store,
                               .name = cfs_strdup(name),
@@ -187,16 +186,6 @@ int cfs_view_load(struct cfs_view *view)
     return rc < 0 ? cfs_context(rc, "cannot open the view of %s", view->name) : 0;
 }
 
-int cfs_view_open(const struct cfs_store *store, const char *name,
-                  const struct cfs_view_options *options, struct cfs_view **out)
-{
-    cfs_auto(cfs_view) view = NULL;
-    CFS_TRY(cfs_view_prepare(store, name, NULL, options, &view));
-    CFS_TRY(cfs_view_load(view));
-    *out = cfs_steal(view);
-    return 0;
-}
-
 void cfs_view_free(struct cfs_view *view)
 {
     if (!view)
@@ -204,10 +193,8 @@ void cfs_view_free(struct cfs_view *view)
     struct journal *journal = &view->journal;
     view_journal_release(view);
     view_tables_free(view);
-    if (view->audit)
-        cfs_audit_free(view->audit);
-    if (view->tree)
-        cfs_tree_free(view->tree);
+    cfs_audit_free(view->audit);
+    cfs_tree_free(view->tree);
     cfs_reader_autop(&view->reader);
     cfs_revoked_autop(&view->revoked);
     cfs_purl_set_clear(&view->barred.purls);

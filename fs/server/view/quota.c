@@ -7,7 +7,7 @@ size_t view_metadata(const struct node *node)
     return extra_size(node, EXTRA_XATTRS) + extra_size(node, EXTRA_TARGET);
 }
 
-struct charge view_charge(const struct attrs *attrs, size_t metadata)
+static struct charge charge_for(const struct attrs *attrs, size_t metadata)
 {
     struct charge charge = {.bytes = metadata, .metadata = metadata};
     if (!S_ISDIR(attrs->mode) && attrs->nlink > 1)
@@ -24,7 +24,7 @@ struct charge view_charge(const struct attrs *attrs, size_t metadata)
 
 void view_account(struct cfs_view *view, const struct node *node, bool add)
 {
-    struct charge charge = view_charge(&node->attrs, view_metadata(node));
+    struct charge charge = charge_for(&node->attrs, view_metadata(node));
     struct charge *total = node->attrs.nlink ? &view->linked : &view->unlinked;
     uint64_t sign = add ? 1 : UINT64_MAX;
     total->bytes += sign * charge.bytes;
@@ -45,8 +45,8 @@ int view_admit(const struct cfs_view *view, const struct node *node, const struc
 {
     const struct cfs_limits *limits = &view->options.limits;
     struct charge before =
-        node ? view_charge(&node->attrs, view_metadata(node)) : (struct charge){0};
-    struct charge after = view_charge(attrs, metadata);
+        node ? charge_for(&node->attrs, view_metadata(node)) : (struct charge){0};
+    struct charge after = charge_for(attrs, metadata);
     const struct charge *total = attrs->nlink ? &view->linked : &view->unlinked;
     if (exceeds(total->bytes, before.bytes, after.bytes, limits->quota) ||
         exceeds(total->files, before.files, after.files, limits->max_files) ||

@@ -72,26 +72,6 @@ int cfs_view_deliver(struct cfs_view *view, uint64_t node, uint64_t offset, size
     return 0;
 }
 
-struct copy {
-    void *to;
-    size_t size;
-};
-
-static void copy_out(void *context, const void *data, size_t size)
-{
-    struct copy *copy = context;
-    copy->size = size;
-    if (size)
-        memcpy(copy->to, data, size);
-}
-
-ssize_t cfs_view_read(struct cfs_view *view, uint64_t node, uint64_t offset, size_t size, void *out)
-{
-    struct copy copy = {out, 0};
-    CFS_TRY(cfs_view_deliver(view, node, offset, size, copy_out, &copy));
-    return (ssize_t)copy.size;
-}
-
 int64_t cfs_view_seek(struct cfs_view *view, uint64_t node, uint64_t offset, int whence)
 {
     VIEW_GUARD(view_enter(view));

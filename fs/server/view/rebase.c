@@ -52,7 +52,7 @@ static int record_earlier_signer(struct graft *graft, const struct lookup *old, 
     attrs.seal = (struct seal){entry->content.digest, entry->content.chunks, *entry->signature};
     record_node(txn, id, &attrs);
     cfs_autobuf struct cfs_buf signer = {0};
-    cfs_signer_put(&signer, entry->signer);
+    cfs_buf_add(&signer, entry->signer, sizeof *entry->signer);
     if (entry->purl)
         cfs_buf_add(&signer, entry->purl, strlen(entry->purl));
     record_extra(txn, id, EXTRA_EARLIER_SIGNER, signer.data, signer.size);
@@ -174,8 +174,7 @@ int cfs_view_rebase(struct cfs_view *old, struct cfs_view *new,
     /* Afterwards no byte is in the old state folder. */
     old->leaves_no_work_files = true;
     CFS_TRY(cfs_view_flush(old));
-    cfs_audit_autop(&old->audit);
-    old->audit = NULL;
+    cfs_audit_free(cfs_steal(old->audit));
     CFS_TRY(cfs_view_load(new));
     struct graft graft = {old, new, old->position.next_id, hold};
     new->position.next_id = old->position.next_id;

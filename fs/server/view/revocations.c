@@ -1,19 +1,19 @@
 /* Following the operator: revocations, and content that was set aside. */
 #include "internal.h"
 
-static void note_change(struct cfs_buf *changes, uint64_t dir, const char *text, uint64_t node)
+void cfs_changes_add(struct cfs_buf *changes, uint64_t dir, const char *name, uint64_t node)
 {
     cfs_buf_u64(changes, dir);
     cfs_buf_u64(changes, node);
-    cfs_buf_add(changes, text, strlen(text) + 1);
+    cfs_buf_add(changes, name, strlen(name) + 1);
 }
 
 static void note_names(struct cfs_buf *changes, const struct node *node)
 {
     for (const struct name *name = node->names; name; name = name->link_next)
-        note_change(changes, name->dir_id, name->text, node->id);
+        cfs_changes_add(changes, name->dir_id, name->text, node->id);
     if (!node->names)
-        note_change(changes, 0, "", node->id);
+        cfs_changes_add(changes, 0, "", node->id);
 }
 
 static bool is_lost(struct cfs_view *view, struct node *node)
@@ -105,12 +105,12 @@ static void note_ranges(struct cfs_view *view, const struct cfs_revoked *one,
             if (node)
                 note_names(changes, node);
             else if (cfs_tree_get(view->tree, number, &entry) == 0)
-                note_change(changes, entry.parent + 1, entry.name, number + 1);
+                cfs_changes_add(changes, entry.parent + 1, entry.name, number + 1);
         }
     }
 }
 
-static int reload(struct cfs_view *view, struct cfs_buf *changes)
+int cfs_view_reload_revocations(struct cfs_view *view, struct cfs_buf *changes)
 {
     cfs_auto(cfs_revoked) fresh = NULL;
     CFS_TRY(cfs_revoked_load(view->store, &view->identity.base, &fresh));
@@ -145,18 +145,4 @@ static int reload(struct cfs_view *view, struct cfs_buf *changes)
     }
     cfs_reader_rest(view->reader);
     return view->options.mode == CFS_VIEW_SNAPSHOT ? 0 : view_drop_lost(view, changes);
-}
-
-int cfs_view_reload_revocations(struct cfs_view *view, cfs_change_visitor *changed, void *context)
-{
-    cfs_autobuf struct cfs_buf changes = {0};
-    int rc = reload(view, &changes);
-    for (struct cfs_cursor cursor = {changes.data, changes.size, false}; changed && cursor.left;) {
-        uint64_t dir = cfs_take_u64(&cursor);
-        uint64_t node = cfs_take_u64(&cursor);
-        const char *text = (const char *)cursor.data;
-        (void)cfs_take(&cursor, strlen(text) + 1);
-        changed(context, dir, text, node);
-    }
-    return rc;
 }

@@ -72,8 +72,7 @@ static int edit_in_place(struct cfs_view *view, struct edit *edit)
     struct node *node = edit->file->node;
     uint64_t length = node->attrs.size;
     int fd = view_work_fd(view, node);
-    if (fd < 0)
-        return fd;
+    CFS_TRY(fd);
     /* The bytes change before the journal does, so find out first whether it has room. */
     if (edit->size)
         CFS_TRY(view_journal_reserve(view, CFS_BLOCK));
@@ -90,8 +89,7 @@ static int edit_in_place(struct cfs_view *view, struct edit *edit)
 static int edit_in_copy(struct cfs_view *view, struct edit *edit, uint64_t keep)
 {
     cfs_autoclose int fd = view_work_create(view, edit->file, keep, &edit->attrs->work);
-    if (fd < 0)
-        return fd;
+    CFS_TRY(fd);
     /* Other changes may have used up the quota during the copy. */
     const struct node *node = edit->file->node;
     int rc = view_admit(view, node, edit->attrs, view_metadata(node));

@@ -1,6 +1,8 @@
 /* Extended attributes: the computed provenance, and the agent's own under "user.". */
 #include "internal.h"
 
+#include "common/attest/encoding.h"
+
 #include <linux/limits.h>
 #include <sys/xattr.h>
 
@@ -15,8 +17,7 @@ void view_provenance(const struct cfs_view *view, const struct lookup *file, str
 {
     if (file->attrs.place == PLACE_BASE) {
         const struct cfs_entry *entry = &file->entry;
-        out->statement = (struct cfs_statement){entry->content.digest, CFS_OPERATOR, entry->origin,
-                                                entry->time, entry->purl};
+        out->statement = cfs_entry_statement(entry);
         out->signature = *entry->signature;
         out->signer = *entry->signer;
         return;
@@ -27,15 +28,10 @@ void view_provenance(const struct cfs_view *view, const struct lookup *file, str
     const struct bytes *earlier = file->node->extra[EXTRA_EARLIER_SIGNER];
     if (earlier) {
         struct cfs_cursor cursor = {earlier->data, earlier->size, false};
-        cfs_signer_take(&cursor, &out->signer);
+        cfs_take_into(&cursor, &out->signer, sizeof out->signer);
         out->statement.principal = CFS_OPERATOR;
         out->statement.purl = cursor.left ? (const char *)cursor.data : NULL;
     }
-}
-
-static void add_text(struct cfs_buf *out, const char *text)
-{
-    cfs_buf_add(out, text, strlen(text));
 }
 
 static int get_computed(struct cfs_view *view, struct lookup *file, enum computed which,
@@ -50,13 +46,13 @@ static int get_computed(struct cfs_view *view, struct lookup *file, enum compute
     const struct cfs_statement *statement = &provenance.statement;
     switch (which) {
     case SHA256_XATTR:
-        add_text(out, cfs_hex(&statement->digest).text);
+        cfs_text_add(out, cfs_hex(&statement->digest).text);
         break;
     case ORIGIN_XATTR:
-        add_text(out, cfs_origin_name(statement->origin));
+        cfs_text_add(out, cfs_origin_name(statement->origin));
         break;
     case PRINCIPAL_XATTR:
-        add_text(out, statement->principal);
+        cfs_text_add(out, statement->principal);
         break;
     case PROVENANCE_XATTR:
         cfs_statement_envelope(statement, &provenance.signer.key, &provenance.signature, out);

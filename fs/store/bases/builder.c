@@ -6,7 +6,6 @@
 
 #include "carrelfs/store/compact.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -272,11 +271,7 @@ static void sign(const struct cfs_builder *builder, struct cfs_draft *node, cons
     entry->time = entry->mtime;
     entry->signature = &provenance->signature;
     entry->signer = &builder->signer;
-    struct cfs_statement statement = {.digest = entry->content.digest,
-                                      .principal = CFS_OPERATOR,
-                                      .origin = entry->origin,
-                                      .time = entry->time,
-                                      .purl = entry->purl};
+    struct cfs_statement statement = cfs_entry_statement(entry);
     cfs_statement_sign(&statement, builder->key, &provenance->signature);
 }
 

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 struct cfs_draft *cfs_draft_add(struct cfs_draft *parent, const struct cfs_entry *entry)
 {

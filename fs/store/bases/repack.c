@@ -36,9 +36,14 @@ int cfs_packs_of_other_names(const struct cfs_store *store, struct cfs_table *ou
     return 0;
 }
 
+struct place {
+    struct cfs_digest pack;
+    uint64_t offset;
+};
+
 struct needs {
     const struct cfs_base *base;
-    struct cfs_table objects; /* of struct cfs_content. Equal files share one. */
+    struct cfs_table objects; /* of struct place. Equal files share one. */
     uint64_t *bytes;          /* for each of the base's packs */
 };
 
@@ -48,10 +53,11 @@ static int add_need(void *context, const char *path, const struct cfs_entry *ent
     struct needs *needs = context;
     const struct cfs_content *content = &entry->content;
     const struct cfs_pack_info *pack = cfs_base_pack(needs->base, &content->pack);
-    if (pack && !cfs_table_find(&needs->objects, content))
+    struct place place = {content->pack, content->offset};
+    if (pack && !cfs_table_find(&needs->objects, &place))
         needs->bytes[pack - needs->base->packs] +=
             content->size + cfs_list_size(content->size) + CFS_PACK_ROW_SIZE;
-    cfs_table_add(&needs->objects, content);
+    cfs_table_add(&needs->objects, &place);
     return 0;
 }
 
@@ -77,7 +83,7 @@ int cfs_repack_plan(const struct cfs_store *store, struct cfs_repack_plan *out)
     if (rc <= 0)
         return rc;
     cfs_autofree uint64_t *needed = cfs_alloc(base->pack_count * sizeof *needed);
-    struct needs needs = {base, CFS_SET_OF(struct cfs_content), needed};
+    struct needs needs = {base, CFS_SET_OF(struct place), needed};
     (void)add_need(&needs, "", &base->root);
     rc = cfs_base_walk(store, base, add_need, &needs);
     cfs_table_clear(&needs.objects);

@@ -1,10 +1,8 @@
 /* How much disk the store takes. */
 #include "carrelfs/common/package-log.h"
-#include "carrelfs/common/paths.h"
 #include "common/store/internal.h"
 
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 
 struct usage {

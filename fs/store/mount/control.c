@@ -3,8 +3,6 @@
 #include "keeper/shared/shared.h"
 
 #include <poll.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #define RETRY_US 5000
 /* Past this, the figures that the view last saved are shown instead. */
@@ -20,8 +18,7 @@
 static int send_command(const struct cfs_store *store, const char *name, char command)
 {
     cfs_autoclose int folder = cfs_views_folder(store, name);
-    if (folder < 0)
-        return folder;
+    CFS_TRY(folder);
     struct sockaddr_un address = keeper_control_address(folder);
     cfs_autoclose int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (fd < 0 || connect(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
@@ -104,8 +101,7 @@ int cfs_mount_status(const struct cfs_store *store, const char *name, struct cfs
     if (rc < 0 && rc != -ETIMEDOUT)
         return rc;
     cfs_autoclose int folder = cfs_views_folder(store, name);
-    if (folder < 0)
-        return folder;
+    CFS_TRY(folder);
     struct mount_record record;
     keeper_record_load(folder, &record);
     out->restarts = record.restarts;

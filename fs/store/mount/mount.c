@@ -27,8 +27,7 @@ static int clear_point(const char *dir, struct mount_point *point)
 static int lock_view(const struct cfs_store *store, const char *name)
 {
     cfs_autoclose int folder = cfs_views_folder(store, name);
-    if (folder < 0)
-        return folder;
+    CFS_TRY(folder);
     for (int64_t deadline = cfs_monotonic() + NOTICE_WITHIN;; (void)usleep(RETRY_US)) {
         struct mount_record last;
         struct mount_point point = {0};
@@ -64,8 +63,7 @@ static int start_keeper(const struct cfs_store *store, const struct cfs_mount_op
                         const char *path, bool is_new, pid_t *keeper)
 {
     cfs_autoclose int lock = lock_view(store, options->name);
-    if (lock < 0)
-        return lock;
+    CFS_TRY(lock);
     note_mount(store, options->name);
     /* gc removes what is marked, so a view with a past is marked only once it has mounted. */
     bool mark_later = options->view.throwaway && !is_new;

@@ -11,17 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define LINE_MAX_SIZE 128
-
-/* Leaves `line` with no data if the file is missing. */
-static int read_line(const struct cfs_store *store, const char *name, struct cfs_buf *line)
-{
-    int rc = cfs_read_file(store->fd, name, LINE_MAX_SIZE, line);
-    if (rc == 0)
-        line->data[strcspn((const char *)line->data, "\n")] = '\0';
-    return rc == -ENOENT ? 0 : rc;
-}
-
 int cfs_base_use(const struct cfs_store *store, const struct cfs_digest *id)
 {
     cfs_auto(cfs_base) base = NULL;
@@ -46,8 +35,9 @@ static int highest_sequence(const struct cfs_store *store, uint64_t *out)
 int cfs_base_last_sequence(const struct cfs_store *store, uint64_t *out)
 {
     cfs_autobuf struct cfs_buf line = {0};
-    CFS_TRY(read_line(store, CFS_FILE_SEQUENCE, &line));
-    if (line.data && cfs_parse_count((const char *)line.data, out) == 0)
+    int rc = cfs_read_line(store->fd, CFS_FILE_SEQUENCE, &line);
+    CFS_TRY(rc == -ENOENT ? 0 : rc);
+    if (rc == 0 && cfs_parse_count((const char *)line.data, out) == 0)
         return 0;
     return highest_sequence(store, out);
 }

@@ -3,15 +3,11 @@
  * Each step only adds a file that the older format does not read, or drops what can be downloaded
  * again, and the format number changes last. So a kill leaves a store that both programs can open.
  */
-#include "store/open/migrate.h"
+#include "common/store/internal.h"
 
 #include "carrelfs/common/base-names.h"
 #include "carrelfs/common/view-folder.h"
 #include "store/views/internal.h"
-
-#include <fcntl.h>
-#include <string.h>
-#include <unistd.h>
 
 #define IDENTITY_MAX CFS_KIB
 

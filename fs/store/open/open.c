@@ -1,20 +1,16 @@
 /* Opening a store, and making it on first use. */
 #include "carrelfs/common/base-names.h"
 #include "carrelfs/common/direct-reads.h"
-#include "carrelfs/common/paths.h"
 #include "common/store/internal.h"
-#include "store/open/migrate.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define FORMAT_FILE_MAX 64
 /* Marks a store that is being made, and becomes the format file when it is whole. */
 #define UNFINISHED ".carrelfs-unfinished"
 #define LINK_PROBE UNFINISHED "-link"
@@ -33,8 +29,7 @@ static int check_uncached_reads(const struct cfs_store *store)
     int rc = cfs_direct_reads_check(store, false);
     if (rc != CFS_READS_LEAK)
         return rc;
-    cfs_autofree char *reason = cfs_strdup(cfs_error());
-    return cfs_fail(-EOPNOTSUPP, "%s. " CFS_READS_LEAK_ADVICE, reason);
+    return cfs_fail(-EOPNOTSUPP, "%s. " CFS_READS_LEAK_ADVICE, cfs_error());
 }
 
 static int check_hard_links(const struct cfs_store *store)
@@ -61,8 +56,7 @@ static int create(const struct cfs_store *store)
 {
     static const char *const folders[] = {CFS_STORE_FOLDERS};
     cfs_autoclose int lock = cfs_open_dir(store->fd, ".");
-    if (lock < 0)
-        return lock;
+    CFS_TRY(lock);
     if (cfs_flock(lock, LOCK_EX) < 0)
         return cfs_fail_errno("cannot lock it");
     if (faccessat(store->fd, CFS_FILE_FORMAT, F_OK, 0) == 0)
@@ -98,11 +92,9 @@ static int create(const struct cfs_store *store)
 int cfs_store_read_format(struct cfs_store *store)
 {
     cfs_autobuf struct cfs_buf text = {0};
-    CFS_TRY(cfs_read_file(store->fd, CFS_FILE_FORMAT, FORMAT_FILE_MAX, &text));
-    char *digits = (char *)text.data;
-    digits[strcspn(digits, "\n")] = '\0';
+    CFS_TRY(cfs_read_line(store->fd, CFS_FILE_FORMAT, &text));
     uint64_t format = 0;
-    if (cfs_parse_count(digits, &format) < 0 || format == 0)
+    if (cfs_parse_count((const char *)text.data, &format) < 0 || format == 0)
         return cfs_fail(-EBADMSG, "its format file holds no version number");
     if (format > CFS_STORE_FORMAT)
         return cfs_fail(-EPROTONOSUPPORT,

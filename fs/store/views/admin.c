@@ -39,8 +39,7 @@ static int install_view(const struct cfs_store *store, const char *name,
                         const struct cfs_tmpdir *scratch, unsigned flags)
 {
     cfs_autoclose int views = cfs_open_dir(store->fd, CFS_DIR_VIEWS);
-    if (views < 0)
-        return views;
+    CFS_TRY(views);
     if (renameat2(scratch->fd, STAGED, views, name, flags) < 0 || fsync(views) < 0)
         return cfs_fail_errno("cannot change the view of %s", name);
     return 0;
@@ -59,8 +58,7 @@ static int stage_view(const struct cfs_store *store, const char *name,
     CFS_TRY(cfs_base_open(store, base, &checked));
     CFS_TRY(cfs_tmpdir_new(store, scratch));
     cfs_autoclose int folder = cfs_make_dir((*scratch)->fd, STAGED);
-    if (folder < 0)
-        return folder;
+    CFS_TRY(folder);
     CFS_TRY(cfs_view_base_name_save(folder, store->base_name));
     return views_folder_fill(store, folder, name, base);
 }
@@ -69,8 +67,7 @@ static int create_view(const struct cfs_store *store, const char *name,
                        const struct cfs_digest *base)
 {
     cfs_autoclose int bases = cfs_store_lock(store, CFS_LOCK_BASES, false);
-    if (bases < 0)
-        return bases;
+    CFS_TRY(bases);
     cfs_auto(cfs_tmpdir) scratch = NULL;
     CFS_TRY(stage_view(store, name, base, &scratch));
     int rc = install_view(store, name, scratch, RENAME_NOREPLACE);
@@ -108,8 +105,7 @@ int cfs_views_ensure(const struct cfs_store *store, const char *name, const stru
 int cfs_views_info(const struct cfs_store *store, const char *name, struct cfs_view_info *out)
 {
     cfs_autoclose int folder = cfs_views_folder(store, name);
-    if (folder < 0)
-        return folder;
+    CFS_TRY(folder);
     struct cfs_view_identity identity;
     int rc = cfs_view_identity_load(folder, &identity);
     if (rc < 0)
@@ -207,8 +203,7 @@ static int remove_in_place(const struct cfs_store *store, const char *name)
 int cfs_views_remove(const struct cfs_store *store, const char *name)
 {
     cfs_autoclose int lock = cfs_views_lock(store, name, false);
-    if (lock < 0)
-        return lock;
+    CFS_TRY(lock);
     cfs_auto(cfs_tmpdir) scratch = NULL;
     cfs_autoclose int views = cfs_open_dir(store->fd, CFS_DIR_VIEWS);
     CFS_TRY(views);
@@ -224,11 +219,9 @@ int cfs_views_remove(const struct cfs_store *store, const char *name)
 int cfs_views_reset(const struct cfs_store *store, const char *name)
 {
     cfs_autoclose int lock = cfs_views_lock(store, name, false);
-    if (lock < 0)
-        return lock;
+    CFS_TRY(lock);
     cfs_autoclose int bases = cfs_store_lock(store, CFS_LOCK_BASES, false);
-    if (bases < 0)
-        return bases;
+    CFS_TRY(bases);
     cfs_auto(cfs_tmpdir) scratch = NULL;
     CFS_TRY(stage_view(store, name, NULL, &scratch));
     int rc = install_view(store, name, scratch, RENAME_EXCHANGE);

@@ -12,16 +12,14 @@ static int create_empty(int dirfd, const char *name)
 static int create_dir(int dirfd, const char *name)
 {
     cfs_autoclose int fd = cfs_make_dir(dirfd, name);
-    if (fd < 0)
-        return fd;
+    CFS_TRY(fd);
     return fsync(fd) < 0 ? cfs_fail_errno("cannot make %s", name) : 0;
 }
 
 int views_state_create(int folder_fd, const char *state)
 {
     cfs_autoclose int fd = cfs_make_dir(folder_fd, state);
-    if (fd < 0)
-        return fd;
+    CFS_TRY(fd);
     CFS_TRY(create_dir(fd, CFS_STATE_WORK));
     CFS_TRY(create_empty(fd, CFS_STATE_JOURNAL_0));
     CFS_TRY(create_empty(fd, CFS_STATE_JOURNAL_1));
@@ -60,8 +58,6 @@ int views_folder_fill(const struct cfs_store *store, int folder_fd, const char *
     CFS_TRY(cfs_store_key(store, &store_key));
     struct cfs_signer signer;
     cfs_signer_issue(store_key, name, cfs_key_public(key), &signer);
-    cfs_autobuf struct cfs_buf bytes = {0};
-    cfs_signer_put(&bytes, &signer);
     CFS_TRY(cfs_key_save(key, folder_fd, CFS_VIEW_KEY));
-    return cfs_replace_file(folder_fd, CFS_VIEW_SIGNER, bytes.data, bytes.size);
+    return cfs_replace_file(folder_fd, CFS_VIEW_SIGNER, &signer, sizeof signer);
 }

@@ -75,8 +75,7 @@ int cfs_views_lock(const struct cfs_store *store, const char *name, bool mountin
 {
     for (;;) {
         cfs_autoclose int folder = cfs_views_folder(store, name);
-        if (folder < 0)
-            return folder;
+        CFS_TRY(folder);
         cfs_autoclose int fd = openat(folder, CFS_VIEW_LOCK, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
         if (fd < 0)
             return cfs_fail_errno("cannot lock the view of %s", name);

@@ -6,7 +6,6 @@
 #include "keeper/shared/shared.h"
 
 #include <poll.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #define TIME_LIMIT (120 * CFS_SECOND)

@@ -78,15 +78,14 @@ void cfs_dsse_envelope(const struct cfs_pubkey *key, const char *type, const voi
 int cfs_dsse_open(const void *envelope, size_t size, const char *type,
                   const struct cfs_keyring *ring, struct cfs_buf *payload,
                   struct cfs_pubkey *signed_by);
-int cfs_dsse_open_unchecked(const void *envelope, size_t size, const char *type,
-                            struct cfs_buf *payload);
 
 /* ---- Provenance ---- */
 
 enum cfs_origin { CFS_ORIGIN_SELF, CFS_ORIGIN_BASE, CFS_ORIGIN_PROMOTED }; /* stored on disk */
 const char *cfs_origin_name(enum cfs_origin origin);
 
-/* A store key's word that `key` speaks for a principal. The principal is kept apart. */
+/* A store key's word that `key` speaks for a principal. The principal is kept apart. Files and
+ * records hold it as it lies in memory. */
 struct cfs_signer {
     struct cfs_pubkey key;
     struct cfs_pubkey issuer;

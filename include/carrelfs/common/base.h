@@ -34,6 +34,9 @@ struct cfs_entry {
     const struct cfs_signer *signer;
 };
 
+/* What a file's signature is over. */
+struct cfs_statement cfs_entry_statement(const struct cfs_entry *entry);
+
 struct cfs_pack_info {
     struct cfs_digest id;
     uint64_t size;

@@ -20,7 +20,8 @@ struct cfs_allowed_path {
 };
 
 /* A zeroed one leaves the process its open descriptors, memory, threads and the clock. No process
- * that is confined can start another, run a program, or change a file's mode, owner or times. */
+ * that is confined can start another, run a program, map code, or change a file's mode, owner or
+ * times. */
 struct cfs_confinement {
     const struct cfs_allowed_path *paths;
     size_t path_count;
@@ -32,8 +33,6 @@ struct cfs_confinement {
     bool given_connections;
     /* It may make pairs of connected sockets, which those two allow too. */
     bool socket_pairs;
-    /* It may map code, as dlopen() and a JIT compiler do. */
-    bool map_code;
     /* Further system calls to allow, by name, with NULL after the last; or NULL. A name that the
      * architecture lacks is left out. Every other call fails with EPERM. */
     const char *const *calls;
@@ -42,13 +41,10 @@ struct cfs_confinement {
     uint64_t memory_max;
 };
 
-/* Drops capabilities, then enters Landlock, then loads a seccomp filter. On a kernel without
- * Landlock it logs that and goes on, and `paths` then limit nothing. End with _exit(): the leak
- * check of a sanitized build, which exit() runs, needs calls that are refused. */
+/* Sets no_new_privs and drops capabilities, then enters Landlock, then loads a seccomp filter. On a
+ * kernel without Landlock it logs that and goes on, and `paths` then limit nothing. End with
+ * _exit(): the leak check of a sanitized build, which exit() runs, needs calls that are refused. */
 int cfs_confine_process(const struct cfs_confinement *confinement);
-
-/* The first of those steps alone. It also sets no_new_privs. */
-int cfs_drop_capabilities(void);
 
 /* 0 if this kernel has Landlock; otherwise a message that says what is lost and how to get it. */
 int cfs_landlock_check(void);

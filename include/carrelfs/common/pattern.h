@@ -22,7 +22,6 @@ int cfs_pattern_find(struct cfs_pattern *pattern, const char *subject, size_t si
 bool cfs_pattern_matches(struct cfs_pattern *pattern, const char *subject);
 
 /* These are about the last match, whose subject must still be there. */
-size_t cfs_pattern_start(const struct cfs_pattern *pattern);
 size_t cfs_pattern_end(const struct cfs_pattern *pattern);
 /* NULL if the group took no part; a NULL `name` is the whole match. The caller frees it. */
 char *cfs_pattern_group(const struct cfs_pattern *pattern, const char *name);

@@ -29,9 +29,7 @@ int cfs_revoked_purls_read_fd(int fd, struct cfs_purl_set *out);
 
 /* Follows the list as it changes. One thread at a time may use it. */
 struct cfs_revoked_purls;
-/* `revoked_fd` is the store's revoked/ folder, which it takes over. It reads nothing yet, and later
- * only opens and reads that one file. */
-struct cfs_revoked_purls *cfs_revoked_purls_new(int revoked_fd);
+/* It reads nothing yet, and later only opens and reads that one file. */
 int cfs_revoked_purls_open(const struct cfs_store *store, struct cfs_revoked_purls **out);
 /* 1 if the package is revoked at this moment, else 0. It takes no lock. A list that cannot be read
  * is an error, and the package must then be refused. */

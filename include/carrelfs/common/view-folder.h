@@ -26,10 +26,6 @@ int cfs_view_identity_load(int folder_fd, struct cfs_view_identity *out);
 /* Whether that is so. Taking the view's lock puts the files in place. */
 bool cfs_view_rebase_is_pending(int folder_fd);
 
-/* The certificate of a view's key, as it is kept in a file or a record. */
-void cfs_signer_put(struct cfs_buf *out, const struct cfs_signer *signer);
-void cfs_signer_take(struct cfs_cursor *cursor, struct cfs_signer *out);
-
 json_t *cfs_view_status_to_json(const struct cfs_view_status *status);
 void cfs_view_status_from_json(const json_t *json, struct cfs_view_status *out);
 /* The most that a server's status may take as JSON, on its socket or saved in status.json. */

@@ -94,9 +94,6 @@ int cfs_view_prepare(const struct cfs_store *store, const char *name,
 /* The second reads the view's state, and recovers from a crash. From here on, the view opens files
  * only under packs/, revoked/, its audit folder, and its own refs/ and state/. */
 int cfs_view_load(struct cfs_view *view);
-/* Both steps. */
-int cfs_view_open(const struct cfs_store *store, const char *name,
-                  const struct cfs_view_options *options, struct cfs_view **out);
 /* Saves nothing, so it is the same as a crash: call cfs_view_flush() first. */
 void cfs_view_free(struct cfs_view *view);
 CFS_DEFINE_AUTO(cfs_view, cfs_view_free)
@@ -155,10 +152,8 @@ enum {
 int cfs_view_setattr(struct cfs_view *view, const struct cfs_caller *caller, uint64_t node,
                      unsigned which, const struct stat *values, struct stat *out);
 
-/* Gives the count, which is short only at the end of the file. */
-ssize_t cfs_view_read(struct cfs_view *view, uint64_t node, uint64_t offset, size_t size,
-                      void *out);
-/* The same without a copy: `deliver` is called once, on success, and must not call the view. */
+/* Reads without a copy: `deliver` is called once, on success, and must not call the view. It gets
+ * fewer than `size` bytes only at the end of the file. */
 typedef void cfs_deliver(void *context, const void *data, size_t size);
 int cfs_view_deliver(struct cfs_view *view, uint64_t node, uint64_t offset, size_t size,
                      cfs_deliver *deliver, void *context);
@@ -218,11 +213,12 @@ int cfs_view_flush(struct cfs_view *view);
  * files are done, from any thread. See `throwaway`. */
 int cfs_view_end(struct cfs_view *view, const struct cfs_progress *progress);
 
-/* Follows the operator: reads the revocations again, and removes files whose content was set aside
- * (see cfs_views_drop_lost()). Then calls `changed`, with the view unlocked, for each name that may
- * have appeared or disappeared. `changed` may be NULL. */
-typedef void cfs_change_visitor(void *context, uint64_t dir, const char *name, uint64_t node);
-int cfs_view_reload_revocations(struct cfs_view *view, cfs_change_visitor *changed, void *context);
+/* Appends to a list of names that may have appeared or disappeared: `dir` and `node` as u64, and
+ * then the name and a NUL. */
+void cfs_changes_add(struct cfs_buf *changes, uint64_t dir, const char *name, uint64_t node);
+/* Follows the operator: reads the revocations again, removes files whose content was set aside (see
+ * cfs_views_drop_lost()), and lists the names concerned, even if it then fails. */
+int cfs_view_reload_revocations(struct cfs_view *view, struct cfs_buf *changes);
 
 /* ---- For the operator's commands ---- */
 
@@ -237,7 +233,7 @@ struct cfs_prefetched_file {
     ssize_t (*read)(void *context, const void **data);
     /* Told of each name that was made or removed. `node` is the file that gained or lost that
      * name, or 0 if the name is a new node's. */
-    cfs_change_visitor *changed;
+    void (*changed)(void *context, uint64_t dir, const char *name, uint64_t node);
     void *context;
 };
 /* A prefetched file has this name, in the root, until it is whole. `changed` is not told when it is
