@@ -250,7 +250,7 @@ static int prepare(struct run *run, const char *directory)
         cli->command, &run->launch, directory, .keeps_home = true, .on_start = cfs_running_started};
     if (!cli_value(cli, "owner"))
         CFS_TRY(default_owner(directory, &run->mount.view));
-    CFS_TRY(cfs_sandbox_check(cli->store, run->mount.name, &run->command));
+    CFS_TRY(cfs_sandbox_check(cli->store, false, &run->command));
     CFS_TRY(cfs_upstreams_load(&cli->config, cli->store->base_name, &run->upstreams));
     if (has_gateway(cli))
         CFS_TRY(cfs_sandbox_check_logins(&cli->config, run->upstreams, &run->command));

@@ -64,6 +64,15 @@ hold() {
     carrelfs run bob -- true
 }
 
+@test "before its command starts, a launch looks at nothing of the runs in other folders" {
+    hold true
+    cd "$T/two"
+    strace -y -o "$T/calls" -e trace=getdents64,openat,sendto carrelfs run bob -- true
+    sed '/^sendto(.*"\\n", 1,/q' "$T/calls" >"$T/before"
+    grep -q '^getdents64(.*</run/carrelfs>' "$T/calls"
+    run ! grep -e "^getdents64(.*<\($CARRELFS_STORE/tmp\|/run/carrelfs\)>" -e run.json "$T/before"
+}
+
 @test "behind a gateway, a folder that holds the operator's login is refused" {
     unset "${!npm_config_@}" "${!NPM_CONFIG_@}"
     printf '%s\n' registry=http://npm.invalid/ //npm.invalid/:_authToken=made-up-token >~/.npmrc

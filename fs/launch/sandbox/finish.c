@@ -51,18 +51,6 @@ static int show_parts_of_cache(const struct cfs_sandbox_command *command)
     return rc == -EDQUOT || rc == -ENOSPC ? 0 : rc;
 }
 
-static int list_mounts(pid_t pid, struct cfs_strings *points)
-{
-    cfs_autofree char *process = cfs_format("%d", (int)pid);
-    cfs_autobuf struct cfs_buf table = {0};
-    char *rest;
-    CFS_TRY(read_mounts(process, &table, &rest));
-    for (struct mount_line mount; next_mount(&rest, &mount);)
-        cfs_strings_add(points, mount.point);
-    cfs_strings_sort_unique(points);
-    return 0;
-}
-
 static int in_helper(const struct sandbox_launch *launch, pid_t pid)
 {
     cfs_autofree char *path = cfs_format("/proc/%d", (int)pid);
@@ -74,7 +62,7 @@ static int in_helper(const struct sandbox_launch *launch, pid_t pid)
         return cfs_fail_errno("cannot open its namespaces");
     /* It is never freed: the process ends next. */
     static struct sandbox_mounts mounts;
-    CFS_TRY(list_mounts(pid, &mounts.points));
+    CFS_TRY(list_mounts(path + strlen("/proc/"), NULL, &mounts.points));
     /* Who may not mount on the host may do so in the sandbox's user namespace. */
     if (unshare(CLONE_NEWNS) < 0 && (!sandbox_become(launch->uid, launch->gid) ||
                                      setns(users, CLONE_NEWUSER) < 0 || unshare(CLONE_NEWNS) < 0))

@@ -25,24 +25,29 @@ static int check_place(const struct cfs_sandbox_command *command, const char *wh
     return 0;
 }
 
-static int check_source(const char *store, bool scratch, const char *what, const char *path)
+struct guard {
+    const struct cfs_sandbox_command *command;
+    const char *store;
+    bool scratch;
+    const struct cfs_strings *views;    /* where they are mounted */
+    const struct cfs_strings *writable; /* the working directory, and then the other such paths */
+};
+
+static int check_source(const struct guard *guard, const char *what, const char *path)
 {
-    if (shows_store(path, store, scratch))
+    const char *store = guard->store;
+    if (shows_store(path, store, guard->scratch))
         return cfs_fail(-EPERM,
                         "%s %s %s the store %s, which no sandbox may see: keep the two apart", what,
                         path, cfs_path_within(store, path) ? "contains" : "is inside", store);
 
-    cfs_autobuf struct cfs_buf table = {0};
-    char *rest;
-    CFS_TRY(read_mounts("self", &table, &rest));
-    for (struct mount_line mount; next_mount(&rest, &mount);) {
-        bool contains = cfs_path_within(mount.point, path);
-        if (strcmp(mount.type, CFS_FS_TYPE) == 0 &&
-            (contains || cfs_path_within(path, mount.point)))
+    for (char **view = guard->views->items; view && *view; view++) {
+        bool contains = cfs_path_within(*view, path);
+        if (contains || cfs_path_within(path, *view))
             return cfs_fail(-EPERM,
                             "%s %s %s the view that is mounted at %s, which this sandbox may not "
                             "see: mount views elsewhere",
-                            what, path, contains ? "contains" : "is inside", mount.point);
+                            what, path, contains ? "contains" : "is inside", *view);
     }
     return 0;
 }
@@ -59,10 +64,9 @@ static bool passes_through(const char *path, const char *directory)
     return false;
 }
 
-/* `writable` is the working directory, and then the other paths that the command can write. */
-static int check_further(const struct cfs_sandbox_command *command, const char *store, bool scratch,
-                         const struct cfs_strings *writable, const char *what, const char *path)
+static int check_further(const struct guard *guard, const char *what, const char *path)
 {
+    const struct cfs_strings *writable = guard->writable;
     cfs_autofree char *real = realpath(path, NULL);
     if (!real)
         return cfs_fail_errno("%s %s", what, path);
@@ -71,15 +75,14 @@ static int check_further(const struct cfs_sandbox_command *command, const char *
         if (passes_through(path, writable->items[i]) && !cfs_path_within(real, writable->items[i]))
             return cfs_fail(-EPERM, "%s %s leads out of %s, to %s: name that if you mean it", what,
                             path, i ? writable->items[i] : "the working directory", real);
-    CFS_TRY(check_source(store, scratch, what, real));
-    return check_place(command, what, real);
+    CFS_TRY(check_source(guard, what, real));
+    return check_place(guard->command, what, real);
 }
 
-int cfs_sandbox_check(const struct cfs_store *store, const char *name,
+int cfs_sandbox_check(const struct cfs_store *store, bool scratch,
                       const struct cfs_sandbox_command *command)
 {
     static const char what[] = "the working directory";
-    bool scratch = cfs_views_is_scratch(name);
     cfs_autofree char *store_path = realpath(store->path, NULL);
     if (!store_path)
         return cfs_fail_errno("the store %s", store->path);
@@ -87,23 +90,20 @@ int cfs_sandbox_check(const struct cfs_store *store, const char *name,
     if (!directory)
         return cfs_fail_errno("%s %s", what, command->directory);
 
-    CFS_TRY(check_source(store_path, scratch, what, directory));
+    cfs_autostrings struct cfs_strings views = {0}, writable = {0};
+    CFS_TRY(list_mounts("self", CFS_FS_TYPE, &views));
+    const struct guard guard = {command, store_path, scratch, &views, &writable};
+    CFS_TRY(check_source(&guard, what, directory));
     CFS_TRY(check_place(command, what, command->directory_at ? command->directory_at : directory));
-    CFS_TRY(check_source(store_path, scratch, "the system folder", "/usr"));
+    CFS_TRY(check_source(&guard, "the system folder", "/usr"));
 
-    cfs_autostrings struct cfs_strings writable = {0};
     cfs_strings_add(&writable, directory);
-    for (size_t i = 0; i < command->launch->writable.count; i++) {
-        cfs_autofree char *real = realpath(command->launch->writable.items[i], NULL);
-        if (real)
-            cfs_strings_add(&writable, real);
-    }
-    for (size_t i = 0; i < command->launch->read_only.count; i++)
-        CFS_TRY(check_further(command, store_path, scratch, &writable, "the read-only path",
-                              command->launch->read_only.items[i]));
     for (size_t i = 0; i < command->launch->writable.count; i++)
-        CFS_TRY(check_further(command, store_path, scratch, &writable, "the writable path",
-                              command->launch->writable.items[i]));
+        sandbox_add_real(command->launch->writable.items[i], &writable);
+    for (size_t i = 0; i < command->launch->read_only.count; i++)
+        CFS_TRY(check_further(&guard, "the read-only path", command->launch->read_only.items[i]));
+    for (size_t i = 0; i < command->launch->writable.count; i++)
+        CFS_TRY(check_further(&guard, "the writable path", command->launch->writable.items[i]));
     return 0;
 }
 

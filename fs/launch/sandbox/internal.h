@@ -45,6 +45,8 @@ int cfs_sandbox_filter(int fd);
  * holds the store or a second view. */
 int cfs_sandbox_confirm(const struct sandbox_launch *launch, pid_t pid);
 
+/* Appends the real path, if there is one. `path` may be NULL. */
+void sandbox_add_real(const char *path, struct cfs_strings *out);
 bool sandbox_within_any(const char *path, const struct cfs_strings *folders);
 
 /* ---- A record of running.c ---- */
@@ -62,6 +64,8 @@ struct mount_line {
 /* `process` is a name in /proc. The lines are cut out of `table`. */
 int read_mounts(const char *process, struct cfs_buf *table, char **rest);
 bool next_mount(char **rest, struct mount_line *out);
+/* The mount points of one type, or with NULL of all, sorted. */
+int list_mounts(const char *process, const char *type, struct cfs_strings *points);
 
 int sandbox_finish_mounts(const struct sandbox_launch *launch, pid_t pid);
 

@@ -51,7 +51,7 @@ static void add_secrets(const struct cfs_upstream *upstream, struct cfs_strings 
         add_secret((char *)encoded.data, encoded.size, secrets);
 }
 
-static void add_real(const char *path, struct cfs_strings *out)
+void sandbox_add_real(const char *path, struct cfs_strings *out)
 {
     cfs_autofree char *real = path ? realpath(path, NULL) : NULL;
     if (real)
@@ -67,7 +67,7 @@ static void add_usual_files(const char *folder, struct cfs_strings *files)
     glob_t found = {0};
     (void)glob((char *)pattern.data, GLOB_BRACE, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++)
-        add_real(found.gl_pathv[i], files);
+        sandbox_add_real(found.gl_pathv[i], files);
     globfree(&found);
 }
 
@@ -90,21 +90,21 @@ int cfs_sandbox_check_logins(const struct cfs_config *config, const struct cfs_u
     cfs_autostrings struct cfs_strings secrets = {0}, shown = {0}, files = {0};
     for (size_t i = 0; i < upstreams->count; i++) {
         add_secrets(&upstreams->items[i], &secrets);
-        add_real(upstreams->items[i].token_file, &files);
+        sandbox_add_real(upstreams->items[i].token_file, &files);
     }
     if (!secrets.count)
         return 0;
-    add_real(command->directory, &shown);
+    sandbox_add_real(command->directory, &shown);
     for (size_t i = 0; i < command->launch->read_only.count; i++)
-        add_real(command->launch->read_only.items[i], &shown);
+        sandbox_add_real(command->launch->read_only.items[i], &shown);
     for (size_t i = 0; i < command->launch->writable.count; i++)
-        add_real(command->launch->writable.items[i], &shown);
+        sandbox_add_real(command->launch->writable.items[i], &shown);
     for (size_t i = 0; i < shown.count; i++)
         add_usual_files(shown.items[i], &files);
     const char *home = getenv("HOME");
     if (home)
         add_usual_files(home, &files);
-    add_real(config->path, &files);
+    sandbox_add_real(config->path, &files);
 
     for (char **file = files.items; file && *file; file++)
         if (sandbox_within_any(*file, &shown) && !cfs_strings_has(&shown, *file) &&

@@ -47,3 +47,15 @@ bool next_mount(char **rest, struct mount_line *out)
     unescape(out->point);
     return true;
 }
+
+int list_mounts(const char *process, const char *type, struct cfs_strings *points)
+{
+    cfs_autobuf struct cfs_buf table = {0};
+    char *rest;
+    CFS_TRY(read_mounts(process, &table, &rest));
+    for (struct mount_line mount; next_mount(&rest, &mount);)
+        if (!type || strcmp(mount.type, type) == 0)
+            cfs_strings_add(points, mount.point);
+    cfs_strings_sort_unique(points);
+    return 0;
+}

@@ -16,6 +16,7 @@
 struct cfs_running {
     struct cfs_tmpdir *folder;
     json_t *record;
+    int marks;
 };
 
 /* It need not outlast the host, so it is not synced. */
@@ -45,6 +46,53 @@ static int load_all(const struct cfs_store *store, json_t *records)
     return 0;
 }
 
+/* ---- Marks ----
+ * A run locks a byte of CLAIM_LOCK for its principal, for each inode that it can write, and for
+ * each that holds one of those. A launch reads the records only if it meets such a mark, so its
+ * time does not follow their number. */
+
+static struct flock byte_for(short type, const char *kind, const char *name)
+{
+    cfs_autofree char *text = cfs_format("%s %s", kind, name);
+    struct cfs_digest digest = cfs_sha256(text, strlen(text));
+    uint64_t number = cfs_take_u64(&(struct cfs_cursor){digest.bytes, sizeof digest.bytes});
+    return (struct flock){.l_type = type, .l_start = (off_t)(number >> 2), .l_len = 1};
+}
+
+static int set_mark(int marks, const char *kind, const char *name)
+{
+    struct flock byte = byte_for(F_RDLCK, kind, name);
+    return fcntl(marks, F_OFD_SETLK, &byte) < 0 ? cfs_fail_errno("cannot record the run") : 0;
+}
+
+static bool is_marked(int marks, const char *kind, const char *name)
+{
+    struct flock byte = byte_for(F_WRLCK, kind, name);
+    return fcntl(marks, F_OFD_GETLK, &byte) < 0 || byte.l_type != F_UNLCK;
+}
+
+/* The path's own inode is the first. NULL past the root. */
+static const char *inode_of(const json_t *path, size_t level)
+{
+    return json_string_value(json_array_get(json_object_get(path, "inodes"), level));
+}
+
+static int mark_path(int marks, const json_t *path)
+{
+    for (size_t i = 0; inode_of(path, i); i++)
+        CFS_TRY(set_mark(marks, i ? "holds" : "writable", inode_of(path, i)));
+    return 0;
+}
+
+static bool meets_marks(int marks, const json_t *path)
+{
+    for (size_t i = 0; inode_of(path, i); i++)
+        if (is_marked(marks, "writable", inode_of(path, i)) ||
+            (!i && is_marked(marks, "holds", inode_of(path, i))))
+            return true;
+    return false;
+}
+
 /* ---- Writable paths ---- */
 
 /* A path is known by the inodes from it up to the root, which a symlink or a bind mount does not
@@ -67,10 +115,8 @@ static json_t *describe_path(const char *path)
 
 static bool lies_within(const json_t *path, const json_t *folder)
 {
-    const json_t *inodes = json_object_get(path, "inodes");
-    for (size_t i = 0; i < json_array_size(inodes); i++)
-        if (json_equal(json_array_get(inodes, i),
-                       json_array_get(json_object_get(folder, "inodes"), 0)))
+    for (size_t i = 0; inode_of(folder, 0) && inode_of(path, i); i++)
+        if (strcmp(inode_of(path, i), inode_of(folder, 0)) == 0)
             return true;
     return false;
 }
@@ -101,13 +147,15 @@ static int check_apart(const json_t *ours, const char *other, const json_t *thei
     return 0;
 }
 
-static int check_claim(const struct cfs_store *store, const char *principal, const json_t *writable)
+static int check_claim(const struct cfs_store *store, int marks, const char *principal,
+                       const json_t *writable)
 {
     json_auto_t *records = json_object(), *system = describe_path("/usr");
-    CFS_TRY(load_all(store, records));
+    const json_t *directory = json_array_get(writable, 0);
+    if (is_marked(marks, "principal", principal) || meets_marks(marks, directory))
+        CFS_TRY(load_all(store, records));
     if (json_object_get(records, principal))
         return cfs_fail(-EALREADY, "%s is running already", principal);
-    const json_t *directory = json_array_get(writable, 0);
     if (lies_within(directory, system) && !is_named(directory, writable))
         return cfs_fail(-EBUSY,
                         "every sandbox can read the working directory %s, since it is in /usr: "
@@ -132,11 +180,15 @@ int cfs_running_claim(const struct cfs_store *store, const char *principal,
         json_array_append_new(writable, describe_path(command->launch->writable.items[i]));
     running->record = json_pack("{s:s, s:o, s:O}", "principal", principal, "writable", writable,
                                 "options", options);
-    cfs_autoclose int lock = cfs_store_lock(store, CLAIM_LOCK, true);
-    CFS_TRY(lock);
-    CFS_TRY(check_claim(store, principal, writable));
+    running->marks = cfs_store_lock(store, CLAIM_LOCK, true);
+    CFS_TRY(running->marks);
+    CFS_TRY(check_claim(store, running->marks, principal, writable));
+    CFS_TRY(set_mark(running->marks, "principal", principal));
+    for (size_t i = 0; i < json_array_size(writable); i++)
+        CFS_TRY(mark_path(running->marks, json_array_get(writable, i)));
     CFS_TRY(cfs_tmpdir_new(store, &running->folder));
     CFS_TRY(save(running));
+    (void)flock(running->marks, LOCK_UN);
     *out = cfs_steal(running);
     return 0;
 }
@@ -156,16 +208,21 @@ int cfs_running_started(void *context, pid_t init)
 void cfs_running_free(struct cfs_running *running)
 {
     cfs_tmpdir_free(running->folder);
+    cfs_closep(&running->marks);
     json_decref(running->record);
     free(running);
 }
 
 int cfs_running_find(const struct cfs_store *store, const char *principal, json_t **record)
 {
+    cfs_autoclose int marks = cfs_store_lock(store, CLAIM_LOCK, false);
+    CFS_TRY(marks);
+    (void)flock(marks, LOCK_UN);
     /* One that is starting or ending is waited for. */
     for (;; (void)usleep(RETRY_US)) {
         json_auto_t *records = json_object();
-        CFS_TRY(load_all(store, records));
+        if (is_marked(marks, "principal", principal))
+            CFS_TRY(load_all(store, records));
         json_t *found = json_object_get(records, principal);
         cfs_autoclose int init = found ? sandbox_open_init(found) : -1;
         if (!found || init >= 0) {

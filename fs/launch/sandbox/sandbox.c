@@ -14,16 +14,20 @@
 
 struct cfs_sandbox {
     struct sandbox_launch launch;
-    char *name, *dir;
+    char *dir;
     struct cfs_tmpdir *scratch; /* holds the mount point, unless `holder` does */
     char *holder;
     int holder_fd;
     pid_t keeper;
 };
 
-/* Removes the mount points of callers that were killed. */
-static void sweep(int runtime)
+/* Removes the mount points of callers that were killed. It looks at every sandbox's, so it is done
+ * when the command has ended and cannot time it. */
+static void sweep(void)
 {
+    cfs_autoclose int runtime = open(RUNTIME_DIR, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (runtime < 0 || flock(runtime, LOCK_EX | LOCK_NB) < 0)
+        return;
     cfs_autostrings struct cfs_strings names = {0};
     cfs_list_dir(runtime, ".", &names);
     for (size_t i = 0; i < names.count; i++) {
@@ -42,9 +46,8 @@ static int make_holder(struct cfs_sandbox *sandbox)
     CFS_TRY(cfs_make_path(RUNTIME_DIR, PASSABLE));
     cfs_autoclose int runtime = cfs_open_dir(AT_FDCWD, RUNTIME_DIR);
     CFS_TRY(runtime);
-    if (fchmod(runtime, PASSABLE) < 0 || flock(runtime, LOCK_EX) < 0)
+    if (fchmod(runtime, PASSABLE) < 0 || flock(runtime, LOCK_SH) < 0)
         return cfs_fail_errno("cannot use " RUNTIME_DIR);
-    sweep(runtime);
 
     sandbox->holder = cfs_format(RUNTIME_DIR "/%s", cfs_random_name("").text);
     sandbox->holder_fd = cfs_make_dir(AT_FDCWD, sandbox->holder);
@@ -74,7 +77,6 @@ int cfs_sandbox_open(const struct cfs_store *store, const struct cfs_mount_optio
 {
     cfs_auto(cfs_sandbox) sandbox = cfs_alloc(sizeof(*sandbox));
     sandbox->holder_fd = -1;
-    sandbox->name = cfs_strdup(mount->name);
     sandbox->launch = (struct sandbox_launch){.store = store,
                                               .scratch = cfs_views_is_scratch(mount->name),
                                               .uid = mount->view.uid,
@@ -99,7 +101,7 @@ const char *cfs_sandbox_dir(const struct cfs_sandbox *sandbox)
 
 int cfs_sandbox_exec(struct cfs_sandbox *sandbox, const struct cfs_sandbox_command *command)
 {
-    CFS_TRY(cfs_sandbox_check(sandbox->launch.store, sandbox->name, command));
+    CFS_TRY(cfs_sandbox_check(sandbox->launch.store, sandbox->launch.scratch, command));
     sandbox->launch.command = command;
     return sandbox_launch_run(&sandbox->launch);
 }
@@ -118,22 +120,22 @@ void cfs_sandbox_begin_closing(const struct cfs_sandbox *sandbox)
 int cfs_sandbox_close(struct cfs_sandbox *sandbox)
 {
     int rc = sandbox->keeper > 0 ? cfs_mount_wait(sandbox->keeper, true) : 0;
+    cfs_autofree char *message = cfs_strdup(cfs_error());
+    /* A keeper that was killed has left its mount. */
     if (sandbox->dir && rmdir(sandbox->dir) < 0 && errno == EBUSY) {
-        /* The keeper was killed, and left its mount. */
-        cfs_autofree char *message = cfs_strdup(cfs_error());
         cfs_unmount(sandbox->dir);
         rmdir(sandbox->dir);
-        cfs_error_set("%s", message);
     }
-    if (sandbox->holder)
+    if (sandbox->holder) {
         rmdir(sandbox->holder);
-    if (sandbox->scratch)
-        cfs_tmpdir_free(sandbox->scratch);
+        sweep();
+    }
+    cfs_tmpdir_free(sandbox->scratch);
     cfs_closep(&sandbox->holder_fd);
     free(sandbox->holder);
     free(sandbox->dir);
-    free(sandbox->name);
     free(sandbox);
+    cfs_error_set("%s", message);
     return rc;
 }
 

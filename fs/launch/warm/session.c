@@ -170,7 +170,7 @@ int cfs_session_command(struct cfs_session *session, char *const *argv)
     const int stdio[] = {isatty(STDIN_FILENO) ? -1 : STDIN_FILENO, STDERR_FILENO, STDERR_FILENO};
     static const struct cfs_launch NOTHING;
     struct cfs_sandbox_command command = {.launch = &NOTHING, .directory = ".", .stdio = stdio};
-    CFS_TRY(cfs_sandbox_check(session->store, session->view.text, &command));
+    CFS_TRY(cfs_sandbox_check(session->store, true, &command));
     __attribute__((cleanup(cfs_borrowed_clear))) struct cfs_borrowed here = {.mounts = -1};
     if (cfs_borrow_directory(session, &here) < 0) {
         cfs_session_note(session, "the command cannot write the working directory: %s",

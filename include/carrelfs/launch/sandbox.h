@@ -37,7 +37,7 @@ struct cfs_sandbox_command {
 /* Refuses a command whose paths would show it the store or any mounted view. For a scratch view
  * they may lie in a cfs_tmpdir folder. Running checks this too, and again once the sandbox is
  * built; calling it first avoids making a view for nothing. */
-int cfs_sandbox_check(const struct cfs_store *store, const char *name,
+int cfs_sandbox_check(const struct cfs_store *store, bool scratch,
                       const struct cfs_sandbox_command *command);
 
 /* Refuses a command whose paths hold one of the operator's logins to `upstreams`, in a file that
