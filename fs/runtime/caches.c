@@ -21,7 +21,7 @@ static bool leads_to(const json_t *answer, const char *word, const char *path)
     if (!cfs_has_prefix(word, CFS_SANDBOX_FILES "/"))
         return names_path(word, path);
     cfs_autofree char *file =
-        cfs_format("%s%s", text_at(answer, "files"), word + strlen(CFS_SANDBOX_FILES));
+        cfs_format("%s%s", cfs_json_text(answer, "files"), word + strlen(CFS_SANDBOX_FILES));
     cfs_autobuf struct cfs_buf text = {0};
     return cfs_read_file(AT_FDCWD, file, SETTINGS_FILE_MAX, &text) == 0 && text.size &&
            names_path((char *)text.data, path);
@@ -30,18 +30,16 @@ static bool leads_to(const json_t *answer, const char *word, const char *path)
 /* The answer's variables, less each word that leads to `path`. */
 static json_t *variables_without(const json_t *answer, const char *path)
 {
-    json_t *kept = json_array();
-    const json_t *variables = json_object_get(answer, "variables");
-    for (size_t i = 0; i < json_array_size(variables); i++) {
-        cfs_autofree char *name = cfs_strdup(json_string_value(json_array_get(variables, i)));
-        char *rest = name;
-        strsep(&rest, "=");
-        cfs_autobuf struct cfs_buf value = {0};
-        for (const char *word; (word = strsep(&rest, " "));)
+    json_t *kept = json_object(), *value = NULL;
+    const char *name = NULL;
+    json_object_foreach (json_object_get(answer, "variables"), name, value) {
+        cfs_autofree char *words = cfs_strdup(json_string_value(value));
+        cfs_autobuf struct cfs_buf others = {0};
+        for (char *rest = words, *word; (word = strsep(&rest, " "));)
             if (strcmp(name, "CARRELFS_CACHE") == 0 || !leads_to(answer, word, path))
-                cfs_buf_printf(&value, " %s", word);
-        if (value.size)
-            json_array_append_new(kept, json_sprintf("%s=%s", name, (char *)value.data + 1));
+                cfs_buf_printf(&others, " %s", word);
+        if (others.size)
+            json_object_set_new(kept, name, json_string((char *)others.data + 1));
     }
     return kept;
 }
@@ -95,7 +93,7 @@ void caches_choose(json_t *answer, const char *cache_at, const json_t *own, cons
 {
     /* git also stops at a file that it may not look for, as after `su`. Few bases have this one. */
     cfs_autofree char *git = cfs_format("%s/git", cache_at);
-    cfs_autofree char *in_view = cfs_format("%s/git", text_at(answer, "view"));
+    cfs_autofree char *in_view = cfs_format("%s/git", cfs_json_text(answer, "view"));
     if (faccessat(AT_FDCWD, in_view, F_OK, AT_SYMLINK_NOFOLLOW) < 0)
         json_object_set_new(answer, "variables", variables_without(answer, git));
     for (size_t i = 0; i < json_array_size(own); i++) {
@@ -105,18 +103,9 @@ void caches_choose(json_t *answer, const char *cache_at, const json_t *own, cons
     }
     /* A pod's view is its first container's. */
     struct stat view;
-    bool owns = stat(text_at(answer, "view"), &view) == 0 && view.st_uid == uid;
+    bool owns = stat(cfs_json_text(answer, "view"), &view) == 0 && view.st_uid == uid;
     json_object_set_new(answer, "owner",
                         json_integer(owns ? process_user(json_object_get(spec, "process")) : -1));
     if (!json_is_true(json_object_get(answer, "any_user")))
         json_object_set_new(answer, "for_others", variables_without(answer, cache_at));
-}
-
-void caches_apply(const json_t *answer, json_t *process, json_t *added)
-{
-    json_auto_t *chosen = json_copy((json_t *)answer);
-    json_t *for_others = json_object_get(answer, "for_others");
-    if (for_others && process_user(process) != number_at(answer, "owner"))
-        json_object_set(chosen, "variables", for_others);
-    variables_apply(chosen, process, added);
 }

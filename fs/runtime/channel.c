@@ -55,6 +55,6 @@ int channel_ask(const char *folder, json_t *request, json_t **answer)
         return cfs_fail(-ESRCH, "no supervisor listens in %s", folder);
     CFS_TRY(channel_send(fd, owned));
     CFS_TRY(channel_receive(fd, answer));
-    const char *error = text_at(*answer, "error");
+    const char *error = cfs_json_text(*answer, "error");
     return error ? cfs_fail(-EIO, "%s", error) : 0;
 }

@@ -56,7 +56,7 @@ static int join(struct creation *creation, const char *holder)
                         json_pack("{s:b, s:I, s:I, s:s, s:s*, s:o*, s:o, s:o}", "in_pod", in_pod,
                                   "uid", (json_int_t)uid, "gid", (json_int_t)gid, "cache_at",
                                   cache_at, "network", spec_joined_network(spec), "project",
-                                  project_locate(&creation->image, text_at(process, "cwd")),
+                                  project_locate(&creation->image, cfs_json_text(process, "cwd")),
                                   "resolver", network_describe(&creation->image), "labels",
                                   spec_labels(spec, creation->call->id, in_pod, folders)),
                         &answer));
@@ -69,7 +69,10 @@ static int join(struct creation *creation, const char *holder)
     for (size_t i = 0; i < json_array_size(warnings); i++)
         runtime_warn(creation->call, json_string_value(json_array_get(warnings, i)));
 
-    CFS_TRY(network_apply(creation, folder, answer));
+    cfs_autofree char *covers = folder_covers(folder, creation->name);
+    CFS_TRY(cfs_make_path(covers, 0700));
+    creation->covers = covers;
+    CFS_TRY(network_apply(creation, answer));
     /* A container that starts again keeps its choice, whatever it has since put in its home. */
     json_auto_t *record = in_pod ? NULL : cfs_views_holder(creation->store, creation->name);
     if (!record)
@@ -78,8 +81,9 @@ static int join(struct creation *creation, const char *holder)
     if (!in_pod)
         json_object_set(answer, "holder", record);
     caches_choose(answer, cache_at, json_object_get(record, "own_caches"), spec, uid);
-    caches_apply(answer, process, creation->added);
-    CFS_TRY(placed_apply(creation, answer, folder));
+    variables_apply(answer, process, creation->added);
+    CFS_TRY(sessions_leave_view(creation, answer));
+    CFS_TRY(placed_apply(creation, answer));
     CFS_TRY(mounts_apply(creation, answer, cache_at));
     return folder_save_answer(folder, creation->name, answer);
 }

@@ -4,6 +4,7 @@
 #include "internal.h"
 
 #include "carrelfs/ecosystem/profile.h"
+#include "carrelfs/launch/export.h"
 
 #include <sys/mount.h>
 #include <sys/sendfile.h>
@@ -88,7 +89,7 @@ int files_write(const char *folder, struct cfs_launch_options options, json_t *a
     json_object_set_new(answer, "cache_folder", json_string(launch.cache_folder));
     json_object_set_new(answer, "verify",
                         json_sprintf("%s/" FOLDER_FILES "/" CFS_VERIFY_PROGRAM, folder));
-    json_object_set_new(answer, "variables", cfs_strings_json(&launch.variables));
+    json_object_set_new(answer, "variables", cfs_launch_variables_json(&launch));
     json_object_set_new(answer, "replaces", cfs_strings_json(&built_in));
     return 0;
 }

@@ -103,7 +103,7 @@ int folder_claim(const struct cfs_store *store, const char *name)
     return cfs_steal_fd(&scratch->fd);
 }
 
-/* The path of a container's saved answer, or NULL. */
+/* The path of a container's saved answer in some pod's folder, or NULL. */
 static char *find_answer(const char *store, const char *name)
 {
     cfs_autofree char *scratch = cfs_format("%s/" CFS_DIR_TMP, store);
@@ -125,10 +125,13 @@ int folder_save_answer(const char *folder, const char *name, const json_t *answe
     return json_dump_file(answer, path, 0) < 0 ? cfs_fail_errno("cannot write %s", path) : 0;
 }
 
-int folder_load_answer(const char *store, const char *name, json_t **out)
+int folder_load_answer(const char *store, const char *name, bool in_pods, json_t **out)
 {
-    cfs_autofree char *path = find_answer(store, name);
-    return path ? cfs_json_load(AT_FDCWD, path, out) : -ENOENT;
+    cfs_autofree char *own =
+        cfs_format("%s/" CFS_DIR_TMP "/%s/%s" ANSWER_SUFFIX, store, name, name);
+    int rc = cfs_json_load(AT_FDCWD, own, out);
+    cfs_autofree char *in_pod = rc == -ENOENT && in_pods ? find_answer(store, name) : NULL;
+    return in_pod ? cfs_json_load(AT_FDCWD, in_pod, out) : rc;
 }
 
 int folder_forget(const struct cfs_config *config, const char *name)

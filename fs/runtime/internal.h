@@ -24,11 +24,6 @@
 /* Where the view goes in a container that has something of its own at CFS_SANDBOX_CACHE. */
 #define OTHER_CACHE "/var/cache/carrelfs"
 
-static inline const char *text_at(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
 static inline json_int_t number_at(const json_t *object, const char *key)
 {
     return json_integer_value(json_object_get(object, key));
@@ -98,7 +93,8 @@ struct creation {
     json_t *spec, *added;
     const char *name, *bundle;
     struct cfs_image image;
-    int root; /* the image's */
+    int root;           /* the image's */
+    const char *covers; /* see folder_covers() */
 };
 /* The value of `key`, which is made if it is missing. */
 json_t *spec_member(json_t *object, const char *key, json_t *(*make)(void));
@@ -110,10 +106,12 @@ void mounts_bind(struct creation *creation, const char *source, const char *at, 
 /* False if the image has something of its own at `at`. An empty file is only a mount point that an
  * earlier container left. */
 bool mounts_make_point(const struct creation *creation, const char *at);
+/* Makes what is missing of the path, for the owner of the root. */
+void mounts_make_path(int root, const char *at, bool folder);
 int kernel_close(struct creation *creation);
 int mounts_apply(struct creation *creation, const json_t *answer, const char *cache_at);
 
-int placed_apply(struct creation *creation, const json_t *answer, const char *folder);
+int placed_apply(struct creation *creation, const json_t *answer);
 /* Writes into the container's root what its task changed in the settings files and trust stores. */
 int placed_save(const char *folder, const char *name);
 
@@ -124,8 +122,6 @@ json_t *caches_of_its_own(const struct creation *creation, const json_t *answer,
  * rest, since a cache is trusted by whoever reads it. */
 void caches_choose(json_t *answer, const char *cache_at, const json_t *own, const json_t *spec,
                    uid_t uid);
-/* variables_apply(), with the variables for the process's user. */
-void caches_apply(const json_t *answer, json_t *process, json_t *added);
 
 /* ---- lifetime.c, detach.c ---- */
 
@@ -141,8 +137,8 @@ int detach(const int *keep, size_t count);
 
 /* ---- variables.c ---- */
 
-/* Adds the variables of a supervisor's answer to an OCI process, and keeps those that it sets
- * itself. What was added is appended to `added`, which may be NULL. */
+/* Adds the variables that a supervisor's answer has for its user to an OCI process, and keeps those
+ * that it sets itself. What was added is appended to `added`, which may be NULL. */
 void variables_apply(const json_t *answer, json_t *process, json_t *added);
 
 /* ---- folder.c: STORE/tmp/container-ID, which is locked while its supervisor lives ---- */
@@ -169,8 +165,8 @@ int folder_release(const struct cfs_store *store, const char *name);
 int folder_forget(const struct cfs_config *config, const char *name);
 /* Keeps the supervisor's answer for `exec`. A pod's containers keep theirs in the pod's folder. */
 int folder_save_answer(const char *folder, const char *name, const json_t *answer);
-/* -ENOENT if the container has no view. */
-int folder_load_answer(const char *store, const char *name, json_t **out);
+/* -ENOENT if the container has no view. Only with `in_pods` does it look beyond its own folder. */
+int folder_load_answer(const char *store, const char *name, bool in_pods, json_t **out);
 
 /* ---- channel.c: one JSON request and one answer on the supervisor's socket ---- */
 
@@ -212,8 +208,22 @@ struct tenant {
     bool administers; /* it has NET_ADMIN */
     char hostname[256];
 };
-struct provision;
-struct provision *provision_new(const struct tenant *tenant);
+/* It lasts as long as the supervisor's process. */
+struct provision {
+    struct tenant tenant;
+    char *folder, *view;
+    struct cfs_digest base;
+    struct cfs_mount_options mount;
+    struct cfs_upstreams *upstreams;
+    struct cfs_package_log *log;
+    struct cfs_gateway *gateway; /* NULL if there is to be none */
+    bool has_files, started, listening;
+    json_t *resolver;          /* what the first container told of its names */
+    struct cfs_buf prefetches; /* pointers, of which some are NULL */
+    pid_t keeper;
+    int network_fd;
+};
+struct provision provision_begin(const struct tenant *tenant);
 /* Serves a container's request for the view, which the first one makes. It fills `answer`. A
  * prefetch ends when the socket `asker` hangs up. */
 int provision_join(struct provision *provision, int asker, const json_t *request, json_t *answer);
@@ -221,11 +231,8 @@ int provision_join(struct provision *provision, int asker, const json_t *request
 int provision_connect(struct provision *provision, pid_t container);
 /* Says that the engine has made all of the network that it will, and is about to start it. */
 int provision_start(struct provision *provision);
-/* When this descriptor, which may be -1, is readable, the gateway needs provision_step(). */
-int provision_fd(const struct provision *provision);
-void provision_step(struct provision *provision);
 /* Stops the gateway and unmounts the view. */
-void provision_free(struct provision *provision);
+void provision_end(struct provision *provision);
 
 /* ---- network.c, in the wrapper ---- */
 
@@ -234,17 +241,18 @@ int network_prepare(json_t *spec, struct tenant *tenant);
 /* What the supervisor needs of the image, as `given` below. */
 json_t *network_describe(const struct cfs_image *image);
 /* Fits the variables of a supervisor's answer to the image, and adds the mounts. */
-int network_apply(struct creation *creation, const char *folder, json_t *answer);
-/* Writes its files into `folder` (sessions.c). */
-int sessions_keep_trust(struct creation *creation, const char *folder, const json_t *variables);
+int network_apply(struct creation *creation, json_t *answer);
+
+/* ---- sessions.c: what a process takes along when it changes its user ---- */
+
+int sessions_keep_trust(struct creation *creation, const json_t *variables);
+int sessions_leave_view(struct creation *creation, const json_t *answer);
 
 /* ---- resolver.c, in the supervisor ---- */
 
 /* Makes the files, and sets "mounts" in `given`. */
-int resolver_begin(const struct tenant *tenant, const char *folder,
-                   const struct cfs_gateway *gateway, json_t *given);
-int resolver_connect(const struct tenant *tenant, const char *folder, struct cfs_gateway *gateway,
-                     const json_t *given, int netns_fd);
+int resolver_begin(const struct provision *provision, json_t *given);
+int resolver_connect(const struct provision *provision);
 
 /* ---- supervisor.c, create.c ---- */
 

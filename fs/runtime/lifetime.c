@@ -28,14 +28,14 @@ json_t *lifetime_folders(const json_t *spec, const char *bundle, const char *id)
     add_folder(folders, bundle, id);
     const json_t *mounts = json_object_get(spec, "mounts");
     for (size_t i = 0; i < json_array_size(mounts); i++)
-        add_folder(folders, text_at(json_array_get(mounts, i), "source"), id);
+        add_folder(folders, cfs_json_text(json_array_get(mounts, i), "source"), id);
     return folders;
 }
 
 int lifetime_begin(const struct cfs_config *config, const char *name)
 {
     json_auto_t *answer = NULL;
-    int rc = folder_load_answer(config->store, name, &answer);
+    int rc = folder_load_answer(config->store, name, false, &answer);
     const json_t *holder = json_object_get(answer, "holder");
     if (!json_array_size(json_object_get(holder, "folders")))
         return rc == -ENOENT ? 0 : rc;

@@ -60,11 +60,11 @@ static int run_hook(const char *folder)
 }
 
 /* The engine builds this process from its own record of the container, not from the bundle. */
-static int prepare_exec(const struct invocation *call, const struct cfs_config *config)
+static int prepare_exec(const struct invocation *call, const struct cfs_config *config,
+                        const char *name)
 {
-    cfs_autofree char *name = container_name(call->root, call->id);
     json_auto_t *answer = NULL;
-    int rc = folder_load_answer(config->store, name, &answer);
+    int rc = folder_load_answer(config->store, name, true, &answer);
     if (rc < 0)
         return rc == -ENOENT ? 0 : rc;
     cfs_autofree char *folder = folder_path(config->store, name);
@@ -72,7 +72,7 @@ static int prepare_exec(const struct invocation *call, const struct cfs_config *
     (void)cfs_trust_sync(covers, false);
     oci_autofile struct oci_file process = {0};
     CFS_TRY(oci_file_load(AT_FDCWD, call->process, &process));
-    caches_apply(answer, process.json, NULL);
+    variables_apply(answer, process.json, NULL);
     return oci_file_save(AT_FDCWD, call->process, &process);
 }
 
@@ -143,7 +143,7 @@ static int wrap(struct cfs_strings *arguments)
     cfs_autofree char *name = call.id ? container_name(call.root, call.id) : NULL;
     if ((creates && runtime_create(&call, &settings) < 0) ||
         (starts && prepare_start(&settings, name) < 0) ||
-        (executes && prepare_exec(&call, &settings) < 0))
+        (executes && prepare_exec(&call, &settings, name) < 0))
         return failed(&call);
     if (is_command(&call, "pause") && settings.store && prepare_pause(&settings, name) < 0)
         runtime_warn(&call, cfs_error());

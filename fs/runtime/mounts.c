@@ -17,8 +17,7 @@ void creation_add(struct creation *creation, json_t *list, bool first, json_t *i
     json_array_append_new(creation->added, item);
 }
 
-/* In a user namespace, the real runtime may have no right to. */
-static void make_mount_point(int root, const char *at, bool folder)
+void mounts_make_path(int root, const char *at, bool folder)
 {
     struct stat owner;
     for (const char *end = at; fstat(root, &owner) == 0 && *end;) {
@@ -36,8 +35,9 @@ void mounts_bind(struct creation *creation, const char *source, const char *at, 
                  bool first)
 {
     struct stat status;
+    /* In a user namespace, the real runtime may have no right to. */
     if (spec_namespace(creation->spec, "user") && stat(source, &status) == 0)
-        make_mount_point(creation->root, at, S_ISDIR(status.st_mode));
+        mounts_make_path(creation->root, at, S_ISDIR(status.st_mode));
     creation_add(creation, spec_member(creation->spec, "mounts", json_array), first,
                  json_pack("{s:s, s:s, s:s, s:[s, s, s, s, s]}", "destination", at, "type", "bind",
                            "source", source, "options", "bind", "rprivate", "nosuid", "nodev",
@@ -74,9 +74,9 @@ static int copy_init(struct creation *creation, const char *files)
 
 static int mount_view(struct creation *creation, const json_t *answer, const char *at)
 {
-    const char *part = text_at(answer, "cache_folder");
+    const char *part = cfs_json_text(answer, "cache_folder");
     cfs_autofree char *source =
-        cfs_format("%s%s%s", text_at(answer, "view"), part ? "/" : "", part ? part : "");
+        cfs_format("%s%s%s", cfs_json_text(answer, "view"), part ? "/" : "", part ? part : "");
     struct stat folder;
     if (part && ((mkdir(source, 0755) < 0 && errno != EEXIST) || lstat(source, &folder) < 0))
         return cfs_fail_errno("cannot make %s", source);
@@ -88,12 +88,12 @@ static int mount_view(struct creation *creation, const json_t *answer, const cha
 
 int mounts_apply(struct creation *creation, const json_t *answer, const char *cache_at)
 {
-    const char *files = text_at(answer, "files");
+    const char *files = cfs_json_text(answer, "files");
     if (cfs_image_has_volume_within(&creation->image, CFS_SANDBOX_FILES))
         runtime_warn(creation->call, "the tools' settings hide the volume at " CFS_SANDBOX_FILES);
     /* First, so that a read-only volume over /usr hides it and does not fail the container. */
     if (mounts_make_point(creation, VERIFY_AT))
-        mounts_bind(creation, text_at(answer, "verify"), VERIFY_AT, "ro", true);
+        mounts_bind(creation, cfs_json_text(answer, "verify"), VERIFY_AT, "ro", true);
     mounts_bind(creation, files, CFS_SANDBOX_FILES, "ro", false);
 
     const json_t *masked = json_object_get(answer, "masked");

@@ -32,8 +32,9 @@ int network_prepare(json_t *spec, struct tenant *tenant)
         leave_engine_network(spec);
     const json_t *capabilities = json_object_get(json_object_get(spec, "process"), "capabilities");
     tenant->administers = has_text(json_object_get(capabilities, "bounding"), "CAP_NET_ADMIN");
-    if (text_at(spec, "hostname"))
-        (void)snprintf(tenant->hostname, sizeof tenant->hostname, "%s", text_at(spec, "hostname"));
+    if (cfs_json_text(spec, "hostname"))
+        (void)snprintf(tenant->hostname, sizeof tenant->hostname, "%s",
+                       cfs_json_text(spec, "hostname"));
     else
         (void)gethostname(tenant->hostname, sizeof tenant->hostname);
     return 0;
@@ -55,16 +56,12 @@ json_t *network_describe(const struct cfs_image *image)
 static void prefer_bundle(const struct cfs_image *image, json_t *variables)
 {
     cfs_autofree char *bundle = cfs_trust_bundle(image);
-    for (size_t i = json_array_size(variables); bundle && i-- > 0;) {
-        const char *setting = json_string_value(json_array_get(variables, i));
-        if (cfs_has_prefix(setting, "CURL_CA_BUNDLE=") ||
-            cfs_has_prefix(setting, "GIT_SSL_CAINFO="))
-            json_array_remove(variables, i);
-        else if (cfs_has_prefix(setting, "SSL_CERT_FILE=") ||
-                 cfs_has_prefix(setting, "REQUESTS_CA_BUNDLE="))
-            json_array_set_new(
-                variables, i, json_sprintf("%.*s=%s", (int)strcspn(setting, "="), setting, bundle));
-    }
+    if (!bundle)
+        return;
+    json_object_del(variables, "CURL_CA_BUNDLE");
+    json_object_del(variables, "GIT_SSL_CAINFO");
+    json_object_set_new(variables, "SSL_CERT_FILE", json_string(bundle));
+    json_object_set_new(variables, "REQUESTS_CA_BUNDLE", json_string(bundle));
 }
 
 static bool can_reach(const struct cfs_config *settings, const char *proxy)
@@ -88,21 +85,20 @@ static void drop_proxies(const struct cfs_image *image, const struct cfs_config 
     }
 }
 
-int network_apply(struct creation *creation, const char *folder, json_t *answer)
+int network_apply(struct creation *creation, json_t *answer)
 {
     const struct cfs_image *image = &creation->image;
-    if (!text_at(answer, "ca"))
+    if (!cfs_json_text(answer, "ca"))
         return 0;
     prefer_bundle(image, json_object_get(answer, "variables"));
     drop_proxies(image, creation->settings, json_object_get(answer, "replaces"));
     json_t *mounts = json_object_get(answer, "resolver");
-    cfs_autofree char *covers = folder_covers(folder, creation->name);
-    CFS_TRY(cfs_trust_cover(image, text_at(answer, "ca"), covers, mounts));
+    CFS_TRY(cfs_trust_cover(image, cfs_json_text(answer, "ca"), creation->covers, mounts));
     size_t i;
     const json_t *each;
     json_array_foreach (mounts, i, each)
-        mounts_bind(creation, text_at(each, "source"), text_at(each, "at"),
+        mounts_bind(creation, cfs_json_text(each, "source"), cfs_json_text(each, "at"),
                     json_is_true(json_object_get(each, "writable")) ? "rw" : "ro",
                     json_is_true(json_object_get(each, "folder")));
-    return sessions_keep_trust(creation, covers, json_object_get(answer, "variables"));
+    return sessions_keep_trust(creation, json_object_get(answer, "variables"));
 }

@@ -33,17 +33,15 @@ static int place_copy(struct creation *creation, const char *copy, const char *a
     return 0;
 }
 
-int placed_apply(struct creation *creation, const json_t *answer, const char *folder)
+int placed_apply(struct creation *creation, const json_t *answer)
 {
-    cfs_autofree char *covers = folder_covers(folder, creation->name);
-    CFS_TRY(cfs_make_path(covers, 0700));
     json_auto_t *files = json_array();
     const json_t *placed = json_object_get(answer, "placed");
     for (size_t i = 0; i < json_array_size(placed); i++) {
         const char *path = json_string_value(json_array_get(placed, i));
         const char *at = path + strlen(CFS_FILES_ROOT);
-        cfs_autofree char *source = cfs_format("%s/%s", text_at(answer, "files"), path);
-        cfs_autofree char *copy = cfs_format("%s/placed-%zu", covers, i);
+        cfs_autofree char *source = cfs_format("%s/%s", cfs_json_text(answer, "files"), path);
+        cfs_autofree char *copy = cfs_format("%s/placed-%zu", creation->covers, i);
         cfs_autobuf struct cfs_buf ours = {0};
         cfs_buf_printf(&ours, "%s", "");
         CFS_TRY(cfs_read_file(AT_FDCWD, source, PLACED_MAX, &ours));
@@ -51,7 +49,7 @@ int placed_apply(struct creation *creation, const json_t *answer, const char *fo
         json_array_append_new(
             files, json_pack("{s:s, s:s, s:s}", "copy", copy, "at", at, "ours", ours.data));
     }
-    cfs_autofree char *path = cfs_format("%s/" RECORD_FILE, covers);
+    cfs_autofree char *path = cfs_format("%s/" RECORD_FILE, creation->covers);
     json_auto_t *record = json_pack("{s:s, s:O}", "root", creation->image.root, "files", files);
     return cfs_json_save(AT_FDCWD, path, record);
 }
@@ -60,10 +58,10 @@ static void save_file(int root, const json_t *file)
 {
     struct stat status;
     cfs_autobuf struct cfs_buf text = {0}, kept = {0};
-    if (stat(text_at(file, "copy"), &status) < 0 || status.st_mtime == 0 ||
-        cfs_read_file(AT_FDCWD, text_at(file, "copy"), PLACED_MAX, &text) < 0)
+    if (stat(cfs_json_text(file, "copy"), &status) < 0 || status.st_mtime == 0 ||
+        cfs_read_file(AT_FDCWD, cfs_json_text(file, "copy"), PLACED_MAX, &text) < 0)
         return;
-    cfs_autofree char *ours = cfs_format("\n%s\n", text_at(file, "ours"));
+    cfs_autofree char *ours = cfs_format("\n%s\n", cfs_json_text(file, "ours"));
     char *rest = (char *)text.data;
     for (const char *line; rest && *rest && (line = strsep(&rest, "\n"));) {
         cfs_autofree char *whole = cfs_format("\n%s\n", line);
@@ -71,7 +69,7 @@ static void save_file(int root, const json_t *file)
         if (line[0] == '[' || !strstr(ours, whole))
             cfs_buf_printf(&kept, "%s\n", line);
     }
-    cfs_autoclose int found = image_open(root, text_at(file, "at"), O_PATH, 0);
+    cfs_autoclose int found = image_open(root, cfs_json_text(file, "at"), O_PATH, 0);
     if (found < 0 || fstat(found, &status) < 0 || !S_ISREG(status.st_mode))
         return;
     cfs_autofree char *path = cfs_format("/proc/self/fd/%d", found);
@@ -85,7 +83,7 @@ int placed_save(const char *folder, const char *name)
     cfs_autofree char *path = cfs_format("%s/" RECORD_FILE, covers);
     json_auto_t *record = NULL;
     if (cfs_json_load(AT_FDCWD, path, &record) == 0) {
-        cfs_autoclose int root = cfs_open_dir(AT_FDCWD, text_at(record, "root"));
+        cfs_autoclose int root = cfs_open_dir(AT_FDCWD, cfs_json_text(record, "root"));
         const json_t *files = json_object_get(record, "files");
         for (size_t i = 0; root >= 0 && i < json_array_size(files); i++)
             save_file(root, json_array_get(files, i));

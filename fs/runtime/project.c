@@ -24,9 +24,9 @@ json_t *project_locate(const struct cfs_image *image, const char *directory)
 
 static int open_project(const json_t *project)
 {
-    cfs_autoclose int top = cfs_open_dir(AT_FDCWD, text_at(project, "top"));
+    cfs_autoclose int top = cfs_open_dir(AT_FDCWD, cfs_json_text(project, "top"));
     CFS_TRY(top);
-    int fd = image_open(top, text_at(project, "inside"), O_RDONLY | O_DIRECTORY, 0);
+    int fd = image_open(top, cfs_json_text(project, "inside"), O_RDONLY | O_DIRECTORY, 0);
     return fd < 0 ? cfs_fail_errno("cannot open the working directory") : fd;
 }
 
@@ -36,7 +36,7 @@ struct cfs_prefetch *project_gather(const struct cfs_store *store, const json_t 
     collected_notes = notes;
     if (!project)
         return NULL;
-    cfs_autoclose int root = cfs_open_dir(AT_FDCWD, text_at(project, "root"));
+    cfs_autoclose int root = cfs_open_dir(AT_FDCWD, cfs_json_text(project, "root"));
     cfs_autoclose int directory = root < 0 ? root : open_project(project);
     if (directory < 0) {
         cfs_error_prefix("nothing is prefetched");

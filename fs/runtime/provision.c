@@ -10,38 +10,15 @@
 
 #include <pwd.h>
 
-struct provision {
-    struct tenant tenant;
-    char *folder, *view;
-    struct cfs_digest base;
-    struct cfs_mount_options mount;
-    struct cfs_upstreams *upstreams;
-    struct cfs_package_log *log;
-    struct cfs_gateway *gateway; /* NULL if there is to be none */
-    bool has_files, started, listening;
-    json_t *resolver;          /* what the first container told of its names */
-    struct cfs_buf prefetches; /* pointers, of which some are NULL */
-    pid_t keeper;
-    int network_fd;
-};
-
-struct provision *provision_new(const struct tenant *tenant)
+struct provision provision_begin(const struct tenant *tenant)
 {
-    struct provision *provision = cfs_alloc(sizeof *provision);
-    provision->tenant = *tenant;
-    provision->folder = folder_path(tenant->store->path, tenant->name);
-    provision->view = cfs_format("%s/" FOLDER_VIEW, provision->folder);
-    provision->network_fd = -1;
     /* An engine that systemd starts has no HOME, and the operator's registries are named there. */
     const struct passwd *user = getenv("HOME") ? NULL : getpwuid(geteuid());
     if (user)
         (void)setenv("HOME", user->pw_dir, 1);
-    return provision;
-}
-
-static bool wants_gateway(const struct tenant *tenant)
-{
-    return tenant->settings->network != CFS_NETWORK_HOST;
+    char *folder = folder_path(tenant->store->path, tenant->name);
+    return (struct provision){*tenant, folder, cfs_format("%s/" FOLDER_VIEW, folder),
+                              .network_fd = -1};
 }
 
 /* Chooses the base and the registries, and fills in how the view is to be mounted. */
@@ -113,7 +90,7 @@ static int provide_view(struct provision *provision, int asker, const json_t *re
                                                  .offline =
                                                      tenant->settings->network == CFS_NETWORK_NONE};
     struct cfs_prefetch *prefetch = NULL;
-    if (tenant->settings->prefetch && wants_gateway(tenant))
+    if (tenant->settings->prefetch && tenant->settings->network != CFS_NETWORK_HOST)
         prefetch =
             project_gather(tenant->store, json_object_get(request, "project"), options, notes);
     /* The time to free one depends on the pool, so that waits for the container's end. */
@@ -126,7 +103,7 @@ static int provide_view(struct provision *provision, int asker, const json_t *re
         CFS_TRY(make_gateway(provision));
     json_t *given = json_object_get(request, "resolver");
     if (provision->gateway && !provision->resolver) {
-        CFS_TRY(resolver_begin(tenant, provision->folder, provision->gateway, given));
+        CFS_TRY(resolver_begin(provision, given));
         provision->resolver = json_incref(given);
     }
     return 0;
@@ -136,8 +113,7 @@ static int start_gateway(struct provision *provision)
 {
     if (!provision->resolver || !provision->started || provision->listening)
         return 0;
-    int rc = resolver_connect(&provision->tenant, provision->folder, provision->gateway,
-                              provision->resolver, provision->network_fd);
+    int rc = resolver_connect(provision);
     if (rc < 0)
         return cfs_context(rc, "cannot start the container's gateway");
     provision->listening = true;
@@ -150,7 +126,7 @@ static bool may_join(const struct provision *provision, const json_t *request)
 {
     if (!json_is_true(json_object_get(request, "in_pod")))
         return true;
-    const char *network = text_at(request, "network");
+    const char *network = cfs_json_text(request, "network");
     struct stat theirs, ours;
     return provision->tenant.is_pod && network && stat(network, &theirs) == 0 &&
            fstat(provision->network_fd, &ours) == 0 && theirs.st_dev == ours.st_dev &&
@@ -193,7 +169,7 @@ int provision_join(struct provision *provision, int asker, const json_t *request
                                                .config = provision->tenant.settings,
                                                .upstreams = provision->upstreams,
                                                .gateway = provision->gateway,
-                                               .cache_at = text_at(request, "cache_at"),
+                                               .cache_at = cfs_json_text(request, "cache_at"),
                                                .linked = provision->tenant.settings->linked};
     json_object_set_new(answer, "view", json_string(provision->view));
     json_object_set_new(answer, "warnings", warnings_for(provision, options.cache_at));
@@ -220,36 +196,17 @@ int provision_start(struct provision *provision)
     return start_gateway(provision);
 }
 
-int provision_fd(const struct provision *provision)
-{
-    return provision->listening ? cfs_gateway_fd(provision->gateway) : -1;
-}
-
-void provision_step(struct provision *provision)
-{
-    cfs_gateway_step(provision->gateway);
-}
-
-void provision_free(struct provision *provision)
+void provision_end(struct provision *provision)
 {
     for (size_t at = 0; at < provision->prefetches.size; at += sizeof(void *))
         cfs_prefetch_free(*(struct cfs_prefetch **)(provision->prefetches.data + at));
-    cfs_buf_clear(&provision->prefetches);
-    if (provision->gateway)
-        cfs_gateway_free(provision->gateway);
+    cfs_gateway_autop(&provision->gateway);
     /* What the keeper could not save is still in the view's journal. */
     if (provision->keeper)
         (void)cfs_mount_wait(provision->keeper, true);
-    if (provision->log)
-        cfs_package_log_free(provision->log);
+    cfs_package_log_autop(&provision->log);
     const struct tenant *ended = &provision->tenant;
     /* An engine may give a container a network beside its gateway, at any time. */
     cfs_packages_view_ending(ended->store, ended->settings, ended->name, false);
-    if (provision->upstreams)
-        cfs_upstreams_free(provision->upstreams);
     cfs_closep(&provision->network_fd);
-    json_decref(provision->resolver);
-    free(provision->folder);
-    free(provision->view);
-    free(provision);
 }

@@ -17,36 +17,37 @@ static int write_file(const char *folder, const char *name, const struct cfs_buf
                                     .st_mode = 0644});
 }
 
-int resolver_begin(const struct tenant *tenant, const char *folder,
-                   const struct cfs_gateway *gateway, json_t *given)
+int resolver_begin(const struct provision *provision, json_t *given)
 {
+    const struct tenant *tenant = &provision->tenant;
     json_auto_t *mounts = json_array();
     bool keep = tenant->settings->keep_engine_network;
     cfs_autobuf struct cfs_buf text = {0};
-    CFS_TRY(write_file(folder, "resolv.conf", &text, given, mounts));
+    CFS_TRY(write_file(provision->folder, "resolv.conf", &text, given, mounts));
     /* An engine may add to its own file later, so that is kept where it can be. */
-    if (cfs_network_hosts(gateway, text_at(given, "hosts"), keep ? NULL : tenant->hostname,
-                          &text) ||
+    if (cfs_network_hosts(provision->gateway, cfs_json_text(given, "hosts"),
+                          keep ? NULL : tenant->hostname, &text) ||
         !keep)
-        CFS_TRY(write_file(folder, "hosts", &text, given, mounts));
+        CFS_TRY(write_file(provision->folder, "hosts", &text, given, mounts));
     return json_object_set(given, "mounts", mounts);
 }
 
-int resolver_connect(const struct tenant *tenant, const char *folder, struct cfs_gateway *gateway,
-                     const json_t *given, int netns_fd)
+int resolver_connect(const struct provision *provision)
 {
+    const struct tenant *tenant = &provision->tenant;
+    const json_t *given = provision->resolver;
     bool keep = tenant->settings->keep_engine_network;
-    const char *path = text_at(given, "resolv_conf");
+    const char *path = cfs_json_text(given, "resolv_conf");
     cfs_autobuf struct cfs_buf engines = {0}, ours = {0};
     struct stat status;
     if (keep && path && stat(path, &status) == 0 && S_ISREG(status.st_mode))
         CFS_TRY(cfs_read_file(AT_FDCWD, path, CFS_MIB, &engines));
     CFS_TRY(cfs_network_connect(
-        gateway,
-        &(struct cfs_network_options){.netns_fd = netns_fd,
+        provision->gateway,
+        &(struct cfs_network_options){.netns_fd = provision->network_fd,
                                       .keep = keep,
                                       .engine_resolv_conf = (char *)engines.data,
                                       .administers = tenant->administers},
         &ours));
-    return write_file(folder, "resolv.conf", &ours, given, NULL);
+    return write_file(provision->folder, "resolv.conf", &ours, given, NULL);
 }

@@ -23,7 +23,7 @@ json_t *spec_namespace(const json_t *spec, const char *type)
 {
     const json_t *namespaces = linux_key(spec, "namespaces");
     for (size_t i = 0; i < json_array_size(namespaces); i++) {
-        const char *found = text_at(json_array_get(namespaces, i), "type");
+        const char *found = cfs_json_text(json_array_get(namespaces, i), "type");
         if (found && strcmp(found, type) == 0)
             return json_array_get(namespaces, i);
     }
@@ -58,7 +58,7 @@ int spec_owner(const json_t *spec, uid_t *uid, gid_t *gid)
 
 const char *spec_joined_network(const json_t *spec)
 {
-    const char *path = text_at(spec_namespace(spec, "network"), "path");
+    const char *path = cfs_json_text(spec_namespace(spec, "network"), "path");
     return path && *path ? path : NULL;
 }
 
@@ -81,19 +81,19 @@ static char *from_bundle(const char *bundle, const char *path)
 void spec_read_image(const json_t *spec, const char *bundle, struct cfs_image *out)
 {
     const json_t *root = json_object_get(spec, "root");
-    out->root = from_bundle(bundle, text_at(root, "path"));
+    out->root = from_bundle(bundle, cfs_json_text(root, "path"));
     out->read_only = json_is_true(json_object_get(root, "readonly"));
     size_t i;
     const json_t *item;
     json_array_foreach (json_object_get(spec, "mounts"), i, item) {
-        const char *at = text_at(item, "destination"), *type = text_at(item, "type");
+        const char *at = cfs_json_text(item, "destination"), *type = cfs_json_text(item, "type");
         const json_t *options = json_object_get(item, "options");
         cfs_autobuf struct cfs_buf plain = {0};
         if (!at || cfs_path_normalise(at, &plain) < 0 || !plain.size)
             continue;
         bool bound = (type && strcmp(type, "bind") == 0) || has_text(options, "bind") ||
                      has_text(options, "rbind");
-        cfs_autofree char *source = from_bundle(bundle, text_at(item, "source"));
+        cfs_autofree char *source = from_bundle(bundle, cfs_json_text(item, "source"));
         cfs_strings_addf(&out->volumes, "/%s", (char *)plain.data);
         cfs_strings_add(&out->sources, bound ? source : "");
     }
@@ -104,7 +104,7 @@ void spec_read_image(const json_t *spec, const char *bundle, struct cfs_image *o
 
 const char *spec_sandbox_id(const json_t *spec)
 {
-    return text_at(json_object_get(spec, "annotations"), CRI_PREFIX "sandbox-id");
+    return cfs_json_text(json_object_get(spec, "annotations"), CRI_PREFIX "sandbox-id");
 }
 
 const char *spec_variable(const json_t *spec, const char *name)
@@ -129,8 +129,9 @@ static void add_engines_name(json_t *labels, const char *folder, const char *id)
 {
     cfs_autoclose int fd = cfs_open_dir(AT_FDCWD, folder);
     oci_autofile struct oci_file docker = {0};
-    const char *name =
-        oci_file_load(fd, "config.v2.json", &docker) < 0 ? NULL : text_at(docker.json, "Name");
+    const char *name = oci_file_load(fd, "config.v2.json", &docker) < 0
+                           ? NULL
+                           : cfs_json_text(docker.json, "Name");
     if (name)
         json_object_set_new(labels, "name", json_string(name + strspn(name, "/")));
     static const char *const LISTS[] = {"../containers.json", "../volatile-containers.json"};
@@ -141,7 +142,7 @@ static void add_engines_name(json_t *labels, const char *folder, const char *id)
             list = json_loadb((char *)text.data, text.size, 0, NULL);
         for (size_t j = 0; j < json_array_size(list); j++) {
             const json_t *entry = json_array_get(list, j);
-            if (text_at(entry, "id") && strcmp(text_at(entry, "id"), id) == 0)
+            if (cfs_json_text(entry, "id") && strcmp(cfs_json_text(entry, "id"), id) == 0)
                 json_object_set(labels, "name", json_array_get(json_object_get(entry, "names"), 0));
         }
     }
@@ -155,11 +156,12 @@ json_t *spec_labels(const json_t *spec, const char *id, bool in_pod, const json_
         {"name", CRI_PREFIX "container-name"}, {"image", CRI_PREFIX "image-name"},
     };
     json_t *labels =
-        json_pack("{s:s*, s:s*}", "container", id, "hostname", text_at(spec, "hostname"));
+        json_pack("{s:s*, s:s*}", "container", id, "hostname", cfs_json_text(spec, "hostname"));
     for (size_t i = 0; i < json_array_size(folders); i++)
         add_engines_name(labels, json_string_value(json_array_get(folders, i)), id);
     for (size_t i = 0; in_pod && i < CFS_COUNT(FROM_ANNOTATIONS); i++) {
-        const char *value = text_at(json_object_get(spec, "annotations"), FROM_ANNOTATIONS[i][1]);
+        const char *value =
+            cfs_json_text(json_object_get(spec, "annotations"), FROM_ANNOTATIONS[i][1]);
         if (value)
             json_object_set_new(labels, FROM_ANNOTATIONS[i][0], json_string(value));
     }

@@ -8,8 +8,8 @@
 #include <sys/socket.h>
 
 struct supervisor {
-    struct provision *provision;
-    int folder_fd, listener;
+    struct provision provision;
+    int listener;
     int watched; /* a pidfd: of the wrapper at first, and of the container once the hook has run */
 };
 
@@ -20,7 +20,7 @@ static int watch_container(struct supervisor *supervisor, pid_t pid)
         return cfs_fail_errno("cannot find the container's process %d", (int)pid);
     cfs_closep(&supervisor->watched);
     supervisor->watched = process;
-    return provision_connect(supervisor->provision, pid);
+    return provision_connect(&supervisor->provision, pid);
 }
 
 static void serve_request(struct supervisor *supervisor)
@@ -33,8 +33,8 @@ static void serve_request(struct supervisor *supervisor)
     const json_t *pid = json_object_get(request, "pid");
     int rc = pid ? watch_container(supervisor, (pid_t)json_integer_value(pid))
              : json_object_get(request, "start")
-                 ? provision_start(supervisor->provision)
-                 : provision_join(supervisor->provision, fd, request, answer);
+                 ? provision_start(&supervisor->provision)
+                 : provision_join(&supervisor->provision, fd, request, answer);
     if (rc < 0)
         json_object_set_new(answer, "error", cfs_json_bytes(cfs_error()));
     (void)channel_send(fd, answer);
@@ -52,27 +52,29 @@ static int catch_signals(void)
     return signalfd(-1, &ending, SFD_CLOEXEC);
 }
 
-static _Noreturn void supervise(struct supervisor *supervisor, const struct cfs_store *store,
-                                const char *name)
+static _Noreturn void supervise(struct supervisor *supervisor)
 {
+    struct provision *provision = &supervisor->provision;
     int signals = catch_signals();
     while (signals >= 0) {
-        struct pollfd waits[] = {{supervisor->listener, POLLIN},
-                                 {supervisor->watched, POLLIN},
-                                 {signals, POLLIN},
-                                 {provision_fd(supervisor->provision), POLLIN}};
+        struct pollfd waits[] = {
+            {supervisor->listener, POLLIN},
+            {supervisor->watched, POLLIN},
+            {signals, POLLIN},
+            {provision->listening ? cfs_gateway_fd(provision->gateway) : -1, POLLIN}};
         if (TEMP_FAILURE_RETRY(poll(waits, CFS_COUNT(waits), -1)) < 0 || waits[1].revents ||
             waits[2].revents)
             break;
         if (waits[3].revents)
-            provision_step(supervisor->provision);
+            cfs_gateway_step(provision->gateway);
         if (waits[0].revents)
             serve_request(supervisor);
     }
     cfs_closep(&supervisor->listener);
-    provision_free(supervisor->provision);
+    provision_end(provision);
     /* If this fails, `delete` tries again and reports why. */
-    _exit(folder_release(store, name) < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
+    _exit(folder_release(provision->tenant.store, provision->tenant.name) < 0 ? EXIT_FAILURE
+                                                                              : EXIT_SUCCESS);
 }
 
 int supervisor_start(const struct tenant *tenant)
@@ -88,6 +90,5 @@ int supervisor_start(const struct tenant *tenant)
     int rc = detach(keep, CFS_COUNT(keep));
     if (rc != 0)
         return CFS_MIN(rc, 0);
-    struct supervisor supervisor = {provision_new(tenant), folder, listener, wrapper};
-    supervise(&supervisor, tenant->store, tenant->name);
+    supervise(&(struct supervisor){provision_begin(tenant), listener, wrapper});
 }

@@ -31,14 +31,16 @@ void variables_apply(const json_t *answer, json_t *process, json_t *added)
             json_array_append(settings, json_array_get(given, i));
 
     size_t kept = json_array_size(settings);
-    const json_t *ours = json_object_get(answer, "variables");
-    for (size_t i = 0; i < json_array_size(ours); i++) {
-        json_t *setting = json_array_get(ours, i);
+    json_t *ours = json_object_get(answer, "for_others"), *value = NULL;
+    if (!ours || process_user(process) == number_at(answer, "owner"))
+        ours = json_object_get(answer, "variables");
+    const char *name = NULL;
+    json_object_foreach (ours, name, value) {
+        json_auto_t *setting = json_sprintf("%s=%s", name, json_string_value(value));
         if (sets_name(settings, kept, json_string_value(setting)))
             continue;
         json_array_append(settings, setting);
-        if (added)
-            json_array_append(added, setting);
+        json_array_append(added, setting);
     }
     json_object_set_new(process, "env", settings);
 }

@@ -103,6 +103,13 @@ inside() {
     [ "$(downloads_of warmed)" = 0 ]
 }
 
+@test "in a container that starts as root, a user installs after a plain su" {
+    new_work dropped
+    docker run --rm --runtime carrelfs --network none -v "$T/dropped:/work" -w /work "$IMAGE" \
+        sh -ec 'test "$npm_config_cache" = /cache/npm; $(which su) agent -c "npm ci --no-audit --fetch-retries=0"'
+    test -s "$T/dropped/node_modules/unwarmed/data"
+}
+
 @test "a container's cache and gateway outlive a restart of the engine, which as the default runtime needs no flag" {
     new_work lasting
     start lasting

@@ -290,6 +290,17 @@ signal.pause()' 3>&- &
     [[ $(grep -c 'Read-only file system' <<<"$output") == 3 && ${lines[-1]} == end ]]
 }
 
+@test "a launch reads neither the host's processes nor the other containers' folders" {
+    starts "$ID-other"
+    other=$(oci state "$ID-other" | jq .pid)
+    bundle 'exec sleep 600'
+    traced=(strace -v -y -s 300 -e trace=getdents64 -A -o listed carrelfs-runtime --root "$T/state")
+    "${traced[@]}" create --bundle bundle "$ID" </dev/null >"$ID.log" 2>&1 3>&-
+    "${traced[@]}" start "$ID"
+    grep -q 'd_name="cpuinfo"' listed
+    run ! grep -e "d_name=\"$other\"" -e "<$CARRELFS_STORE/tmp>" listed
+}
+
 @test "a container cannot leave a key in the kernel, whatever its seccomp profile allows" {
     borrow_usr
     cat >root/keys.py <<END
@@ -324,6 +335,18 @@ END
     starts "$ID-b"
     oci exec --user 2000 "$ID-b" mkdir /cache/npm
     oci exec "$ID-b" touch /cache/npm/file
+}
+
+@test "su takes none of root's caches to another user, and keeps what the task has set" {
+    printf '%s\n' root:x:0:0::/:/bin/sh agent:x:1000:1000::/:/bin/sh >root/etc/passwd
+    printf '%s\n' root:x:0: agent:x:1000: >root/etc/group
+    as_root='.process.user = {uid: 0, gid: 0} | .process.capabilities[] += ["CAP_SETUID", "CAP_SETGID"]'
+    # Unlike any other shell, this busybox takes its own su without looking at PATH.
+    bundle 'echo "$npm_config_cache"; export PIP_CACHE_DIR=/cache/mine
+        $(which su) agent -c "id -u; env | grep [=:]/cache | sort; echo \$npm_config_update_notifier; mkdir /cache/npm || echo refused"' "$as_root"
+    run -0 --separate-stderr runs
+    [ "${lines[*]}" = "/cache/npm 1000 CARRELFS_CACHE=/cache PIP_CACHE_DIR=/cache/mine false refused" ]
+    [[ ! -s root/usr/local/sbin/su && ! -x root/usr/local/sbin/su ]]
 }
 
 @test "carrelfs-verify checks provenance in an image with no libraries, and only verify is a read" {

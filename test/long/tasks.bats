@@ -83,8 +83,6 @@ all_pass() {
         uses_image "${1%%_*}" "$image"
         if "$@" --rm --user $user "localhost/$image" timeout 600 bash -eo pipefail -c "$(<"$script")" >"$T/said" 2>&1 3>&-; then
             echo "#   passed $name" >&3
-        elif [[ $* != *" host "* ]] && grep -q '^# known: ' "$script"; then
-            echo "#   FAILED $name, as is known" >&3
         else
             failed=1
             echo "#   FAILED $name" >&3

@@ -1,5 +1,4 @@
 # The same with root's variables, as an entry point that drops its privilege does it.
 # image: full
-# known: under carrelfs it needs any_user, since the variables lead to root's cache
 su agent -c 'npm install ms@2'
 test -s node_modules/ms/package.json

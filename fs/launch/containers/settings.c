@@ -222,11 +222,11 @@ char *cfs_sibling_path(const char *name)
 char *cfs_runtime_find_real(const struct cfs_config *config)
 {
     /* Not by PATH: an engine sets it for some of a container's commands and not for others. */
-    static const char *const FOLDERS[] = {"/usr/local/sbin/", "/usr/local/bin/", "/usr/sbin/",
-                                          "/usr/bin/",        "/sbin/",          "/bin/"};
+    char folders[] = CFS_STANDARD_PATH;
     const char *name = config->oci_runtime;
-    for (size_t i = 0; i < CFS_COUNT(FOLDERS); i++) {
-        cfs_autofree char *path = cfs_format("%s%s", name[0] == '/' ? "" : FOLDERS[i], name);
+    for (char *rest = folders, *folder; (folder = strsep(&rest, ":"));) {
+        cfs_autofree char *path =
+            name[0] == '/' ? cfs_strdup(name) : cfs_format("%s/%s", folder, name);
         cfs_autofree char *target = realpath(path, NULL);
         if (!target || access(target, X_OK) < 0)
             continue;

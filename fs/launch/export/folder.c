@@ -11,33 +11,45 @@
 /* It marks the folder as a gateway's, all of which may be removed. */
 #define MARK ".carrelfs-gateway"
 
-static void add_export(const char *name, const char *value, struct cfs_buf *out)
+char *cfs_shell_quote(const char *text)
 {
-    cfs_buf_printf(out, "export %s='", name);
-    for (; *value; value++)
-        cfs_buf_printf(out, *value == '\'' ? "'\\''" : "%c", *value);
-    cfs_buf_printf(out, "'\n");
+    struct cfs_buf quoted = {0};
+    cfs_buf_u8(&quoted, '\'');
+    for (; *text; text++)
+        cfs_buf_printf(&quoted, *text == '\'' ? "'\\''" : "%c", *text);
+    cfs_buf_u8(&quoted, '\'');
+    return (char *)quoted.data;
+}
+
+json_t *cfs_launch_variables_json(const struct cfs_launch *launch)
+{
+    json_t *object = json_object();
+    for (char **setting = launch->variables.items; setting && *setting; setting++) {
+        size_t size = strcspn(*setting, "=");
+        json_object_setn_new(object, *setting, size, json_string(*setting + size + 1));
+    }
+    return object;
 }
 
 void cfs_launch_format_variables(const struct cfs_launch *launch, enum cfs_variables_format format,
                                  struct cfs_buf *out, struct cfs_strings *skipped)
 {
-    json_auto_t *object = json_object();
-    for (size_t i = 0; i < launch->variables.count; i++) {
-        const char *setting = launch->variables.items[i], *value = strchr(setting, '=') + 1;
-        cfs_autofree char *name = cfs_memdup(setting, strcspn(setting, "="));
-        if (format == CFS_VARIABLES_JSON)
-            json_object_set_new(object, name, json_string(value));
-        else if (format == CFS_VARIABLES_LIST)
-            cfs_buf_printf(out, "%s\n", setting);
+    if (format == CFS_VARIABLES_JSON) {
+        json_auto_t *object = cfs_launch_variables_json(launch);
+        cfs_autofree char *json = json_dumps(object, JSON_INDENT(2));
+        cfs_buf_printf(out, "%s\n", json);
+        return;
+    }
+    for (char **setting = launch->variables.items; setting && *setting; setting++) {
+        cfs_autofree char *name = cfs_memdup(*setting, strcspn(*setting, "="));
+        cfs_autofree char *value = cfs_shell_quote(strchr(*setting, '=') + 1);
+        if (format == CFS_VARIABLES_LIST)
+            cfs_buf_printf(out, "%s\n", *setting);
         else if (!strpbrk(name, "@:"))
-            add_export(name, value, out);
+            cfs_buf_printf(out, "export %s=%s\n", name, value);
         else if (skipped)
             cfs_strings_add(skipped, name);
     }
-    cfs_autofree char *json = json_dumps(object, JSON_INDENT(2));
-    if (format == CFS_VARIABLES_JSON)
-        cfs_buf_printf(out, "%s\n", json);
 }
 
 int cfs_export_variables(const struct cfs_launch *launch)

@@ -30,6 +30,10 @@ int cfs_export_open(const char *path, bool private, struct cfs_export *out);
 int cfs_export_variables(const struct cfs_launch *launch);
 void cfs_export_remove(struct cfs_export *export);
 
+/* `text` as one word of a shell's. The caller frees it. */
+char *cfs_shell_quote(const char *text);
+/* An object with the value of each name. */
+json_t *cfs_launch_variables_json(const struct cfs_launch *launch);
 enum cfs_variables_format { CFS_VARIABLES_SHELL, CFS_VARIABLES_LIST, CFS_VARIABLES_JSON };
 /* Appends them as text. `skipped`, which may be NULL, gets the names that a shell cannot export. */
 void cfs_launch_format_variables(const struct cfs_launch *launch, enum cfs_variables_format format,
