@@ -1,6 +1,7 @@
 /* From an OSV record to the selectors of what it affects. */
 #include "advisories/record.h"
 
+#include "carrelfs/common/facts.h"
 #include "carrelfs/common/purl.h"
 #include "carrelfs/common/versions.h"
 
@@ -10,12 +11,6 @@
 #define ID_BYTES "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._:-"
 #define ID_MAX 128
 #define TIME_SIZE (sizeof "1970-01-01T00:00:00" - 1)
-
-/* A distribution's records name source packages, which no archive's name tells. */
-static const char *const TYPES[][2] = {
-    {"npm", "npm"},     {"PyPI", "pypi"},    {"crates.io", "cargo"},    {"Go", "golang"},
-    {"Maven", "maven"}, {"RubyGems", "gem"}, {"Packagist", "composer"}, {"CRAN", "cran"},
-};
 
 struct affected {
     const char *type;
@@ -124,16 +119,17 @@ static int add_affected(const json_t *entry, json_t *others, struct cfs_buf *out
     struct affected affected = {0};
     /* A colon may be followed by the address of a registry. */
     cfs_autofree char *plain = cfs_memdup(ecosystem, strcspn(ecosystem, ":"));
-    for (size_t i = 0; i < CFS_COUNT(TYPES); i++)
-        if (strcasecmp(plain, TYPES[i][0]) == 0)
-            affected.type = TYPES[i][1];
+    /* A distribution has no name here: its records name source packages, which no archive tells. */
+    for (const struct cfs_ecosystem *each = CFS_ECOSYSTEMS; each->kind; each++)
+        if (each->osv && strcasecmp(plain, each->osv) == 0)
+            affected.type = each->kind;
     if (!affected.type)
         return json_object_set_new(others, plain, json_true());
     if (*name && strchr(name + 1, '@'))
         return cfs_fail(-EINVAL, "%.300s cannot be a package", name);
     cfs_autofree char *selector = affected.package = cfs_format("pkg:%s/%s", affected.type, name);
     char *colon = strchr(selector + strlen("pkg:"), ':');
-    if (colon && strcmp(affected.type, "maven") == 0)
+    if (colon && cfs_ecosystem(affected.type)->osv_colon)
         *colon = '/';
     int rc = add_selectors(&affected, entry, out);
     cfs_strings_clear(&affected.ranges);

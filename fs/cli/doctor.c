@@ -10,7 +10,7 @@ static int run(struct cli *cli)
     cfs_doctor_host(&cli->config, &findings);
     cfs_doctor_runtime(&cli->config, cli_values(cli, "engine-config"), &findings);
     if (cli->arg_count > 0)
-        CFS_TRY(cfs_doctor_project(cli->args[0], &findings));
+        CFS_TRY(cfs_doctor_project(&cli->config, cli->args[0], &findings));
 
     bool ok = true;
     json_auto_t *checks = json_array();

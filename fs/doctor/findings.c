@@ -1,8 +1,6 @@
 /* The list that the checks fill. */
 #include "carrelfs/doctor/doctor.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 const char *cfs_health_name(enum cfs_health health)
@@ -14,11 +12,10 @@ const char *cfs_health_name(enum cfs_health health)
 void cfs_findings_add(struct cfs_findings *findings, const char *check, enum cfs_health health,
                       const char *format, ...)
 {
-    struct cfs_finding finding = {.check = check, .health = health};
+    struct cfs_finding finding = {.check = cfs_strdup(check), .health = health};
     va_list arguments;
     va_start(arguments, format);
-    if (vasprintf(&finding.message, format, arguments) < 0)
-        abort();
+    finding.message = cfs_vformat(format, arguments);
     va_end(arguments);
     findings->items = cfs_resize(findings->items, findings->count + 1, sizeof(finding));
     findings->items[findings->count++] = finding;
@@ -26,8 +23,10 @@ void cfs_findings_add(struct cfs_findings *findings, const char *check, enum cfs
 
 void cfs_findings_clear(struct cfs_findings *findings)
 {
-    for (size_t i = 0; i < findings->count; i++)
+    for (size_t i = 0; i < findings->count; i++) {
+        free(findings->items[i].check);
         free(findings->items[i].message);
+    }
     free(findings->items);
     *findings = (struct cfs_findings){0};
 }

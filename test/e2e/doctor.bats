@@ -128,6 +128,28 @@ found() {
     run -1 found pip warning "plain HTTP"
 }
 
+@test "a project with no lockfile is warned of, and one with Bun's is not" {
+    echo '{}' >project/package.json
+    run -0 carrelfs doctor project --json
+    found npm warning "no lockfile"
+    touch project/bun.lock
+    run -0 carrelfs doctor project --json
+    run -1 found npm warning "no lockfile"
+}
+
+@test "a profile of the operator's own has hints too" {
+    mkdir profiles
+    echo '{"folder": "t", "env": {}, "hints": [{"file": "t.conf", "has": "^cache", "message": "mine"}]}' \
+        >profiles/tool.json
+    jq -n --arg folder "$T/profiles" '{profiles: $folder}' >"$CARRELFS_CONFIG"
+    echo '# cache' >project/t.conf
+    run -0 carrelfs doctor project --json
+    found project ok "no known cause"
+    echo 'cache = here' >project/t.conf
+    run -0 carrelfs doctor project --json
+    found tool note "t.conf: mine"
+}
+
 @test "a project that is not there is an error that names it" {
     run -1 carrelfs doctor missing
     [[ $output == *"missing: No such file"* ]]

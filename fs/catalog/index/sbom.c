@@ -2,6 +2,7 @@
 
 #include "build-info.h"
 #include "carrelfs/catalog/package-index.h"
+#include "carrelfs/common/facts.h"
 
 #include <sodium.h>
 #include <string.h>
@@ -40,14 +41,14 @@ static json_t *component_for(json_t *components, const char *purl)
     struct cfs_purl parts;
     if (json_object_get(components, purl) || cfs_purl_parse(purl, &parts) < 0)
         return json_object_get(components, purl);
-    /* A Go module is known by its whole path, and Debian is no part of a package's name. */
-    char *slash = strcmp(parts.type, "golang") == 0 ? NULL : strrchr(parts.name, '/');
+    const struct cfs_ecosystem *facts = cfs_ecosystem(parts.type);
+    char *slash = facts->whole_name ? NULL : strrchr(parts.name, '/');
     if (slash)
         *slash = '\0';
-    json_t *component = json_pack(
-        "{ss ss ss* ss ss ss s[]}", "type", "library", "bom-ref", purl, "group",
-        slash && strcmp(parts.type, "deb") != 0 ? parts.name : NULL, "name",
-        slash ? slash + 1 : parts.name, "version", parts.version, "purl", purl, "properties");
+    json_t *component = json_pack("{ss ss ss* ss ss ss s[]}", "type", "library", "bom-ref", purl,
+                                  "group", slash && !facts->vendor ? parts.name : NULL, "name",
+                                  slash ? slash + 1 : parts.name, "version", parts.version, "purl",
+                                  purl, "properties");
     json_object_set_new(components, purl, component);
     return component;
 }

@@ -1,6 +1,8 @@
 /* What limits the message that an agent can send by having packages warmed into the next base. */
 #include "carrelfs/catalog/suggest.h"
 
+#include "carrelfs/common/facts.h"
+
 #include <ctype.h>
 #include <math.h>
 #include <string.h>
@@ -16,7 +18,7 @@ static bool skip_number(const char **at)
 
 /* npm reads anything else as a range or a tag, and ignores what follows a '+': each would
  * let many spellings fetch one package. */
-static bool is_exact_npm_version(const char *version)
+static bool is_exact_semver(const char *version)
 {
     const char *at = version;
     if (!skip_number(&at) || *at++ != '.' || !skip_number(&at) || *at++ != '.' || !skip_number(&at))
@@ -32,8 +34,8 @@ bool cfs_suggest_is_release(const char *purl)
     cfs_autofree char *canonical = cfs_purl_format(parts.type, parts.name, parts.version);
     if (!canonical || strcmp(canonical, purl) != 0)
         return false;
-    if (strcmp(parts.type, "npm") == 0)
-        return is_exact_npm_version(parts.version);
+    if (cfs_ecosystem(parts.type)->version_specs)
+        return is_exact_semver(parts.version);
     return isdigit((unsigned char)parts.version[parts.version[0] == 'v']);
 }
 

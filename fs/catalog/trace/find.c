@@ -2,6 +2,7 @@
  * integrity, or content whose packages are wanted. */
 #include "carrelfs/catalog/package-index.h"
 #include "carrelfs/common/audit.h"
+#include "carrelfs/common/facts.h"
 #include "carrelfs/common/routes.h"
 #include "catalog/trace/history.h"
 #include "common/attest/encoding.h"
@@ -146,7 +147,8 @@ static int hash_archive(void *context, const char *path, const struct cfs_entry 
     const struct archive_search *search = context;
     cfs_autofree char *purl =
         search->purls->count ? NULL : cfs_routes_copy_purl(search->profiles->routes, path, NULL);
-    if (!purl || !cfs_has_prefix(purl, "pkg:npm/"))
+    struct cfs_purl parts;
+    if (!purl || !cfs_purl_split(purl, &parts) || !cfs_ecosystem(parts.type)->sha512)
         return 0;
     SHA512_CTX state;
     SHA512_Init(&state);

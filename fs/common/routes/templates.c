@@ -13,19 +13,6 @@ static void lower(char *text)
         *text = (char)tolower((uint8_t)*text);
 }
 
-/* Lower case, with one '-' for each run of '-', '_' and '.', as Python compares names. */
-static void normalize(char *text)
-{
-    char *out = text;
-    for (const char *at = text; *at; at++) {
-        if (!strchr("-_.", *at))
-            *out++ = (char)tolower((uint8_t)*at);
-        else if (out == text || out[-1] != '-')
-            *out++ = '-';
-    }
-    *out = '\0';
-}
-
 /* The folders of a crate in cargo's index, such as "se/rd". */
 static char *crate_prefix(const char *name)
 {
@@ -59,7 +46,7 @@ static bool add_filtered(struct cfs_buf *out, const char *filter, char *text)
 {
     cfs_autofree char *prefix = NULL;
     if (strcmp(filter, "normalized") == 0) {
-        normalize(text);
+        cfs_normalize_name(text);
     } else if (strcmp(filter, "capitals") == 0) {
         cfs_restore_capitals(text);
     } else if (strcmp(filter, "dots") == 0) {

@@ -1,6 +1,7 @@
 /* Package URLs, and how paths spell the names in them. */
 #include "carrelfs/common/purl.h"
 
+#include "carrelfs/common/facts.h"
 #include "carrelfs/common/versions.h"
 
 #include <ctype.h>
@@ -15,12 +16,16 @@ static bool is_word(const char *text, size_t length, const char *bytes)
     return length && strspn(text, bytes) >= length && (isalnum((uint8_t)*text) || *text == '_');
 }
 
-/* npm reads "a/b" as a repository, and a name or version that ends like an archive as a file. */
-static bool is_npm_package(const char *name, const char *version)
+/* npm reads "a/b" as a repository. */
+static bool is_scoped_or_plain(const char *name, char sign)
 {
     const char *slash = strchr(name, '/');
-    if (name[0] == '@' ? !slash || strchr(slash + 1, '/') : slash != NULL)
-        return false;
+    return name[0] == sign ? slash && !strchr(slash + 1, '/') : !slash;
+}
+
+/* And it reads a version that ends like an archive as a file. */
+static bool is_no_spec(const char *version)
+{
     return isdigit((uint8_t)*version) && !strchr(version, ':') && !strcasestr(version, ".tgz") &&
            !strcasestr(version, ".tar");
 }
@@ -33,10 +38,12 @@ static bool is_valid(const char *type, const char *name, const char *version)
         !is_word(type, strlen(type), "abcdefghijklmnopqrstuvwxyz0123456789.-") ||
         !is_word(version, strlen(version), ALPHANUMERIC "._+~:!-"))
         return false;
-    bool npm = strcmp(type, "npm") == 0;
-    if (npm && !is_npm_package(name, version))
+    const struct cfs_ecosystem *facts = cfs_ecosystem(type);
+    const char *sign = facts->scope_sign;
+    if ((sign && !is_scoped_or_plain(name, *sign)) ||
+        (facts->version_specs && !is_no_spec(version)))
         return false;
-    for (const char *at = name + (npm && name[0] == '@');; at++) {
+    for (const char *at = name + (sign && name[0] == *sign);; at++) {
         size_t length = strcspn(at, "/");
         if (!is_word(at, length, ALPHANUMERIC "._+~-"))
             return false;
@@ -71,8 +78,7 @@ static void percent_encode(struct cfs_buf *out, const char *text)
     }
 }
 
-/* PEP 503's form. */
-static void normalise_python_name(char *name)
+void cfs_normalize_name(char *name)
 {
     char *out = name;
     for (const char *at = name; *at; at++) {
@@ -86,11 +92,12 @@ static void normalise_python_name(char *name)
 
 static char *canonical_name(const char *type, const char *name)
 {
-    if (strcmp(type, "deb") == 0 && !strchr(name, '/'))
-        return cfs_format("debian/%s", name);
+    const struct cfs_ecosystem *facts = cfs_ecosystem(type);
+    if (facts->vendor && !strchr(name, '/'))
+        return cfs_format("%s/%s", facts->vendor, name);
     char *copy = cfs_strdup(name);
-    if (strcmp(type, "pypi") == 0)
-        normalise_python_name(copy);
+    if (facts->normalized)
+        cfs_normalize_name(copy);
     return copy;
 }
 
@@ -168,7 +175,7 @@ int cfs_purl_selector(const char *text, char **out)
     cfs_error_set("it is written as pkg:npm/ms@2.1.3 for one version, as pkg:npm/ms@2.x for a "
                   "range, or as pkg:npm/ms for all");
     if (cfs_purl_split(bare, &purl)) {
-        if (strcmp(purl.type, "maven") == 0)
+        if (cfs_ecosystem(purl.type)->snapshots)
             name_snapshot(purl.version);
         *out = spell(purl.type, purl.name, purl.version);
         return 0;
@@ -179,17 +186,12 @@ int cfs_purl_selector(const char *text, char **out)
 
 int cfs_purl_selector_check(const char *selector)
 {
-    static const char *const NAMES[][2] = {{"maven", "GROUP/ARTIFACT"}, {"composer", "VENDOR/NAME"},
-                                           {"apk", "alpine/NAME"},      {"pypi", "NAME"},
-                                           {"cargo", "NAME"},           {"gem", "NAME"},
-                                           {"conda", "NAME"},           {"cran", "NAME"}};
     struct cfs_purl purl = {""};
     (void)cfs_purl_split(selector, &purl);
-    for (size_t i = 0; i < CFS_COUNT(NAMES); i++)
-        if (strcmp(purl.type, NAMES[i][0]) == 0 &&
-            !strchr(purl.name, '/') != !strchr(NAMES[i][1], '/'))
-            return cfs_fail(-EINVAL, "%s can match nothing: write pkg:%s/%s", selector, purl.type,
-                            NAMES[i][1]);
+    const char *form = cfs_ecosystem(purl.type)->name_form;
+    if (form && !strchr(purl.name, '/') != !strchr(form, '/'))
+        return cfs_fail(-EINVAL, "%s can match nothing: write pkg:%s/%s", selector, purl.type,
+                        form);
     if (*purl.version && cfs_version_range_check(purl.type, purl.version) < 0)
         return cfs_context(-EINVAL, "%s can match nothing", selector);
     return 0;
@@ -198,18 +200,13 @@ int cfs_purl_selector_check(const char *selector)
 /* No file's name tells a Debian package's vendor. Advisories write Go's names in small letters. */
 char *cfs_package_key(const char *type, const char *name)
 {
-    char *key = cfs_format("%s/%s", type, strcmp(type, "deb") == 0 ? basename(name) : name);
-    if (strcmp(type, "pypi") == 0)
-        normalise_python_name(key);
-    static const char *const ANY_CASE[] = {"cargo", "composer", "conda",      "deb",
-                                           "git",   "golang",   "huggingface"};
-    bool any_case = false;
-    for (size_t i = 0; i < CFS_COUNT(ANY_CASE); i++)
-        any_case |= strcmp(type, ANY_CASE[i]) == 0;
-    for (char *at = key; any_case && *at; at++)
+    const struct cfs_ecosystem *facts = cfs_ecosystem(type);
+    char *key = cfs_format("%s/%s", type, facts->vendor ? basename(name) : name);
+    if (facts->normalized)
+        cfs_normalize_name(key);
+    for (char *at = key; facts->any_case && *at; at++)
         *at = (char)tolower((uint8_t)*at);
-    /* crates.io takes either sign for the other. */
-    for (char *at = key; strcmp(type, "cargo") == 0 && (at = strchr(at, '_'));)
+    for (char *at = key; facts->underscore_is_dash && (at = strchr(at, '_'));)
         *at = '-';
     return key;
 }
@@ -220,12 +217,13 @@ char *cfs_purl_key(const char *purl)
     if (!cfs_purl_split(purl, &parts))
         return NULL;
     char *version = parts.version;
-    if (strcmp(parts.type, "deb") == 0 && isdigit((uint8_t)*version)) {
+    const struct cfs_ecosystem *facts = cfs_ecosystem(parts.type);
+    if (facts->versions == CFS_VERSIONS_DEBIAN && isdigit((uint8_t)*version)) {
         /* A repository's files have no epoch in their names. */
         version = strchr(version, ':') ? strchr(version, ':') + 1 : version;
-    } else if (strcmp(parts.type, "golang") == 0) {
+    } else if (facts->leading_v) {
         version += *version == 'v' && version[1];
-    } else if (strcmp(parts.type, "pypi") == 0) {
+    } else if (facts->versions == CFS_VERSIONS_PYTHON) {
         while (!version[strspn(version, "0123456789.")] && cfs_has_suffix(version, ".0"))
             version[strlen(version) - strlen(".0")] = '\0';
     }

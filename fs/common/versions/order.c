@@ -16,28 +16,15 @@ static const struct {
     const char *words;
     char other; /* the mark of any other word; 0 if there can be none */
 } WORDS[] = {
-    [VERSIONS_PYTHON] = {" dev B a C alpha C b D beta D c F rc F pre F preview F post P rev P r P",
-                         0},
-    [VERSIONS_CONDA] = {" dev B post P", 'G'},
-    [VERSIONS_GEM] = {"", 'G'},
-    [VERSIONS_MAVEN] = {" dev B a C alpha C b D beta D m E milestone E rc F cr F snapshot H ga = "
-                        "final = release = sp P",
-                        'Q'},
+    [CFS_VERSIONS_PYTHON] =
+        {" dev B a C alpha C b D beta D c F rc F pre F preview F post P rev P r P", 0},
+    [CFS_VERSIONS_CONDA] = {" dev B post P", 'G'},
+    [CFS_VERSIONS_GEM] = {"", 'G'},
+    [CFS_VERSIONS_MAVEN] =
+        {" dev B a C alpha C b D beta D m E milestone E rc F cr F snapshot H ga = "
+         "final = release = sp P",
+         'Q'},
 };
-
-enum version_scheme version_scheme_of(const char *type)
-{
-    static const struct {
-        const char *type;
-        enum version_scheme scheme;
-    } TYPES[] = {{"npm", VERSIONS_SEMVER},  {"cargo", VERSIONS_SEMVER}, {"golang", VERSIONS_SEMVER},
-                 {"pypi", VERSIONS_PYTHON}, {"conda", VERSIONS_CONDA},  {"gem", VERSIONS_GEM},
-                 {"deb", VERSIONS_DEBIAN}};
-    for (size_t i = 0; i < CFS_COUNT(TYPES); i++)
-        if (strcmp(TYPES[i].type, type) == 0)
-            return TYPES[i].scheme;
-    return VERSIONS_MAVEN;
-}
 
 struct writer {
     struct cfs_version_key key;
@@ -119,7 +106,7 @@ static void read_debian(struct writer *out, char *text)
     }
 }
 
-static void put_word(struct writer *out, enum version_scheme scheme, const char *at, size_t size)
+static void put_word(struct writer *out, enum cfs_version_order scheme, const char *at, size_t size)
 {
     char spaced[CFS_VERSION_MAX + 2];
     snprintf(spaced, sizeof spaced, " %.*s ", (int)size, at);
@@ -133,9 +120,9 @@ static void put_word(struct writer *out, enum version_scheme scheme, const char 
     put(out, '!', "", 0);
 }
 
-static void read_words(struct writer *out, enum version_scheme scheme, const char *at)
+static void read_words(struct writer *out, enum cfs_version_order scheme, const char *at)
 {
-    bool python = scheme == VERSIONS_PYTHON, local = python || scheme == VERSIONS_CONDA;
+    bool python = scheme == CFS_VERSIONS_PYTHON, local = python || scheme == CFS_VERSIONS_CONDA;
     const char *epoch = strchr(at, '!');
     put_number(out, NUMBER, epoch ? at : "");
     out->significant = out->size;
@@ -148,7 +135,7 @@ static void read_words(struct writer *out, enum version_scheme scheme, const cha
         }
         if (letters)
             put_word(out, scheme, at, letters);
-        else if (*at == '-' && (scheme == VERSIONS_GEM || scheme == VERSIONS_CONDA))
+        else if (*at == '-' && (scheme == CFS_VERSIONS_GEM || scheme == CFS_VERSIONS_CONDA))
             out->key.valid = false; /* it starts a platform or a build, which no purl has */
         else if (*at == '-' && python && at > start && isdigit((uint8_t)at[-1]) &&
                  isdigit((uint8_t)at[1]))
@@ -162,8 +149,8 @@ static void read_words(struct writer *out, enum version_scheme scheme, const cha
 
 struct cfs_version_key cfs_version_key(const char *type, const char *version)
 {
-    enum version_scheme scheme = version_scheme_of(type);
-    bool any_case = scheme != VERSIONS_SEMVER && scheme != VERSIONS_DEBIAN;
+    enum cfs_version_order scheme = cfs_ecosystem(type)->versions;
+    bool any_case = scheme != CFS_VERSIONS_SEMVER && scheme != CFS_VERSIONS_DEBIAN;
     version += tolower((uint8_t)version[0]) == 'v' && isdigit((uint8_t)version[1]);
     char text[CFS_VERSION_MAX] = "";
     struct writer out = {.key.valid = strlen(version) < sizeof text};
@@ -172,13 +159,13 @@ struct cfs_version_key cfs_version_key(const char *type, const char *version)
         text[i] = (char)(any_case ? tolower((uint8_t)version[i]) : version[i]);
     }
     /* Maven and conda have versions such as "r09". Only a plain file can be had as "latest". */
-    bool lettered = scheme == VERSIONS_MAVEN || scheme == VERSIONS_CONDA;
+    bool lettered = scheme == CFS_VERSIONS_MAVEN || scheme == CFS_VERSIONS_CONDA;
     out.key.valid &= lettered ? isalnum((uint8_t)*text) &&
                                     (strcmp(text, "latest") != 0 || strcmp(type, "generic") == 0)
                               : isdigit((uint8_t)*text) != 0;
-    if (scheme == VERSIONS_SEMVER)
+    if (scheme == CFS_VERSIONS_SEMVER)
         read_semver(&out, text);
-    else if (scheme == VERSIONS_DEBIAN)
+    else if (scheme == CFS_VERSIONS_DEBIAN)
         read_debian(&out, text);
     else
         read_words(&out, scheme, text);

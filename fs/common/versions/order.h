@@ -2,17 +2,8 @@
 #ifndef CARRELFS_COMMON_VERSIONS_ORDER_H
 #define CARRELFS_COMMON_VERSIONS_ORDER_H
 
+#include "carrelfs/common/facts.h"
 #include "carrelfs/common/versions.h"
-
-enum version_scheme {
-    VERSIONS_SEMVER,
-    VERSIONS_PYTHON,
-    VERSIONS_CONDA,
-    VERSIONS_GEM,
-    VERSIONS_DEBIAN,
-    VERSIONS_MAVEN, /* also for any other type */
-};
-enum version_scheme version_scheme_of(const char *type);
 
 /* Follows the version proper in a key. After it comes only what tells builds of one version apart:
  * Python's local part, or Debian's revision. */

@@ -71,7 +71,7 @@ static int read_operand(const char *type, const char *text, bool as_prefix, stru
         at = end + (*end == '.' && isdigit((uint8_t)end[1]));
     }
     out->plain = out->count && !*at;
-    bool partial = version_scheme_of(type) == VERSIONS_SEMVER && out->count < 3;
+    bool partial = cfs_ecosystem(type)->versions == CFS_VERSIONS_SEMVER && out->count < 3;
     if (is_wildcard(at, out->count) || (out->plain && (partial || as_prefix))) {
         out->low = floor_of(type, out, out->count, 0);
         out->high = floor_of(type, out, out->count, 1);
@@ -107,17 +107,17 @@ static bool is_one_of(const char *sign, const char *spaced)
 
 static int compare(struct interval *interval, const char *sign, const char *text)
 {
-    enum version_scheme scheme = version_scheme_of(interval->type);
+    enum cfs_version_order scheme = cfs_ecosystem(interval->type)->versions;
     struct operand operand = {0};
-    CFS_TRY(read_operand(interval->type, text, scheme == VERSIONS_CONDA && is_one_of(sign, " = "),
-                         &operand));
+    CFS_TRY(read_operand(interval->type, text,
+                         scheme == CFS_VERSIONS_CONDA && is_one_of(sign, " = "), &operand));
     if (!*sign || is_one_of(sign, " = == === ")) {
         narrow(interval, &operand.low, &operand.high);
     } else if (is_one_of(sign, " != ")) {
         interval->excluded |= lies_in(interval->candidate, &operand.low, &operand.high);
     } else if (is_one_of(sign, " > >> >= ")) {
         narrow(interval, sign[1] == '=' ? &operand.low : &operand.high, &GREATEST);
-    } else if (is_one_of(sign, " < ") && scheme == VERSIONS_PYTHON && operand.plain) {
+    } else if (is_one_of(sign, " < ") && scheme == CFS_VERSIONS_PYTHON && operand.plain) {
         struct cfs_version_key floor = floor_of(interval->type, &operand, operand.count, 0);
         narrow(interval, &LEAST, &floor);
     } else if (is_one_of(sign, " < << <= ")) {

@@ -33,7 +33,7 @@ static int start(struct cfs_claims_reader *reader)
 
 static void add_words(const struct cfs_claims_file *file, struct cfs_buf *out)
 {
-    const struct cfs_archive_rule *rule = &file->profile->rules->archive;
+    const struct cfs_archive_rule *rule = &file->profile->archive;
     bool archive =
         file->format == CFS_CLAIMS_ARCHIVE && cfs_inventory_is_archive(file->profile, file->path);
     cfs_autofree char *name = archive ? cfs_pattern_group(rule->path, "name") : NULL;

@@ -158,7 +158,7 @@ static struct node *note_archive(struct cfs_inventory *inventory, const struct c
                                  const struct cfs_inventory_entry *entry)
 {
     const char *inside = cfs_profile_inside(profile, entry->path);
-    const struct cfs_pattern *part = cfs_patterns_match(&profile->rules->packages, inside);
+    const struct cfs_pattern *part = cfs_patterns_match(&profile->packages, inside);
     size_t length =
         (size_t)(inside - entry->path) + (part ? cfs_pattern_end(part) : strlen(inside));
     struct node *node = note_entry(inventory, entry, length);
@@ -168,15 +168,15 @@ static struct node *note_archive(struct cfs_inventory *inventory, const struct c
 
 bool cfs_inventory_is_archive(const struct cfs_profile *profile, const char *path)
 {
-    return profile->rules->archive.path && profile->purl_type &&
-           cfs_pattern_matches(profile->rules->archive.path, cfs_profile_inside(profile, path));
+    return profile->archive.path && profile->purl_type &&
+           cfs_pattern_matches(profile->archive.path, cfs_profile_inside(profile, path));
 }
 
 /* Claims what a file's bytes tell. */
 static int read_file(struct cfs_inventory *inventory, const struct cfs_profile *profile,
                      const struct cfs_inventory_entry *entry)
 {
-    struct cfs_pattern *pnpm_index = profile->rules->pnpm_index;
+    struct cfs_pattern *pnpm_index = profile->pnpm_index;
     struct cfs_claims_file file = {profile, entry->path};
     struct reading reading = {inventory};
     cfs_claim_visitor *visit = claim_named;
@@ -219,9 +219,8 @@ static const struct node *read_path(struct cfs_inventory *inventory,
                                     const struct cfs_profile *profile,
                                     const struct cfs_inventory_entry *entry)
 {
-    const struct cfs_profile_rules *rules = profile->rules;
     const char *inside = cfs_profile_inside(profile, entry->path);
-    const struct cfs_pattern *pattern = cfs_patterns_match(&rules->packages, inside);
+    const struct cfs_pattern *pattern = cfs_patterns_match(&profile->packages, inside);
     if (!pattern)
         return NULL;
     struct node *node =
@@ -240,11 +239,11 @@ static const struct node *read_path(struct cfs_inventory *inventory,
         purl = signed_purl(entry);
     claim(inventory, purl, node,
           cfs_profiles_only_describes(inventory->profiles, node->path) ? CFS_PART_DESCRIPTION
-          : rules->cacache && strstr(node->path, "/content-v2/")       ? CFS_PART_ARCHIVE
+          : profile->cacache && strstr(node->path, "/content-v2/")     ? CFS_PART_ARCHIVE
                                                                        : CFS_PART_PLAIN);
-    if (entry->target && rules->link_target &&
-        cfs_pattern_matches(rules->link_target, entry->target)) {
-        cfs_autofree char *part = cfs_pattern_group(rules->link_target, "path");
+    if (entry->target && profile->link_target &&
+        cfs_pattern_matches(profile->link_target, entry->target)) {
+        cfs_autofree char *part = cfs_pattern_group(profile->link_target, "path");
         cfs_autofree char *path = cfs_format("%s/%s", profile->folder, part ? part : entry->target);
         join(inventory, node, path);
         claim(inventory, purl, node_for(inventory, path, strlen(path)), CFS_PART_PLAIN);
@@ -275,7 +274,7 @@ int cfs_inventory_add(struct cfs_inventory *inventory, const struct cfs_inventor
     const struct node *part = profile ? read_path(inventory, profile, entry) : NULL;
     if (part)
         return part->owners.size ? CFS_WALK_SKIP : 0;
-    if (is_file && profile && profile->rules->pnpm_index)
+    if (is_file && profile && profile->pnpm_index)
         (void)note_entry(inventory, entry, strlen(entry->path));
     else if (is_file)
         add_other(inventory, entry);

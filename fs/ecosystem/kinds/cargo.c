@@ -107,5 +107,4 @@ static void read_all(struct cfs_reading *reading)
 const struct cfs_kind CFS_KIND_CARGO = {
     .name = "cargo",
     .read_settings = read_all,
-    .bare_token = true,
 };

@@ -116,5 +116,4 @@ const struct cfs_kind CFS_KIND_CONDA = {
     .name = "conda",
     .read_settings = read_all,
     .built_in = CFS_DEFAULT_CONDA,
-    .token_in_path = true,
 };

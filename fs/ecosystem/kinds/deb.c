@@ -281,6 +281,5 @@ const struct cfs_kind CFS_KIND_DEB = {
     .read_settings = read_all,
     .add_placeholders = add_placeholders,
     .registry_of = registry_of,
-    .adds_to_own = true,
     .built_in = CFS_DEFAULT_DEB,
 };

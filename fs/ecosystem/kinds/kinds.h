@@ -23,13 +23,6 @@ struct cfs_kind {
     /* What the build learned of its public registries, with spaces between. It stands for "{NAME}"
      * in the routes' `public`, or for that whole list if there is none. */
     const char *built_in;
-    /* A scope is the first part of its packages' names, and starts with this. */
-    const char *scope_sign;
-    bool bare_token;     /* a token is sent without "Bearer" */
-    bool token_in_path;  /* a URL may hold a login as /t/TOKEN/ */
-    bool login_for_port; /* a login that names no port is not for its host's other ports */
-    bool adds_to_own;    /* extra registries in the general config add to those of its tools */
-    bool tools_compare;  /* its tools choose among the answers of all their registries */
 };
 
 /* It ends with NULL. */

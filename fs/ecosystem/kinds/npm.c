@@ -368,6 +368,4 @@ const struct cfs_kind CFS_KIND_NPM = {
     .connection_settings = connection_settings,
     .add_placeholders = add_placeholders,
     .built_in = CFS_DEFAULT_NPM,
-    .scope_sign = "@",
-    .login_for_port = true,
 };

@@ -141,5 +141,4 @@ static void read_all(struct cfs_reading *reading)
 const struct cfs_kind CFS_KIND_PYPI = {
     .name = "pypi",
     .read_settings = read_all,
-    .tools_compare = true,
 };

@@ -9,8 +9,8 @@
 bool cfs_profiles_is_index(const struct cfs_profiles *profiles, const char *path)
 {
     const struct cfs_profile *profile = cfs_profiles_at(profiles, path);
-    return profile && profile->rules->cacache &&
-           cfs_pattern_matches(profile->rules->cacache, cfs_profile_inside(profile, path));
+    return profile && profile->cacache &&
+           cfs_pattern_matches(profile->cacache, cfs_profile_inside(profile, path));
 }
 
 /* The time is 0, so the entry counts as stale and its bytes are the same in every view. */
@@ -37,7 +37,7 @@ void cfs_profiles_cache(const struct cfs_profiles *profiles, const char *lockfil
 {
     for (const struct cfs_profile *profile = profiles->items;
          profile < profiles->items + profiles->count; profile++) {
-        if (!profile->rules->cacache || !profile->recipe ||
+        if (!profile->cacache || !profile->recipe ||
             !cfs_patterns_match(&profile->recipe->lockfiles, lockfile))
             continue;
         cfs_autofree char *key = cfs_format(CFS_CACACHE_KEY "%s", url);

@@ -89,12 +89,11 @@ void cfs_profiles_inherit(const struct cfs_profiles *profiles, struct cfs_string
     const struct settings *out = &(struct settings){passed, withheld};
     inherit_from_files(out);
     for (size_t i = 0; i < profiles->count; i++) {
-        const struct cfs_profile_rules *rules = profiles->items[i].rules;
         for (char **entry = environ; *entry; entry++) {
             cfs_autofree char *name = cfs_strdup(*entry);
             char *value = name;
             strsep(&value, "=");
-            if (value && cfs_patterns_match(&rules->inherit, name))
+            if (value && cfs_patterns_match(&profiles->items[i].inherit, name))
                 add_public(out, name, value);
         }
     }

@@ -52,5 +52,5 @@ void cfs_profiles_show_installed(const struct cfs_profiles *profiles, uid_t uid,
                                  struct cfs_strings *variables, struct cfs_strings *read_only)
 {
     for (size_t i = 0; i < profiles->count; i++)
-        add_profile(&profiles->items[i].rules->installed, uid, gid, variables, read_only);
+        add_profile(&profiles->items[i].installed, uid, gid, variables, read_only);
 }

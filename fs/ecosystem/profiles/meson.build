@@ -5,7 +5,6 @@ ecosystem_sources += files(
   'parse.c',
   'placeholders.c',
   'profiles.c',
-  'purl.c',
   'setup.c',
   'trust.c',
 )

@@ -16,12 +16,98 @@ struct reader {
     const char *file;
 };
 
-typedef int value_reader(struct reader *reader, json_t *value, void *out);
+/* What a key's value is, and so the type of its field. */
+enum type {
+    NOTE,    /* none: it is not kept */
+    REMOVED, /* none: it is refused */
+    FLAG,
+    TEXT, /* a string, as are the next two */
+    NAME,
+    SCRIPT,
+    TEXTS, /* struct cfs_strings, as are the next three, which hold "KEY=value" */
+    VARIABLES,
+    FILES,
+    LINKS,
+    WHOLE, /* a pattern, as is the next */
+    SEARCH,
+    WHOLES, /* struct cfs_patterns, as is the next */
+    PREFIXES,
+    ARCHIVE,
+    RECIPE,
+    HINTS,
+};
+
 struct field {
     const char *key;
-    value_reader *read;
+    enum type type;
     size_t offset;
     bool required;
+};
+
+#define FIELD(owner, key, type) #key, type, offsetof(struct owner, key)
+
+static const struct field RECIPE_FIELDS[] = {
+    {FIELD(cfs_recipe, lockfiles, WHOLES)},
+    {FIELD(cfs_recipe, containing, SEARCH)},
+    {FIELD(cfs_recipe, optional_lockfiles, WHOLES)},
+    {FIELD(cfs_recipe, each_lockfile, FLAG)},
+    {FIELD(cfs_recipe, script, SCRIPT)},
+    {FIELD(cfs_recipe, public_variables, TEXTS)},
+    {FIELD(cfs_recipe, tools, TEXTS)},
+    {FIELD(cfs_recipe, operator_variables, WHOLES)},
+    {FIELD(cfs_recipe, operator_files, TEXTS)},
+    {FIELD(cfs_recipe, env, VARIABLES)},
+    {FIELD(cfs_recipe, fetch_argument, TEXT)},
+    {"run", REMOVED},
+    {"fetch", REMOVED},
+    {"manifests", REMOVED},
+    {"manifest_keys", REMOVED},
+    {"skip", REMOVED},
+    {"includes", REMOVED},
+    {"registries", REMOVED},
+    {"refuse", REMOVED},
+    {0},
+};
+
+static const struct field ARCHIVE_FIELDS[] = {
+    {FIELD(cfs_archive_rule, path, WHOLE), true},
+    {FIELD(cfs_archive_rule, match, SEARCH), true},
+    {0},
+};
+
+static const struct field HINT_FIELDS[] = {
+    {FIELD(cfs_hint, file, TEXT), true},
+    {FIELD(cfs_hint, message, TEXT), true},
+    {FIELD(cfs_hint, has, SEARCH)},
+    {FIELD(cfs_hint, lacks, SEARCH)},
+    {FIELD(cfs_hint, without, TEXTS)},
+    {FIELD(cfs_hint, warning, FLAG)},
+    {0},
+};
+
+static const struct field PROFILE_FIELDS[] = {
+    {"description", NOTE},
+    {"warm", RECIPE, offsetof(struct cfs_profile, recipe)},
+    {FIELD(cfs_profile, folder, NAME), true},
+    {FIELD(cfs_profile, purl_type, NAME)},
+    {FIELD(cfs_profile, registry_kind, NAME)},
+    {FIELD(cfs_profile, env, VARIABLES), true},
+    {FIELD(cfs_profile, files, FILES)},
+    {FIELD(cfs_profile, links, LINKS)},
+    {FIELD(cfs_profile, installed, TEXTS)},
+    {FIELD(cfs_profile, inherit, WHOLES)},
+    {FIELD(cfs_profile, usual_cache, TEXTS)},
+    {FIELD(cfs_profile, holds_installs, FLAG)},
+    {FIELD(cfs_profile, paths, WHOLES)},
+    {FIELD(cfs_profile, leave_out, PREFIXES)},
+    {FIELD(cfs_profile, packages, PREFIXES)},
+    {FIELD(cfs_profile, link_target, WHOLE)},
+    {FIELD(cfs_profile, cacache, WHOLE)},
+    {FIELD(cfs_profile, pnpm_index, WHOLE)},
+    {FIELD(cfs_profile, descriptions, WHOLE)},
+    {FIELD(cfs_profile, archive, ARCHIVE)},
+    {FIELD(cfs_profile, hints, HINTS)},
+    {0},
 };
 
 static void pass_string(struct reader *reader)
@@ -35,59 +121,41 @@ static void pass_string(struct reader *reader)
     reader->at = at + (*at == '"');
 }
 
-static int read_text(struct reader *reader, json_t *value, void *out)
+static int read_text(struct reader *reader, json_t *value, char **out)
 {
     if (!json_is_string(value))
         return cfs_fail(-EINVAL, "must be a string");
     pass_string(reader);
-    *(char **)out = cfs_strdup(json_string_value(value));
+    *out = cfs_strdup(json_string_value(value));
     return 0;
 }
 
-static int read_note(struct reader *reader, json_t *value, void *out)
-{
-    (void)out;
-    cfs_autofree char *text = NULL;
-    return read_text(reader, value, &text);
-}
-
-static bool is_file_name(const char *text)
-{
-    return text[0] && text[0] != '.' && !text[strspn(text, WORD_BYTES ".-")];
-}
-
-static int read_name(struct reader *reader, json_t *value, void *out)
+static int read_name(struct reader *reader, json_t *value, char **out)
 {
     CFS_TRY(read_text(reader, value, out));
-    if (!is_file_name(*(char **)out))
+    if (!**out || **out == '.' || (*out)[strspn(*out, WORD_BYTES ".-")])
         return cfs_fail(-EINVAL, "must be one name, of letters, digits, '.', '_' and '-'");
     return 0;
 }
 
-static int read_list(struct reader *reader, json_t *value, value_reader *read_item, void *out)
+static int check_list(const json_t *value)
 {
-    if (!json_is_array(value))
-        return cfs_fail(-EINVAL, "must be a list");
-    for (size_t i = 0; i < json_array_size(value); i++)
-        CFS_TRY(read_item(reader, json_array_get(value, i), out));
+    return json_is_array(value) ? 0 : cfs_fail(-EINVAL, "must be a list");
+}
+
+static int read_texts(struct reader *reader, json_t *value, struct cfs_strings *out)
+{
+    CFS_TRY(check_list(value));
+    for (size_t i = 0; i < json_array_size(value); i++) {
+        cfs_autofree char *text = NULL;
+        if (read_text(reader, json_array_get(value, i), &text) < 0)
+            return cfs_fail(-EINVAL, "must be a list of strings");
+        cfs_strings_add(out, text);
+    }
     return 0;
 }
 
-static int add_text(struct reader *reader, json_t *value, void *out)
-{
-    cfs_autofree char *text = NULL;
-    if (read_text(reader, value, &text) < 0)
-        return cfs_fail(-EINVAL, "must be a list of strings");
-    cfs_strings_add(out, text);
-    return 0;
-}
-
-static int read_texts(struct reader *reader, json_t *value, void *out)
-{
-    return read_list(reader, value, add_text, out);
-}
-
-static int read_script(struct reader *reader, json_t *value, void *out)
+static int read_lines(struct reader *reader, json_t *value, char **out)
 {
     cfs_autostrings struct cfs_strings lines = {0};
     CFS_TRY(read_texts(reader, value, &lines));
@@ -96,7 +164,7 @@ static int read_script(struct reader *reader, json_t *value, void *out)
     struct cfs_buf script = {0};
     for (size_t i = 0; i < lines.count; i++)
         cfs_buf_printf(&script, "%s\n", lines.items[i]);
-    *(char **)out = (char *)script.data;
+    *out = (char *)script.data;
     return 0;
 }
 
@@ -119,9 +187,7 @@ static bool is_variable_name(const char *key)
     return key[0] && !strchr("0123456789", key[0]) && !key[strspn(key, WORD_BYTES "{}:")];
 }
 
-enum pairs { VARIABLES, FILES, LINKS };
-
-static int read_pairs(struct reader *reader, json_t *value, enum pairs pairs,
+static int read_pairs(struct reader *reader, json_t *value, enum type pairs,
                       struct cfs_strings *out)
 {
     if (!json_is_object(value))
@@ -136,27 +202,12 @@ static int read_pairs(struct reader *reader, json_t *value, enum pairs pairs,
             return cfs_fail(-EINVAL, "is not a name for a %s", files ? "file" : "variable");
         bool lines = pairs == FILES || (pairs == VARIABLES && json_is_array(item));
         cfs_autofree char *text = NULL;
-        CFS_TRY(lines ? read_script(reader, item, &text) : read_text(reader, item, &text));
+        CFS_TRY(lines ? read_lines(reader, item, &text) : read_text(reader, item, &text));
         if (!lines && strchr(text, '\n'))
             return cfs_fail(-EINVAL, "must be one line");
         cfs_strings_addf(out, "%s=%s", key, text);
     }
     return 0;
-}
-
-static int read_env(struct reader *reader, json_t *value, void *out)
-{
-    return read_pairs(reader, value, VARIABLES, out);
-}
-
-static int read_files(struct reader *reader, json_t *value, void *out)
-{
-    return read_pairs(reader, value, FILES, out);
-}
-
-static int read_links(struct reader *reader, json_t *value, void *out)
-{
-    return read_pairs(reader, value, LINKS, out);
 }
 
 static int read_pattern(struct reader *reader, json_t *value, enum cfs_pattern_kind kind,
@@ -167,42 +218,18 @@ static int read_pattern(struct reader *reader, json_t *value, enum cfs_pattern_k
     return cfs_pattern_new(text, kind, out);
 }
 
-static int read_whole(struct reader *reader, json_t *value, void *out)
+static int read_patterns(struct reader *reader, json_t *value, enum cfs_pattern_kind kind,
+                         struct cfs_patterns *out)
 {
-    return read_pattern(reader, value, CFS_PATTERN_WHOLE, out);
+    CFS_TRY(check_list(value));
+    out->items = cfs_alloc((json_array_size(value) + 1) * sizeof(struct cfs_pattern *));
+    for (; out->count < json_array_size(value); out->count++)
+        CFS_TRY(
+            read_pattern(reader, json_array_get(value, out->count), kind, &out->items[out->count]));
+    return 0;
 }
 
-static int read_search(struct reader *reader, json_t *value, void *out)
-{
-    return read_pattern(reader, value, CFS_PATTERN_SEARCH, out);
-}
-
-static struct cfs_pattern **next_pattern(struct cfs_patterns *list)
-{
-    list->items = cfs_resize(list->items, list->count + 1, sizeof(struct cfs_pattern *));
-    list->items[list->count] = NULL;
-    return &list->items[list->count++];
-}
-
-static int add_whole(struct reader *reader, json_t *value, void *out)
-{
-    return read_whole(reader, value, next_pattern(out));
-}
-
-static int add_prefix(struct reader *reader, json_t *value, void *out)
-{
-    return read_pattern(reader, value, CFS_PATTERN_PREFIX, next_pattern(out));
-}
-
-static int read_wholes(struct reader *reader, json_t *value, void *out)
-{
-    return read_list(reader, value, add_whole, out);
-}
-
-static int read_prefixes(struct reader *reader, json_t *value, void *out)
-{
-    return read_list(reader, value, add_prefix, out);
-}
+static int read_value(struct reader *reader, json_t *value, enum type type, void *out);
 
 static int read_object(struct reader *reader, json_t *value, const struct field *fields, void *out)
 {
@@ -218,7 +245,7 @@ static int read_object(struct reader *reader, json_t *value, const struct field 
             field++;
         if (!field->key)
             return cfs_fail(-EINVAL, "is not a known key here");
-        CFS_TRY(field->read(reader, item, (char *)out + field->offset));
+        CFS_TRY(read_value(reader, item, field->type, (char *)out + field->offset));
     }
     for (const struct field *field = fields; field->key; field++) {
         if (field->required && !json_object_get(value, field->key)) {
@@ -229,16 +256,9 @@ static int read_object(struct reader *reader, json_t *value, const struct field 
     return 0;
 }
 
-static int read_flag(struct reader *reader, json_t *value, void *out)
-{
-    (void)reader;
-    *(bool *)out = json_is_true(value);
-    return json_is_boolean(value) ? 0 : cfs_fail(-EINVAL, "must be true or false");
-}
-
 /* A relative path starts at the profile's folder, or else at that of the shipped ones, so that a
  * copy of a shipped profile works. */
-static int read_script_path(struct reader *reader, json_t *value, void *out)
+static int read_script_path(struct reader *reader, json_t *value, char **out)
 {
     cfs_autofree char *name = NULL;
     CFS_TRY(read_text(reader, value, &name));
@@ -253,44 +273,15 @@ static int read_script_path(struct reader *reader, json_t *value, void *out)
         cfs_autofree char *shipped = cfs_format("%s/%s", folders.items[i], basename(name));
         real = realpath(shipped, NULL);
     }
-    *(char **)out = real;
+    *out = real;
     return real ? 0 : cfs_fail(-ENOENT, "there is no file %s", path);
 }
 
-static int read_removed(struct reader *reader, json_t *value, void *out)
+static int read_recipe(struct reader *reader, json_t *value, struct cfs_recipe **out)
 {
-    (void)reader, (void)value, (void)out;
-    return cfs_fail(-EINVAL, "is no longer taken: give the profile a \"script\" in its place, or "
-                             "run the tool with `carrelfs warm -- COMMAND`");
-}
-
-static int read_recipe(struct reader *reader, json_t *value, void *out)
-{
-    static const struct field FIELDS[] = {
-        {"lockfiles", read_wholes, offsetof(struct cfs_recipe, lockfiles), false},
-        {"containing", read_search, offsetof(struct cfs_recipe, containing), false},
-        {"optional_lockfiles", read_wholes, offsetof(struct cfs_recipe, optional_lockfiles), false},
-        {"each_lockfile", read_flag, offsetof(struct cfs_recipe, each_lockfile), false},
-        {"script", read_script_path, offsetof(struct cfs_recipe, script), false},
-        {"public_variables", read_texts, offsetof(struct cfs_recipe, public_variables), false},
-        {"tools", read_texts, offsetof(struct cfs_recipe, tools), false},
-        {"operator_variables", read_wholes, offsetof(struct cfs_recipe, operator_variables), false},
-        {"operator_files", read_texts, offsetof(struct cfs_recipe, operator_files), false},
-        {"env", read_env, offsetof(struct cfs_recipe, env), false},
-        {"fetch_argument", read_text, offsetof(struct cfs_recipe, fetch_argument), false},
-        {"run", read_removed},
-        {"fetch", read_removed},
-        {"manifests", read_removed},
-        {"manifest_keys", read_removed},
-        {"skip", read_removed},
-        {"includes", read_removed},
-        {"registries", read_removed},
-        {"refuse", read_removed},
-        {0},
-    };
     const char *start = reader->at;
-    struct cfs_recipe *recipe = *(struct cfs_recipe **)out = cfs_alloc(sizeof *recipe);
-    CFS_TRY(read_object(reader, value, FIELDS, recipe));
+    struct cfs_recipe *recipe = *out = cfs_alloc(sizeof *recipe);
+    CFS_TRY(read_object(reader, value, RECIPE_FIELDS, recipe));
     if ((recipe->lockfiles.count || recipe->optional_lockfiles.count) && !recipe->script) {
         *reader = (struct reader){start, "script"};
         return cfs_fail(-EINVAL, "is missing, and \"lockfiles\" needs it");
@@ -298,45 +289,55 @@ static int read_recipe(struct reader *reader, json_t *value, void *out)
     return 0;
 }
 
-static int read_archive_rule(struct reader *reader, json_t *value, void *out)
+static int read_hints(struct reader *reader, json_t *value, struct cfs_hints *out)
 {
-    static const struct field FIELDS[] = {
-        {"path", read_whole, offsetof(struct cfs_archive_rule, path), true},
-        {"match", read_search, offsetof(struct cfs_archive_rule, match), true},
-        {0},
-    };
-    return read_object(reader, value, FIELDS, out);
+    CFS_TRY(check_list(value));
+    out->count = json_array_size(value);
+    out->items = cfs_alloc((out->count + 1) * sizeof *out->items);
+    for (size_t i = 0; i < out->count; i++)
+        CFS_TRY(read_object(reader, json_array_get(value, i), HINT_FIELDS, &out->items[i]));
+    return 0;
 }
 
-/* A profile and its rules side by side, so that one table can fill both. */
-struct parts {
-    struct cfs_profile profile;
-    struct cfs_profile_rules rules;
-};
-
-static const struct field PROFILE_FIELDS[] = {
-    {"description", read_note, 0, false},
-    {"folder", read_name, offsetof(struct parts, profile.folder), true},
-    {"purl_type", read_name, offsetof(struct parts, profile.purl_type), false},
-    {"registry_kind", read_name, offsetof(struct parts, rules.registry_kind), false},
-    {"warm", read_recipe, offsetof(struct parts, profile.recipe), false},
-    {"env", read_env, offsetof(struct parts, rules.env), true},
-    {"files", read_files, offsetof(struct parts, rules.files), false},
-    {"links", read_links, offsetof(struct parts, rules.links), false},
-    {"installed", read_texts, offsetof(struct parts, rules.installed), false},
-    {"inherit", read_wholes, offsetof(struct parts, rules.inherit), false},
-    {"usual_cache", read_texts, offsetof(struct parts, profile.usual_cache), false},
-    {"holds_installs", read_flag, offsetof(struct parts, profile.holds_installs), false},
-    {"paths", read_wholes, offsetof(struct parts, rules.paths), false},
-    {"leave_out", read_prefixes, offsetof(struct parts, rules.leave_out), false},
-    {"packages", read_prefixes, offsetof(struct parts, rules.packages), false},
-    {"link_target", read_whole, offsetof(struct parts, rules.link_target), false},
-    {"cacache", read_whole, offsetof(struct parts, rules.cacache), false},
-    {"pnpm_index", read_whole, offsetof(struct parts, rules.pnpm_index), false},
-    {"descriptions", read_whole, offsetof(struct parts, rules.descriptions), false},
-    {"archive", read_archive_rule, offsetof(struct parts, rules.archive), false},
-    {0},
-};
+static int read_value(struct reader *reader, json_t *value, enum type type, void *out)
+{
+    cfs_autofree char *note = NULL;
+    switch (type) {
+    case NOTE:
+    case TEXT:
+        return read_text(reader, value, type == NOTE ? &note : (char **)out);
+    case FLAG:
+        *(bool *)out = json_is_true(value);
+        return json_is_boolean(value) ? 0 : cfs_fail(-EINVAL, "must be true or false");
+    case NAME:
+        return read_name(reader, value, (char **)out);
+    case SCRIPT:
+        return read_script_path(reader, value, (char **)out);
+    case TEXTS:
+        return read_texts(reader, value, out);
+    case VARIABLES:
+    case FILES:
+    case LINKS:
+        return read_pairs(reader, value, type, out);
+    case WHOLE:
+    case SEARCH:
+        return read_pattern(reader, value, type == WHOLE ? CFS_PATTERN_WHOLE : CFS_PATTERN_SEARCH,
+                            (struct cfs_pattern **)out);
+    case WHOLES:
+    case PREFIXES:
+        return read_patterns(reader, value, type == WHOLES ? CFS_PATTERN_WHOLE : CFS_PATTERN_PREFIX,
+                             out);
+    case ARCHIVE:
+        return read_object(reader, value, ARCHIVE_FIELDS, out);
+    case RECIPE:
+        return read_recipe(reader, value, (struct cfs_recipe **)out);
+    case HINTS:
+        return read_hints(reader, value, out);
+    default:
+        return cfs_fail(-EINVAL, "is no longer taken: give the profile a \"script\" in its place, "
+                                 "or run the tool with `carrelfs warm -- COMMAND`");
+    }
+}
 
 int cfs_profile_read(const char *file, const char *name, struct cfs_profile *out)
 {
@@ -347,13 +348,9 @@ int cfs_profile_read(const char *file, const char *name, struct cfs_profile *out
     if (!json_is_object(json))
         return cfs_fail(-EINVAL, "%s, line 1: a profile must be a JSON object", file);
 
-    struct parts parts = {0};
+    *out = (struct cfs_profile){.name = cfs_strdup(name), .file = cfs_strdup(file)};
     struct reader reader = {(const char *)text.data, "", file};
-    int rc = read_object(&reader, json, PROFILE_FIELDS, &parts);
-    *out = parts.profile;
-    out->name = cfs_strdup(name);
-    out->file = cfs_strdup(file);
-    out->rules = cfs_memdup(&parts.rules, sizeof parts.rules);
+    int rc = read_object(&reader, json, PROFILE_FIELDS, out);
     if (rc == 0)
         return 0;
     size_t line = 1;
@@ -362,48 +359,31 @@ int cfs_profile_read(const char *file, const char *name, struct cfs_profile *out
     return cfs_context(rc, "%s, line %zu, key \"%s\"", file, line, reader.key);
 }
 
-static void free_recipe(struct cfs_recipe *recipe)
+static void clear_fields(const struct field *field, void *object)
 {
-    cfs_patterns_clear(&recipe->lockfiles);
-    cfs_patterns_clear(&recipe->optional_lockfiles);
-    cfs_patterns_clear(&recipe->operator_variables);
-    cfs_pattern_free(recipe->containing);
-    cfs_strings_clear(&recipe->tools);
-    cfs_strings_clear(&recipe->operator_files);
-    cfs_strings_clear(&recipe->env);
-    free(recipe->script);
-    cfs_strings_clear(&recipe->public_variables);
-    free(recipe->fetch_argument);
-    free(recipe);
+    for (; object && field->key; field++) {
+        void *value = (char *)object + field->offset;
+        if (field->type >= TEXT && field->type <= SCRIPT)
+            free(*(char **)value);
+        else if (field->type >= TEXTS && field->type <= LINKS)
+            cfs_strings_clear(value);
+        else if (field->type == WHOLE || field->type == SEARCH)
+            cfs_pattern_free(*(struct cfs_pattern **)value);
+        else if (field->type == WHOLES || field->type == PREFIXES)
+            cfs_patterns_clear(value);
+    }
 }
 
 void cfs_profile_clear(struct cfs_profile *profile)
 {
-    struct cfs_profile_rules *rules = profile->rules;
-    if (rules) {
-        cfs_strings_clear(&rules->env);
-        cfs_strings_clear(&rules->files);
-        cfs_strings_clear(&rules->links);
-        cfs_strings_clear(&rules->installed);
-        free(rules->registry_kind);
-        cfs_patterns_clear(&rules->paths);
-        cfs_patterns_clear(&rules->leave_out);
-        cfs_patterns_clear(&rules->packages);
-        cfs_pattern_free(rules->link_target);
-        cfs_pattern_free(rules->cacache);
-        cfs_pattern_free(rules->pnpm_index);
-        cfs_pattern_free(rules->descriptions);
-        cfs_pattern_free(rules->archive.path);
-        cfs_pattern_free(rules->archive.match);
-        cfs_patterns_clear(&rules->inherit);
-        free(rules);
-    }
-    if (profile->recipe)
-        free_recipe(profile->recipe);
+    for (size_t i = 0; i < profile->hints.count; i++)
+        clear_fields(HINT_FIELDS, &profile->hints.items[i]);
+    clear_fields(RECIPE_FIELDS, profile->recipe);
+    clear_fields(ARCHIVE_FIELDS, &profile->archive);
+    clear_fields(PROFILE_FIELDS, profile);
+    free(profile->hints.items);
+    free(profile->recipe);
     free(profile->name);
     free(profile->file);
-    free(profile->folder);
-    free(profile->purl_type);
-    cfs_strings_clear(&profile->usual_cache);
     *profile = (struct cfs_profile){0};
 }

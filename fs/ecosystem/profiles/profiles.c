@@ -1,4 +1,5 @@
 /* The set of profiles: loading it, and what it says of variables and paths. */
+#include "carrelfs/common/facts.h"
 #include "carrelfs/common/routes.h"
 #include "ecosystem/profiles/rules.h"
 
@@ -21,6 +22,12 @@ static struct cfs_profile *slot_for(struct cfs_profiles *profiles, const char *n
     return &profiles->items[profiles->count++];
 }
 
+static bool is_about_kind(const char *name)
+{
+    return strcmp(name, "routes.json") == 0 || strcmp(name, "metadata.json") == 0 ||
+           strcmp(name, "facts.json") == 0;
+}
+
 static int load_folder(struct cfs_profiles *profiles, const char *folder)
 {
     cfs_autostrings struct cfs_strings names = {0};
@@ -29,8 +36,7 @@ static int load_folder(struct cfs_profiles *profiles, const char *folder)
         return cfs_context(rc, "cannot load profiles");
     for (size_t i = 0; i < names.count; i++) {
         char *name = names.items[i];
-        if (name[0] == '.' || !cfs_has_suffix(name, SUFFIX) || strcmp(name, "routes.json") == 0 ||
-            strcmp(name, "metadata.json") == 0)
+        if (name[0] == '.' || !cfs_has_suffix(name, SUFFIX) || is_about_kind(name))
             continue;
         cfs_autofree char *file = cfs_format("%s/%s", folder, name);
         name[strlen(name) - strlen(SUFFIX)] = '\0';
@@ -109,14 +115,13 @@ const char *cfs_profile_inside(const struct cfs_profile *profile, const char *pa
 
 const char *cfs_profile_registry_kind(const struct cfs_profile *profile)
 {
-    return profile->rules->registry_kind ? profile->rules->registry_kind : profile->purl_type;
+    return profile->registry_kind ? profile->registry_kind : profile->purl_type;
 }
 
 bool cfs_profiles_leave_out(const struct cfs_profiles *profiles, const char *path)
 {
     const struct cfs_profile *profile = cfs_profiles_at(profiles, path);
-    return profile &&
-           cfs_patterns_match(&profile->rules->leave_out, cfs_profile_inside(profile, path));
+    return profile && cfs_patterns_match(&profile->leave_out, cfs_profile_inside(profile, path));
 }
 
 int cfs_profiles_check_path(const struct cfs_profiles *profiles, const char *path)
@@ -129,7 +134,7 @@ int cfs_profiles_check_path(const struct cfs_profiles *profiles, const char *pat
         return cfs_fail(-EINVAL, "the %s profile leaves %s out of a base", profile->name, shown);
     cfs_autofree char *bounded = cfs_format("/%s/", path);
     if (strstr(bounded, "/../") || strstr(bounded, "/./") || strstr(bounded, "//") ||
-        !cfs_patterns_match(&profile->rules->paths, cfs_profile_inside(profile, path)))
+        !cfs_patterns_match(&profile->paths, cfs_profile_inside(profile, path)))
         return cfs_fail(-EINVAL, "%s does not fit the path rules of the %s profile", shown,
                         profile->name);
     return 0;
@@ -138,8 +143,27 @@ int cfs_profiles_check_path(const struct cfs_profiles *profiles, const char *pat
 bool cfs_profiles_only_describes(const struct cfs_profiles *profiles, const char *path)
 {
     const struct cfs_profile *profile = cfs_profiles_at(profiles, path);
-    return profile && profile->rules->descriptions &&
-           cfs_pattern_matches(profile->rules->descriptions, cfs_profile_inside(profile, path));
+    return profile && profile->descriptions &&
+           cfs_pattern_matches(profile->descriptions, cfs_profile_inside(profile, path));
+}
+
+char *cfs_profile_matched_purl(const struct cfs_profile *profile, const struct cfs_pattern *pattern)
+{
+    cfs_autofree char *space = cfs_pattern_group(pattern, "namespace");
+    cfs_autofree char *name = cfs_pattern_group(pattern, "name");
+    cfs_autofree char *version = cfs_pattern_group(pattern, "version");
+    if (!profile->purl_type || !name || !version)
+        return NULL;
+    cfs_percent_decode(name);
+    cfs_percent_decode(version);
+    if (cfs_ecosystem(profile->purl_type)->escaped_capitals) {
+        cfs_restore_capitals(name);
+        cfs_restore_capitals(version);
+    }
+    for (char *at = space; at && (at = strchr(at, '/'));)
+        *at = '.';
+    cfs_autofree char *full = space ? cfs_format("%s/%s", space, name) : cfs_strdup(name);
+    return cfs_purl_format(profile->purl_type, full, version);
 }
 
 char *cfs_profiles_purl(const struct cfs_profiles *profiles, const char *path)
@@ -148,6 +172,6 @@ char *cfs_profiles_purl(const struct cfs_profiles *profiles, const char *path)
     if (!profile)
         return NULL;
     const struct cfs_pattern *pattern =
-        cfs_patterns_match(&profile->rules->packages, cfs_profile_inside(profile, path));
+        cfs_patterns_match(&profile->packages, cfs_profile_inside(profile, path));
     return pattern ? cfs_profile_matched_purl(profile, pattern) : NULL;
 }

@@ -6,22 +6,6 @@
 #include "carrelfs/ecosystem/profile.h"
 #include "carrelfs/ecosystem/recipe.h"
 
-struct cfs_archive_rule {
-    struct cfs_pattern *path, *match;
-};
-
-/* Each field is the profile's key of the same name. Patterns are relative to its folder. */
-struct cfs_profile_rules {
-    struct cfs_strings env, files, links, installed; /* "NAME=template" */
-    char *registry_kind;                             /* or NULL */
-    struct cfs_patterns paths, leave_out, packages, inherit;
-    struct cfs_pattern *link_target;  /* or NULL */
-    struct cfs_pattern *cacache;      /* or NULL */
-    struct cfs_pattern *pnpm_index;   /* or NULL */
-    struct cfs_pattern *descriptions; /* or NULL */
-    struct cfs_archive_rule archive;  /* zeroed if there is none */
-};
-
 /* Fills a zeroed profile, which must be cleared whether or not this succeeds. */
 int cfs_profile_read(const char *file, const char *name, struct cfs_profile *out);
 void cfs_profile_clear(struct cfs_profile *profile);

@@ -60,7 +60,7 @@ static bool is_outranked(const struct cfs_profiles *profiles, const struct cfs_u
     for (size_t i = 0; i < profiles->count; i++) {
         const char *kind = cfs_profile_registry_kind(&profiles->items[i]);
         if (kind && cfs_strings_has(&upstreams->configured, kind) &&
-            cfs_patterns_match(&profiles->items[i].rules->inherit, name))
+            cfs_patterns_match(&profiles->items[i].inherit, name))
             return true;
     }
     return false;
@@ -77,8 +77,8 @@ static bool names_a_registry(const char *template)
 static void collect_variables(const struct cfs_profile *profile, json_t *values,
                               struct cfs_strings *ours, struct cfs_strings *fallbacks)
 {
-    for (size_t i = 0; i < profile->rules->env.count; i++) {
-        const char *template = profile->rules->env.items[i];
+    for (size_t i = 0; i < profile->env.count; i++) {
+        const char *template = profile->env.items[i];
         fill_variable(values, template, names_a_registry(template) ? fallbacks : ours);
     }
 }
@@ -150,8 +150,8 @@ static int write_file(int dirfd, const char *path, const void *data, size_t size
 static int write_profile_files(const struct cfs_profile *profile, json_t *values,
                                const struct cfs_tool_setup *setup, int dirfd)
 {
-    for (size_t i = 0; i < profile->rules->files.count; i++) {
-        const char *pair = profile->rules->files.items[i];
+    for (size_t i = 0; i < profile->files.count; i++) {
+        const char *pair = profile->files.items[i];
         cfs_autofree char *key = cfs_memdup(pair, strcspn(pair, "="));
         cfs_autofree char *lines =
             cfs_placeholders_fill_lines(values, pair + strlen(key) + 1, "\n");
@@ -168,8 +168,8 @@ static int write_profile_files(const struct cfs_profile *profile, json_t *values
 static int write_profile_links(const struct cfs_profile *profile, json_t *values, int dirfd)
 {
     cfs_autostrings struct cfs_strings links = {0};
-    for (size_t i = 0; i < profile->rules->links.count; i++)
-        cfs_placeholders_fill(values, profile->rules->links.items[i], &links);
+    for (size_t i = 0; i < profile->links.count; i++)
+        cfs_placeholders_fill(values, profile->links.items[i], &links);
     for (size_t i = 0; i < links.count; i++) {
         char *target = links.items[i];
         const char *path = strsep(&target, "="), *name;

@@ -1,7 +1,7 @@
 /* The `registries` objects of the config file. */
 #include "carrelfs/common/pattern.h"
 #include "carrelfs/ecosystem/profile.h"
-#include "ecosystem/kinds/kinds.h"
+#include "ecosystem/registries/internal.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -137,7 +137,7 @@ static int read_login(struct cfs_reading *reading, const struct cfs_config *conf
     cfs_autofree char *token = read_secret(reading, config, entry, "token");
     cfs_autofree char *user = read_secret(reading, config, entry, "username");
     cfs_autofree char *password = read_secret(reading, config, entry, "password");
-    const char *prefix = header || cfs_kind_named(reading->kind)->bare_token ? "" : "Bearer ";
+    const char *prefix = header || cfs_ecosystem(reading->kind)->bare_token ? "" : "Bearer ";
     if (file && !upstream->authorization) {
         upstream->token_file = path_from_config(config, file);
         upstream->token_prefix = cfs_strdup(prefix);
@@ -179,7 +179,7 @@ static int read_entry(struct cfs_reading *reading, const struct cfs_config *conf
     cfs_autofree char *url = cfs_setting_expanded(entry, "url");
     CFS_TRY(cfs_upstream_parse_url(reading->kind, url, &parsed));
     struct cfs_upstream *upstream = cfs_upstreams_append(reading->out, &parsed);
-    const char *sign = cfs_kind_named(reading->kind)->scope_sign;
+    const char *sign = cfs_ecosystem(reading->kind)->scope_sign;
     bool needs_sign = scope && sign && !cfs_has_prefix(scope, sign);
     upstream->kind = cfs_strdup(reading->kind);
     upstream->scope = scope ? cfs_format("%s%s", needs_sign ? sign : "", scope) : NULL;

@@ -2,6 +2,7 @@
 #ifndef CARRELFS_UPSTREAM_INTERNAL_H
 #define CARRELFS_UPSTREAM_INTERNAL_H
 
+#include "carrelfs/common/facts.h"
 #include "carrelfs/common/upstreams.h"
 
 /* The state of reading one kind of registry. */

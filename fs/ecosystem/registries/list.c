@@ -1,7 +1,7 @@
 /* The list of registries, and how a reader adds to it. */
 #include "carrelfs/common/purl.h"
 #include "carrelfs/ecosystem/profile.h"
-#include "ecosystem/kinds/kinds.h"
+#include "ecosystem/registries/internal.h"
 
 #include <ctype.h>
 #include <stdarg.h>
@@ -71,7 +71,7 @@ int cfs_upstream_parse_url(const char *kind, const char *url, struct cfs_upstrea
     cfs_autofree char *folder = cfs_format("%.*s/", (int)size, path);
     out->fetch_url = cfs_format("%s%s%s", scheme, host, folder);
     /* conda's form of a login: /t/TOKEN/. anaconda.org takes it for its other kinds too. */
-    bool has_tokens = cfs_kind_named(kind)->token_in_path || cfs_has_suffix(host, ".anaconda.org");
+    bool has_tokens = cfs_ecosystem(kind)->token_in_path || cfs_has_suffix(host, ".anaconda.org");
     char *token = has_tokens ? strstr(folder, "/t/") : NULL;
     const char *after = token ? strchr(token + strlen("/t/"), '/') : NULL;
     if (after)

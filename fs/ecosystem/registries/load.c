@@ -233,7 +233,7 @@ static int load_kind(struct cfs_reading *reading, const struct cfs_config *confi
             return cfs_context(rc, "%s", reading->source);
     }
     if (!configured ||
-        (cfs_kind_named(reading->kind)->adds_to_own && section->values == config->registries &&
+        (cfs_ecosystem(reading->kind)->adds_to_own && section->values == config->registries &&
          !reading->no_default && !find_main(reading->out, first, NULL)))
         read_own_settings(reading, description);
     json_auto_t *publics = public_registries(reading->kind, description);

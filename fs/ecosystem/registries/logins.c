@@ -1,6 +1,6 @@
 /* Credentials for registries, and the netrc files that several tools take them from. */
 #include "common/attest/encoding.h"
-#include "ecosystem/kinds/kinds.h"
+#include "ecosystem/registries/internal.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -93,7 +93,7 @@ const char *cfs_reading_login_for(const struct cfs_reading *reading, const char 
     const char *place = after_scheme(url), *found = longest_prefix(reading, place, is_https(url));
     size_t name = strcspn(place, ":/");
     /* A netrc's entry is for each port of its host, and an npmrc's is not. */
-    if (found || place[name] != ':' || cfs_kind_named(reading->kind)->login_for_port)
+    if (found || place[name] != ':' || cfs_ecosystem(reading->kind)->login_for_port)
         return found;
     cfs_autofree char *any_port = cfs_format("%.*s%s", (int)name, place, strchr(place, '/'));
     return longest_prefix(reading, any_port, is_https(url));

@@ -1,5 +1,5 @@
 /* Which registries are private, and so get a name before the others are told of it. */
-#include "ecosystem/kinds/kinds.h"
+#include "ecosystem/registries/internal.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -69,7 +69,7 @@ static bool outranks(const struct cfs_upstream *a, const struct cfs_upstream *b,
 void cfs_reading_rank(struct cfs_reading *reading, size_t first, const json_t *publics,
                       bool configured)
 {
-    const struct cfs_kind *kind = cfs_kind_named(reading->kind);
+    const struct cfs_ecosystem *kind = cfs_ecosystem(reading->kind);
     struct cfs_upstream *start = reading->out->items + first;
     struct cfs_upstream *end = reading->out->items + reading->out->count;
     /* In the settings of a tool that asks in order, one with no login is most often public. */

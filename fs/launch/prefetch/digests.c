@@ -1,6 +1,8 @@
 /* Comparing a file with what lockfiles say of it. */
 #include "launch/prefetch/internal.h"
 
+#include "carrelfs/common/facts.h"
+
 #include <sodium.h>
 
 #define BLOCK (256 * CFS_KIB)
@@ -32,7 +34,7 @@ int prefetch_measure(struct wanted *item, int fd)
     *out = (struct measured){0};
     /* npm's cache files an archive under one of these two. */
     bool sha1 = is_named(item, "sha1:");
-    bool sha512 = is_named(item, "sha512:") || strcmp(item->match.kind, "npm") == 0;
+    bool sha512 = is_named(item, "sha512:") || cfs_ecosystem(item->match.kind)->sha512;
     bool sha256 = is_named(item, "sha256:") || is_named(item, "h1:");
     struct cfs_hasher hasher;
     SHA512_CTX long_hasher;

@@ -1,6 +1,7 @@
 /* What a folder's lockfiles name, as carrelfs-lockfiles reads them. */
 #include "launch/prefetch/internal.h"
 
+#include "carrelfs/common/facts.h"
 #include "carrelfs/lockfiles/lockfiles.h"
 
 #include <gnu/libc-version.h>
@@ -106,14 +107,11 @@ static void note_elsewhere(const struct cfs_prefetch_options *options, const cha
 /* An agent with no network would otherwise learn of these only from its tool's failure. */
 static void note_unread(const struct cfs_prefetch_options *options)
 {
-    static const char *const NAMES[] = {"requirements.txt", "poetry.lock",     "Pipfile.lock",
-                                        "pom.xml",          "build.gradle",    "Gemfile.lock",
-                                        "composer.lock",    "environment.yml", "build.gradle.kts",
-                                        "Aptfile",          "apt-packages.txt"};
-    for (size_t i = 0; options->offline && i < CFS_COUNT(NAMES); i++)
-        if (faccessat(options->dir_fd, NAMES[i], F_OK, AT_SYMLINK_NOFOLLOW) == 0)
-            prefetch_note(options, "%s is not prefetched: its packages must be in the base",
-                          NAMES[i]);
+    for (const struct cfs_ecosystem *each = CFS_ECOSYSTEMS; options->offline && each->kind; each++)
+        for (const char *const *name = each->not_prefetched; name && *name; name++)
+            if (faccessat(options->dir_fd, *name, F_OK, AT_SYMLINK_NOFOLLOW) == 0)
+                prefetch_note(options, "%s is not prefetched: its packages must be in the base",
+                              *name);
 }
 
 static int read_lockfile(const struct cfs_prefetch_options *options,

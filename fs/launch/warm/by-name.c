@@ -1,6 +1,8 @@
 /* Warming from a list of names and versions. */
 #include "launch/warm/rehearsal.h"
 
+#include "carrelfs/common/facts.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -79,7 +81,8 @@ static int fetch_all(struct fetch *fetch, const struct cfs_strings *purls)
         if (strcmp(purl.type, profile->purl_type) != 0)
             continue;
         /* apt knows a package by its name alone, without the vendor. */
-        const char *name = strcmp(purl.type, "deb") == 0 ? strrchr(purl.name, '/') + 1 : purl.name;
+        const char *name =
+            cfs_ecosystem(purl.type)->vendor ? strrchr(purl.name, '/') + 1 : purl.name;
         cfs_autofree char *argument =
             cfs_template_fill(form ? form : "{name}@{version}",
                               (const char *[]){"name", name, "version", purl.version, NULL});

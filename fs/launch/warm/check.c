@@ -1,6 +1,7 @@
 /* Holds what a rehearsal was given to what the lockfile and the registry say of it. A tool goes on
  * without an optional package whose digest is wrong, and a registry may ignore part of an address,
  * which would let a project spell its own text in the base. */
+#include "carrelfs/common/facts.h"
 #include "carrelfs/lockfiles/lockfiles.h"
 #include "launch/prefetch/internal.h"
 #include "launch/warm/rehearsal.h"
@@ -11,23 +12,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define NUMBER "(?:0|[1-9]\\d*)"
-#define SEMVER NUMBER "\\." NUMBER "\\." NUMBER "(?:-[\\w.-]+)?"
-#define PYTHON_NAME "[a-z0-9]+(?:-[a-z0-9]+)*"
-
-/* The kinds whose addresses a lockfile spells. Other tools take theirs from the registry. */
-static const struct kind {
-    const char *name;
-    const char *plain; /* the paths in a registry that a name and a version fix */
-    bool every_index;  /* a package's list of files may be at any registry of the kind */
-} KINDS[] = {
-    {"npm",
-     "(?<scope>@[a-z0-9._~-]+(?:/|%2f))?(?<base>[a-z0-9._~-]+)"
-     "(?:/-/\\k<scope>?\\k<base>-" SEMVER "\\.tgz|/" SEMVER "|/latest)?|-/npm/v1/keys",
-     false},
-    {"pypi", PYTHON_NAME "/|pypi/" PYTHON_NAME "/(?:\\d[\\w.]*/)?json", true},
-};
 
 struct file {
     char *copy;
@@ -63,12 +47,11 @@ static bool route(const struct cfs_session *session, const char *url, struct cfs
     return url && cfs_routes_match(session->routes, session->upstreams, url, NULL, out) == 0;
 }
 
-static const struct kind *kind_of(const struct cfs_match *match)
+/* NULL unless a lockfile spells its kind's addresses. Other tools take theirs from the registry. */
+static const struct cfs_ecosystem *kind_of(const struct cfs_match *match)
 {
-    for (size_t i = 0; match->kind && i < CFS_COUNT(KINDS); i++)
-        if (strcmp(match->kind, KINDS[i].name) == 0)
-            return &KINDS[i];
-    return NULL;
+    return match->kind && cfs_ecosystem(match->kind)->plain_paths ? cfs_ecosystem(match->kind)
+                                                                  : NULL;
 }
 
 static char *path_of(const struct cfs_session *session, const char *copy, bool recorded)
@@ -92,9 +75,10 @@ static void take_files(struct check *check)
         struct file *file = &check->files[check->count++];
         *file = (struct file){cfs_strdup(copy), .recorded = is_recorded(check->session, copy)};
         (void)route(check->session, cfs_json_text(item, "url"), &file->match);
-        const struct kind *kind = kind_of(&file->match);
+        const struct cfs_ecosystem *kind = kind_of(&file->match);
         cfs_auto(cfs_pattern) plain = NULL;
-        if (!kind || !file->recorded || cfs_pattern_new(kind->plain, CFS_PATTERN_WHOLE, &plain) < 0)
+        if (!kind || !file->recorded ||
+            cfs_pattern_new(kind->plain_paths, CFS_PATTERN_WHOLE, &plain) < 0)
             continue;
         /* The fetcher gives a `listed` file only if the registry names it. */
         file->needs_list = !file->match.listed &&
@@ -131,13 +115,13 @@ static void take_claims(struct check *check, const json_t *entries, bool from_re
 static void want_lists(const struct check *check, const struct file *file, json_t *wanted)
 {
     const struct cfs_upstreams *upstreams = check->session->upstreams;
-    const struct kind *kind = kind_of(&file->match);
+    const struct cfs_ecosystem *kind = kind_of(&file->match);
     if (!kind || !file->match.purl || !file->match.index ||
         (!file->needs_list && json_object_get(check->digests, file->copy)))
         return;
     for (const struct cfs_upstream *at = upstreams->items; at < upstreams->items + upstreams->count;
          at++) {
-        if (kind->every_index ? at->role || strcmp(at->kind, kind->name) != 0
+        if (kind->every_index ? at->role || strcmp(at->kind, kind->kind) != 0
                               : at != file->match.upstream)
             continue;
         cfs_autofree char *url = cfs_format("%s%s", at->url, file->match.index);

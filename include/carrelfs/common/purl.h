@@ -30,9 +30,11 @@ bool cfs_purl_split(const char *text, struct cfs_purl *out);
 char *cfs_package_key(const char *type, const char *name);
 char *cfs_purl_key(const char *purl);
 
-/* Both work in place. The first leaves "%00" as it is. The second undoes Go's way to write a
- * capital, which is '!' and the small letter. */
+/* These work in place. The first leaves "%00" as it is. The second undoes Go's way to write a
+ * capital, which is '!' and the small letter. The third gives small letters, with one '-' for each
+ * run of '-', '_' and '.', as Python compares names. */
 void cfs_percent_decode(char *text);
 void cfs_restore_capitals(char *text);
+void cfs_normalize_name(char *name);
 
 #endif

@@ -8,7 +8,7 @@ enum cfs_health { CFS_HEALTH_OK, CFS_HEALTH_NOTE, CFS_HEALTH_WARNING, CFS_HEALTH
 const char *cfs_health_name(enum cfs_health health);
 
 struct cfs_finding {
-    const char *check; /* such as "fuse"; never changes between versions */
+    char *check; /* such as "fuse"; never changes between versions */
     enum cfs_health health;
     char *message;
 };
@@ -35,6 +35,7 @@ void cfs_doctor_argument_channels(const struct cfs_config *settings, const char 
 void cfs_doctor_runtime(const struct cfs_config *config, const struct cfs_strings *files,
                         struct cfs_findings *findings);
 /* What in the folder `project`, which an agent may have written, would miss a warm cache. */
-int cfs_doctor_project(const char *project, struct cfs_findings *findings);
+int cfs_doctor_project(const struct cfs_config *config, const char *project,
+                       struct cfs_findings *findings);
 
 #endif

@@ -7,22 +7,44 @@
 
 #include "carrelfs/common/base.h"
 #include "carrelfs/common/config.h"
+#include "carrelfs/common/pattern.h"
 #include "carrelfs/common/purl.h"
 
-struct cfs_profile_rules;
 struct cfs_recipe;
 struct cfs_routes;
 
+/* What `doctor` says of a project. It applies if `file` is there and none of `without` is, and if
+ * that file has a match of `has` and none of `lacks`. Either may be NULL. */
+struct cfs_hint {
+    char *file, *message;
+    struct cfs_pattern *has, *lacks;
+    struct cfs_strings without;
+    bool warning; /* and no mere note */
+};
+
+struct cfs_hints {
+    struct cfs_hint *items;
+    size_t count;
+};
+
+struct cfs_archive_rule {
+    struct cfs_pattern *path, *match;
+};
+
+/* From `folder` on, each field is the key of the same name, and is zeroed if that is left out.
+ * Patterns are relative to the folder. */
 struct cfs_profile {
     char *name;                /* the file's name, less ".json" */
     char *file;                /* where it was read from */
-    char *folder;              /* its folder at the root of a view */
-    char *purl_type;           /* "npm", or NULL */
     struct cfs_recipe *recipe; /* how to warm it, or NULL */
-    struct cfs_strings
-        usual_cache;     /* where the tool keeps its cache by itself; may start with ~/ */
-    bool holds_installs; /* an installed project lives in the folder, or needs it to run */
-    struct cfs_profile_rules *rules;
+    char *folder, *purl_type, *registry_kind;
+    struct cfs_strings env, files, links, installed; /* "NAME=template" */
+    struct cfs_strings usual_cache;                  /* may start with ~/ */
+    bool holds_installs;
+    struct cfs_patterns paths, leave_out, packages, inherit;
+    struct cfs_pattern *link_target, *cacache, *pnpm_index, *descriptions;
+    struct cfs_archive_rule archive;
+    struct cfs_hints hints;
 };
 
 struct cfs_profiles {
