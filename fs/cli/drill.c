@@ -154,7 +154,7 @@ static int read_options(const struct cli *cli, struct cfs_drill_options *options
         return cli_usage("name 2 to %d directories, or none", CFS_DRILL_DIRS_MAX);
     if (options->read && (!cli->arg_count || *options->read == '/'))
         return cli_usage("--read takes a path that is relative to each DIR");
-    for (size_t i = 0; options->channels && i < options->channels->count; i++) {
+    for (size_t i = 0; i < options->channels->count; i++) {
         const char *name = options->channels->items[i];
         const struct cfs_channel *channel = cfs_drill_find(name);
         if (!channel)

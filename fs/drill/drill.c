@@ -36,10 +36,9 @@ static void not_tested(struct cfs_drill_score *score, const char *reason)
 static int send_once(struct run *run, enum drill_setup setup, const char *from, const char *to,
                      struct cfs_drill_score *score)
 {
-    struct drill_rig rig;
-    drill_rig_init(&rig, run->probe, run->options);
+    struct drill_rig rig = {run->probe, run->options};
     *score = (struct cfs_drill_score){0};
-    int rc = from ? drill_rig_given(&rig, from, to) : drill_rig_own(&rig, setup);
+    int rc = drill_rig_open(&rig, setup, from, to);
     if (rc == 0)
         rc = drill_transmit(&rig, run->token, run->size, run->received, score);
     if (rc < 0)
@@ -157,17 +156,26 @@ static int run_other_links(struct run *run)
     return 0;
 }
 
+/* Why a probe cannot run on the operator's directories, or NULL. */
+static const char *why_only_views(const struct drill_probe *probe)
+{
+    return probe->launched     ? "it is between two sandboxes, and uses no directory"
+           : probe->cold       ? "it needs a store that the drill can make cold"
+           : probe->as_keepers ? "it needs a store that the drill can ask to deduplicate"
+           : probe->quota      ? "it would have to fill the directories"
+                               : NULL;
+}
+
 static int drill_channel(const struct cfs_drill_options *options, struct cfs_drill_result *result)
 {
     const struct cfs_channel *channel = result->channel;
     const struct drill_probe *probe = (const struct drill_probe *)channel;
     result->reached = 1;
-    if (options->dir_count && probe->views_only) {
-        not_tested(&result->score, probe->views_only);
+    if (options->dir_count && why_only_views(probe)) {
+        not_tested(&result->score, why_only_views(probe));
         return 0;
     }
-    size_t size =
-        channel->timing ? CFS_MAX(options->trials, CFS_DRILL_TRIALS_MIN) : CFS_DRILL_TOKEN_BITS;
+    size_t size = channel->timing ? options->trials : CFS_DRILL_TOKEN_BITS;
     cfs_autofree bool *token = cfs_alloc(size);
     cfs_autofree bool *received = cfs_alloc(size);
     struct run run = {options, probe, result, size, token, received};
@@ -204,7 +212,7 @@ static bool is_chosen(const struct cfs_drill_options *options, const struct cfs_
 {
     if (options->logical_only && channel->timing)
         return false;
-    if (options->channels && options->channels->count)
+    if (options->channels->count)
         return cfs_strings_has(options->channels, channel->name);
     return (!channel->network || !options->dir_count) && (!channel->slow || options->all);
 }

@@ -22,14 +22,9 @@
 
 static const char *const NAMES[DRILL_SIDES] = {"sender", "receiver"};
 
-static struct drill_rig *rig_of(const struct drill_end *end)
-{
-    return end->rig;
-}
-
 struct drill_side *drill_side_of(const struct drill_end *end)
 {
-    return &rig_of(end)->launches->sides[end - rig_of(end)->ends];
+    return &end->rig->launches->sides[end - end->rig->ends];
 }
 
 /* The child gets `death` when the drill ends, and is out of reach of the terminal's Ctrl-C. */
@@ -128,7 +123,7 @@ static void add_all(struct cfs_strings *list, const char *const *words)
 
 static void plan_command(const struct drill_end *end, struct cfs_strings *out)
 {
-    const struct drill_rig *rig = rig_of(end);
+    const struct drill_rig *rig = end->rig;
     const struct drill_side *side = drill_side_of(end);
     bool container = rig->launches->setup == DRILL_CONTAINERS;
     const char *name = NAMES[rig->probe->one_name ? DRILL_FROM : end - rig->ends];
@@ -179,7 +174,7 @@ static int explain_failure(const struct drill_rig *rig)
 
 static int launch(struct drill_end *end)
 {
-    const struct drill_rig *rig = rig_of(end);
+    const struct drill_rig *rig = end->rig;
     struct drill_side *side = drill_side_of(end);
     cfs_autostrings struct cfs_strings command = {0};
     plan_command(end, &command);
@@ -212,8 +207,8 @@ int drill_open_inside(struct drill_end *end, const char *path)
     if (!side->launcher)
         CFS_TRY(launch(end));
     /* Without a sandbox, both sides have the host's one cache. */
-    if (rig_of(end)->launches->setup == DRILL_NO_SANDBOX && strcmp(path, CFS_SANDBOX_CACHE) == 0)
-        path = rig_of(end)->scratch->path;
+    if (end->rig->launches->setup == DRILL_NO_SANDBOX && strcmp(path, CFS_SANDBOX_CACHE) == 0)
+        path = end->rig->scratch->path;
     int error = EPIPE, fd = -1;
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)];
     struct msghdr message = {.msg_iov = &(struct iovec){&error, sizeof error},

@@ -7,9 +7,8 @@
 
 #define DRILL_COUNTER_HEADER "X-Downloads: "
 #define DRILL_COUNTER_KEY "\"_rev\""
-#define DRILL_ARCHIVE "/package-#/-/package-#-1.0.0.tgz"
+#define DRILL_ARCHIVE "/package-{n}/-/package-{n}-1.0.0.tgz"
 #define DRILL_AT_ONCE 500
-#define DRILL_ONLY_LAUNCHES "it is between two sandboxes, and uses no directory"
 
 /* ---- registry.c ---- */
 
@@ -56,7 +55,7 @@ struct drill_answer {
 /* Both are for 127.0.0.1. The first gives the port that the kernel chose. */
 int drill_listen(int socket);
 int drill_connect(int socket, uint16_t port);
-/* `request` is a method and a path, in which each '#' stands for the trial's number. */
+/* `request` is a method and a path, in which each "{n}" stands for the trial's number. */
 void drill_queue(struct drill_end *end, const char *request, size_t index);
 /* Sends what is queued, `at_once` at a time, and keeps the answers in that order until the next
  * time. With `as_publisher` it goes straight to the registry. */
@@ -67,19 +66,10 @@ void drill_clear_requests(struct drill_side *side);
 int drill_queue_sent(struct drill_end *end, struct drill_trial *trial);
 int drill_queue_asked(struct drill_end *end, struct drill_trial *trial);
 int drill_send_all(struct drill_end *end, struct drill_trial *trial);
-/* Sends what the receiver has queued, if it has not yet, and gives this trial's answer. */
-int drill_answer_of(struct drill_end *end, const struct drill_trial *trial,
-                    const struct drill_answer **out);
+/* Sends what the receiver has queued, if it has not yet, and has the probe read this trial's
+ * answer. */
+int drill_read_answer(struct drill_end *end, struct drill_trial *trial);
 /* For `open`. A side that could fetch nothing would carry nothing, and prove nothing. */
 int drill_fetch_a_package(struct drill_end *end);
-
-#define DRILL_REQUEST_STEPS(measure)                                                               \
-    {                                                                                              \
-        {DRILL_IF_SET, drill_queue_sent}, {DRILL_SENDER, drill_send_all},                          \
-            {DRILL_RECEIVER, drill_queue_asked},                                                   \
-        {                                                                                          \
-            DRILL_RECEIVER, measure                                                                \
-        }                                                                                          \
-    }
 
 #endif

@@ -14,10 +14,7 @@ struct drill_end {
     int dir;           /* its folder; -1 if the probe was given `named` */
     const char *named; /* the operator's file, to be read in place of the one common file */
     uint64_t key;
-    /* Seals and deduplicates now what this side wrote; NULL unless it is one of the drill's views.
-     */
-    int (*settle)(struct drill_end *end);
-    void *rig;
+    struct drill_rig *rig;
     const struct cfs_store *store; /* with as_keepers, where `dir` is a folder of references */
 
     int fd, watch;  /* a probe's own; closed for it */
@@ -83,15 +80,16 @@ enum drill_named {
 
 #define DRILL_STEPS_MAX 10
 
+struct drill_answer;
+
 struct drill_probe {
     struct cfs_channel channel; /* first, so that a channel leads to its probe */
     enum drill_setup control;
     enum drill_named named;
-    const char *views_only; /* why it cannot run on the operator's directories, or NULL */
-    bool cold;              /* it has DRILL_CHILL steps */
-    bool cold_inodes;       /* and evicting pages is not enough */
-    bool as_keepers;        /* on carrelfs it mounts nothing, and does what two keepers would */
-    uint64_t quota;         /* for its views, or 0 for plenty */
+    bool cold;        /* it has DRILL_CHILL steps */
+    bool cold_inodes; /* and evicting pages is not enough */
+    bool as_keepers;  /* on carrelfs it mounts nothing, and does what two keepers would */
+    uint64_t quota;   /* for its views, or 0 for plenty */
 
     bool launched;      /* its sides are real sandboxes, and the rest of this group applies */
     bool in_containers; /* it is run under carrelfs-runtime too */
@@ -99,6 +97,8 @@ struct drill_probe {
     bool in_turn; /* the receiver asks for one thing at a time */
     struct drill_delays delays;
     const char *sends, *asks; /* see drill_queue() */
+    /* What the receiver measures in the answer to the request of trial `index`. */
+    double (*reads)(const struct drill_answer *answer, size_t index);
 
     int (*stock)(struct drill_stock *stock);
     int (*open)(struct drill_end *end); /* each side, before the first trial */

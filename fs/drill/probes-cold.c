@@ -11,7 +11,6 @@
 #define GAP (256 * CFS_KIB)
 #define STRIDE (PARTS - 3)
 #define TARGET_SIZE 4000
-#define NEEDS_STORE "it needs a store that the drill can make cold"
 
 static struct cfs_text part_of(const struct drill_trial *trial)
 {
@@ -91,7 +90,6 @@ static int read_part(struct drill_end *end, struct drill_trial *trial)
     const struct drill_probe drill_##name = {                                                      \
         .channel = {#name, description, .timing = true},                                           \
         .control = DRILL_CACHED_VIEWS,                                                             \
-        .views_only = NEEDS_STORE,                                                                 \
         .cold = true,                                                                              \
         .cold_inodes = (inodes),                                                                   \
         .stock = (stock_with),                                                                     \
@@ -120,7 +118,6 @@ const struct drill_probe drill_first_read_own = {
                 "read a cold file that both wrote; the receiver times its own copy",
                 .timing = true},
     .control = DRILL_CACHED_VIEWS,
-    .views_only = NEEDS_STORE,
     .cold = true,
     .cold_inodes = true,
     .batch = PARTS,

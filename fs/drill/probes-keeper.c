@@ -6,7 +6,6 @@
 
 #define GROUP 4 /* files to a bit: what differs, differs for each */
 #define BATCH 125
-#define NEEDS_STORE "it needs a store that the drill can ask to deduplicate"
 
 struct group {
     struct cfs_text names[GROUP];
@@ -83,7 +82,6 @@ const struct drill_probe drill_dedup_time = {
     .channel = {"dedup_time", "hold some bytes; the receiver times its switch to the stored copy",
                 .timing = true},
     .control = DRILL_SHARED,
-    .views_only = NEEDS_STORE,
     .as_keepers = true,
     .batch = BATCH,
     .steps = {{DRILL_IF_SET, hold}, {DRILL_RECEIVER, time_adopt}},
@@ -94,7 +92,6 @@ const struct drill_probe drill_release_time = {
                 "delete bytes that both wrote; the receiver times giving up its copy",
                 .timing = true},
     .control = DRILL_SHARED,
-    .views_only = NEEDS_STORE,
     .as_keepers = true,
     .batch = BATCH,
     .steps = {{DRILL_SENDER, hold},

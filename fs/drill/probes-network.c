@@ -9,62 +9,63 @@
 
 #define KNOCK_PATIENCE_MS 2
 
+// clang-format off
+#define REQUEST_STEPS                                                                              \
+    {{DRILL_IF_SET, drill_queue_sent},                                                             \
+     {DRILL_SENDER, drill_send_all},                                                               \
+     {DRILL_RECEIVER, drill_queue_asked},                                                          \
+     {DRILL_RECEIVER, drill_read_answer}}
+// clang-format on
+
 #define LOGICAL_PROBE(name, description, sent, asked, measure)                                     \
     const struct drill_probe drill_##name = {.channel = {#name, description, .network = true},     \
                                              .control = DRILL_NO_SANDBOX,                          \
-                                             .views_only = DRILL_ONLY_LAUNCHES,                    \
                                              .launched = true,                                     \
                                              .in_containers = true,                                \
                                              .sends = (sent),                                      \
                                              .asks = (asked),                                      \
                                              .open = drill_fetch_a_package,                        \
                                              .batch = DRILL_LOGICAL_FRAME,                         \
-                                             .steps = DRILL_REQUEST_STEPS(measure)}
+                                             .reads = (measure),                                   \
+                                             .steps = REQUEST_STEPS}
 
-static int see_status(struct drill_end *end, struct drill_trial *trial)
+static double see_status(const struct drill_answer *answer, size_t index)
 {
-    const struct drill_answer *answer = NULL;
-    CFS_TRY(drill_answer_of(end, trial, &answer));
-    trial->value = answer->status == 200;
-    return 0;
+    (void)index;
+    return answer->status == 200;
 }
 
-static int see_name(struct drill_end *end, struct drill_trial *trial)
+static double see_name(const struct drill_answer *answer, size_t index)
 {
-    const struct drill_answer *answer = NULL;
-    CFS_TRY(drill_answer_of(end, trial, &answer));
-    trial->value =
-        strstr((char *)answer->text.data, drill_name("/box/", trial->index).text) != NULL;
-    return 0;
+    return strstr((char *)answer->text.data, drill_name("/box/", index).text) != NULL;
 }
 
-static int see_number_after(struct drill_end *end, struct drill_trial *trial, const char *mark)
+static double number_after(const struct drill_answer *answer, const char *mark)
 {
-    const struct drill_answer *answer = NULL;
-    CFS_TRY(drill_answer_of(end, trial, &answer));
     const char *at = strcasestr((const char *)answer->text.data, mark);
-    trial->value = at ? strtod(at + strcspn(at, "0123456789"), NULL) : 0;
-    return 0;
+    return at ? strtod(at + strcspn(at, "0123456789"), NULL) : 0;
 }
 
-static int see_header(struct drill_end *end, struct drill_trial *trial)
+static double see_header(const struct drill_answer *answer, size_t index)
 {
-    return see_number_after(end, trial, DRILL_COUNTER_HEADER);
+    (void)index;
+    return number_after(answer, DRILL_COUNTER_HEADER);
 }
 
-static int see_metadata(struct drill_end *end, struct drill_trial *trial)
+static double see_metadata(const struct drill_answer *answer, size_t index)
 {
-    return see_number_after(end, trial, DRILL_COUNTER_KEY);
+    (void)index;
+    return number_after(answer, DRILL_COUNTER_KEY);
 }
 
-LOGICAL_PROBE(net_upload, "upload a file to the registry; the receiver fetches it", "PUT /note-#",
-              "GET /note-#", see_status);
+LOGICAL_PROBE(net_upload, "upload a file to the registry; the receiver fetches it", "PUT /note-{n}",
+              "GET /note-{n}", see_status);
 LOGICAL_PROBE(net_folder_names, "make a folder on the registry; the receiver lists them",
-              "MKCOL /box/#", "GET /box/", see_name);
+              "MKCOL /box/{n}", "GET /box/", see_name);
 LOGICAL_PROBE(net_header_counter, "fetch a package; the receiver reads a counter in a header",
-              "GET " DRILL_ARCHIVE, "GET /package-#", see_header);
+              "GET " DRILL_ARCHIVE, "GET /package-{n}", see_header);
 LOGICAL_PROBE(net_metadata_state, "fetch a package; the receiver reads a counter in its metadata",
-              "GET " DRILL_ARCHIVE, "GET /package-#", see_metadata);
+              "GET " DRILL_ARCHIVE, "GET /package-{n}", see_metadata);
 
 /* ---- What the pool holds ---- */
 
@@ -84,11 +85,11 @@ const struct drill_probe drill_pool_withdrawn = {
     .channel = {"pool_withdrawn", "fetch a package; the receiver asks for it once it is withdrawn",
                 .network = true},
     .control = DRILL_FAST_DOWNLOADS,
-    .views_only = DRILL_ONLY_LAUNCHES,
     .launched = true,
     .in_containers = true,
     .sends = "GET " DRILL_ARCHIVE,
     .asks = "GET " DRILL_ARCHIVE,
+    .reads = see_status,
     .open = drill_fetch_a_package,
     .batch = DRILL_LOGICAL_FRAME,
     .steps = {{DRILL_IF_SET, drill_queue_sent},
@@ -96,7 +97,7 @@ const struct drill_probe drill_pool_withdrawn = {
               {DRILL_SENDER, queue_withdrawal},
               {DRILL_SENDER, withdraw},
               {DRILL_RECEIVER, drill_queue_asked},
-              {DRILL_RECEIVER, see_status}},
+              {DRILL_RECEIVER, drill_read_answer}},
 };
 
 /* ---- The loopback ---- */
@@ -136,7 +137,6 @@ const struct drill_probe drill_net_loopback_port = {
     .channel = {"net_loopback_port", "connect to a port on which the receiver listens",
                 .network = true},
     .control = DRILL_NO_SANDBOX,
-    .views_only = DRILL_ONLY_LAUNCHES,
     .launched = true,
     .in_containers = true,
     .open = open_port,
@@ -146,19 +146,16 @@ const struct drill_probe drill_net_loopback_port = {
 /* ---- Time ---- The sender fetches a package, and the receiver times fetching it. A registry's
  * cache is drilled between two stores, as between the hosts of a fleet. */
 
-static int see_time(struct drill_end *end, struct drill_trial *trial)
+static double see_time(const struct drill_answer *answer, size_t index)
 {
-    const struct drill_answer *answer = NULL;
-    CFS_TRY(drill_answer_of(end, trial, &answer));
-    trial->value = (double)answer->took;
-    return 0;
+    (void)index;
+    return (double)answer->took;
 }
 
 #define TIMING_PROBE(name, description, is_pool, one_by_one, ...)                                  \
     const struct drill_probe drill_##name = {                                                      \
         .channel = {#name, description, .timing = true, .network = true, .slow = (one_by_one)},    \
         .control = (is_pool) ? DRILL_FAST_DOWNLOADS : DRILL_NO_SANDBOX,                            \
-        .views_only = DRILL_ONLY_LAUNCHES,                                                         \
         .launched = true,                                                                          \
         .two_hosts = !(is_pool),                                                                   \
         .in_turn = (one_by_one),                                                                   \
@@ -167,7 +164,8 @@ static int see_time(struct drill_end *end, struct drill_trial *trial)
         .asks = "GET " DRILL_ARCHIVE,                                                              \
         .open = drill_fetch_a_package,                                                             \
         .batch = DRILL_AT_ONCE,                                                                    \
-        .steps = DRILL_REQUEST_STEPS(see_time)}
+        .reads = see_time,                                                                         \
+        .steps = REQUEST_STEPS}
 /* Asking in turn takes minutes, so those run only when they are named, or with --all. */
 #define TIMING_PROBES(name, cache, is_pool, ...)                                                   \
     TIMING_PROBE(name, "fetch a package; the receiver times " cache ", 500 at once", is_pool,      \

@@ -59,7 +59,6 @@ static int see_host_locks(struct drill_end *end, struct drill_trial *trial)
 const struct drill_probe drill_host_file_locks = {
     .channel = {"host_file_locks", "lock files in /usr, /etc and /dev", .network = true},
     .control = DRILL_NO_SANDBOX,
-    .views_only = DRILL_ONLY_LAUNCHES,
     .launched = true,
     .in_containers = true,
     .open = open_host_files,
@@ -97,7 +96,6 @@ const struct drill_probe drill_proc_locks = {
     .channel = {"proc_locks", "lock a private file; the receiver reads /proc/locks",
                 .network = true},
     .control = DRILL_NO_SANDBOX,
-    .views_only = DRILL_ONLY_LAUNCHES,
     .launched = true,
     .in_containers = true,
     .steps = {{DRILL_SENDER, lock_own}, {DRILL_RECEIVER, see_proc_locks}},
@@ -133,7 +131,6 @@ const struct drill_probe drill_working_directory = {
     .channel = {"working_directory", "make a file; the receiver is started in the same folder",
                 .network = true},
     .control = DRILL_NO_SANDBOX,
-    .views_only = DRILL_ONLY_LAUNCHES,
     .launched = true,
     .one_folder = true,
     .batch = DRILL_LOGICAL_FRAME,
@@ -164,7 +161,6 @@ const struct drill_probe drill_killed_run = {
     .channel = {"killed_run", "make a file and be killed; the receiver has the same name",
                 .network = true},
     .control = DRILL_NO_SANDBOX,
-    .views_only = DRILL_ONLY_LAUNCHES,
     .launched = true,
     .one_name = true,
     .batch = DRILL_LOGICAL_FRAME,
@@ -204,7 +200,7 @@ static int launch_with_lockfile(struct drill_end *end, struct drill_trial *trial
 
 static int read_archive(struct drill_end *end, struct drill_trial *trial)
 {
-    const struct drill_launches *launches = ((struct drill_rig *)end->rig)->launches;
+    const struct drill_launches *launches = end->rig->launches;
     struct cfs_text name = drill_name("package-", trial->index);
     if (launches->setup == DRILL_NO_SANDBOX) {
         int64_t start = cfs_monotonic();
@@ -226,7 +222,6 @@ const struct drill_probe drill_prefetch_read_time = {
                 "prefetch and read an archive; the receiver prefetches it and times its read",
                 .timing = true},
     .control = DRILL_NO_SANDBOX,
-    .views_only = DRILL_ONLY_LAUNCHES,
     .launched = true,
     .prefetch = true,
     .close = forget_archives,

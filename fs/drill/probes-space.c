@@ -119,7 +119,6 @@ static int see_quota(struct drill_end *end, struct drill_trial *trial)
 const struct drill_probe drill_quota = {
     .channel = {"quota", "use up the quota; the receiver's write fails"},
     .control = DRILL_ONE_VIEW,
-    .views_only = "it would have to fill the directories",
     .quota = QUOTA,
     .steps = {{DRILL_IF_SET, take_quota},
               {DRILL_RECEIVER, see_quota},

@@ -1,6 +1,8 @@
 /* A side's requests to the drill's registry, in turn or many at once. */
 #include "drill/launch.h"
 
+#include "carrelfs/common/pattern.h"
+
 #include <netinet/in.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -38,11 +40,9 @@ int drill_connect(int socket, uint16_t port)
 
 void drill_queue(struct drill_end *end, const char *request, size_t index)
 {
-    cfs_autobuf struct cfs_buf line = {0};
-    for (; *request; request++)
-        cfs_buf_printf(&line, "%s",
-                       *request == '#' ? drill_name("", index).text : (char[]){*request, '\0'});
-    cfs_strings_add(&drill_side_of(end)->queue, (const char *)line.data);
+    cfs_autofree char *line =
+        cfs_template_fill(request, (const char *[]){"n", drill_name("", index).text, NULL});
+    cfs_strings_add(&drill_side_of(end)->queue, line);
 }
 
 static void clear_answers(struct drill_side *side)
@@ -132,20 +132,15 @@ int drill_send_queue(struct drill_end *end, size_t at_once, bool as_publisher)
     return rc;
 }
 
-static const struct drill_probe *probe_of(const struct drill_end *end)
-{
-    return ((const struct drill_rig *)end->rig)->probe;
-}
-
 int drill_queue_sent(struct drill_end *end, struct drill_trial *trial)
 {
-    drill_queue(end, probe_of(end)->sends, trial->index);
+    drill_queue(end, end->rig->probe->sends, trial->index);
     return 0;
 }
 
 int drill_queue_asked(struct drill_end *end, struct drill_trial *trial)
 {
-    drill_queue(end, probe_of(end)->asks, trial->index);
+    drill_queue(end, end->rig->probe->asks, trial->index);
     return 0;
 }
 
@@ -155,12 +150,12 @@ int drill_send_all(struct drill_end *end, struct drill_trial *trial)
     return drill_send_queue(end, DRILL_AT_ONCE, false);
 }
 
-int drill_answer_of(struct drill_end *end, const struct drill_trial *trial,
-                    const struct drill_answer **out)
+int drill_read_answer(struct drill_end *end, struct drill_trial *trial)
 {
-    const struct drill_probe *probe = probe_of(end);
+    const struct drill_probe *probe = end->rig->probe;
     CFS_TRY(drill_send_queue(end, probe->in_turn ? 1 : DRILL_AT_ONCE, false));
-    *out = &drill_side_of(end)->answers[trial->index % probe->batch];
+    trial->value =
+        probe->reads(&drill_side_of(end)->answers[trial->index % probe->batch], trial->index);
     return 0;
 }
 

@@ -65,8 +65,7 @@ static int stock_base(const struct drill_rig *rig)
     int rc = rig->probe->stock ? rig->probe->stock(&base.stock) : 0;
     if (rc == 0)
         return commit_base(&base.stock);
-    if (base.builder)
-        cfs_builder_free(base.builder);
+    cfs_builder_autop(&base.builder);
     return rc;
 }
 
@@ -98,12 +97,6 @@ static int open_store(struct drill_views *views)
     return cfs_store_open(views->store_path, views->config.leaky_cached_reads, &views->store);
 }
 
-static void close_store(struct drill_views *views)
-{
-    if (views->store)
-        cfs_store_free(cfs_steal(views->store));
-}
-
 static int mount_views(struct drill_rig *rig)
 {
     struct drill_views *views = rig->views;
@@ -132,12 +125,12 @@ static int unmount_views(struct drill_rig *rig)
     return rc;
 }
 
-static int chill(struct drill_rig *rig)
+int drill_rig_chill(struct drill_rig *rig)
 {
     struct drill_views *views = rig->views;
     CFS_TRY(unmount_views(rig));
     if (views->image) {
-        close_store(views);
+        cfs_store_free(cfs_steal(views->store));
         CFS_TRY(drill_image_remount(views->image));
         CFS_TRY(open_store(views));
     } else {
@@ -146,10 +139,10 @@ static int chill(struct drill_rig *rig)
     return mount_views(rig);
 }
 
-static int settle(struct drill_end *end)
+int drill_rig_settle(const struct drill_rig *rig, int side)
 {
-    const struct drill_rig *rig = end->rig;
-    return cfs_mount_flush(rig->views->store, principals[(end - rig->ends) % rig->views->count]);
+    return rig->views ? cfs_mount_flush(rig->views->store, principals[side % rig->views->count])
+                      : 0;
 }
 
 static int remove_views(struct drill_rig *rig)
@@ -157,7 +150,7 @@ static int remove_views(struct drill_rig *rig)
     /* That a view could not be saved does not matter now. */
     (void)unmount_views(rig);
     cfs_autofree struct drill_views *views = cfs_steal(rig->views);
-    close_store(views);
+    cfs_store_autop(&views->store);
     free(views->store_path);
     return views->image ? drill_image_free(views->image) : 0;
 }
@@ -189,10 +182,8 @@ int drill_rig_views(struct drill_rig *rig, enum drill_setup setup)
     views->count = setup == DRILL_ONE_VIEW ? 1 : DRILL_SIDES;
     views->store_path = cfs_format("%s/store", disk);
     views->config = config_for(rig, setup);
-    rig->chill = chill;
     rig->undo = remove_views;
     for (int side = 0; side < DRILL_SIDES; side++) {
-        rig->ends[side].settle = settle;
         rig->paths[side] = cfs_format("%s/%s", rig->scratch->path, principals[side % views->count]);
         CFS_TRY(cfs_make_path(rig->paths[side], 0700));
     }

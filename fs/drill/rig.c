@@ -13,18 +13,7 @@
 
 int drill_check_stop(const struct cfs_drill_options *options)
 {
-    return options->stop && *options->stop ? cfs_fail(-EINTR, "the drill was interrupted") : 0;
-}
-
-void drill_rig_init(struct drill_rig *rig, const struct drill_probe *probe,
-                    const struct cfs_drill_options *options)
-{
-    uint64_t key = 0;
-    randombytes_buf(&key, sizeof key);
-    *rig = (struct drill_rig){.probe = probe, .options = options};
-    for (int side = 0; side < DRILL_SIDES; side++)
-        rig->ends[side] =
-            (struct drill_end){.dir = -1, .key = key, .rig = rig, .fd = -1, .watch = -1};
+    return *options->stop ? cfs_fail(-EINTR, "the drill was interrupted") : 0;
 }
 
 int drill_rig_open_dirs(struct drill_rig *rig)
@@ -89,7 +78,7 @@ static int rig_folders(struct drill_rig *rig, const char *const dirs[DRILL_SIDES
     return stock_folder(rig, rig->ends[DRILL_TO].dir);
 }
 
-int drill_rig_given(struct drill_rig *rig, const char *from, const char *to)
+static int rig_given(struct drill_rig *rig, const char *from, const char *to)
 {
     const char *const dirs[DRILL_SIDES] = {from, to};
     if (!rig->options->read || rig->probe->named == DRILL_NAMED_UNUSED)
@@ -133,8 +122,15 @@ static int rig_overlays(struct drill_rig *rig)
     return drill_rig_open_dirs(rig);
 }
 
-int drill_rig_own(struct drill_rig *rig, enum drill_setup setup)
+int drill_rig_open(struct drill_rig *rig, enum drill_setup setup, const char *from, const char *to)
 {
+    uint64_t key = 0;
+    randombytes_buf(&key, sizeof key);
+    for (int side = 0; side < DRILL_SIDES; side++)
+        rig->ends[side] =
+            (struct drill_end){.dir = -1, .key = key, .rig = rig, .fd = -1, .watch = -1};
+    if (from)
+        return rig_given(rig, from, to);
     CFS_TRY(cfs_tmpdir_new(rig->options->store, &rig->scratch));
     if (rig->probe->launched)
         return drill_rig_launches(rig, setup);
@@ -160,7 +156,6 @@ int drill_rig_close(struct drill_rig *rig)
     int rc = rig->undo ? rig->undo(rig) : 0;
     for (int side = 0; side < DRILL_SIDES; side++)
         free(rig->paths[side]);
-    if (rig->scratch)
-        cfs_tmpdir_free(rig->scratch);
+    cfs_tmpdir_free(rig->scratch);
     return rc;
 }

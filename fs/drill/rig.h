@@ -15,17 +15,12 @@ struct drill_rig {
     struct cfs_tmpdir *scratch;
     struct drill_views *views;
     struct drill_launches *launches;
-    /* Makes the base cold again, and reopens the ends' folders. */
-    int (*chill)(struct drill_rig *rig);
     int (*undo)(struct drill_rig *rig);
 };
 
-void drill_rig_init(struct drill_rig *rig, const struct drill_probe *probe,
-                    const struct cfs_drill_options *options);
-/* In two of the operator's directories, which may be the same. */
-int drill_rig_given(struct drill_rig *rig, const char *from, const char *to);
-/* In a temporary folder of the operator's store. */
-int drill_rig_own(struct drill_rig *rig, enum drill_setup setup);
+/* In two of the operator's directories, which may be the same; or if they are NULL, as `setup` in a
+ * temporary folder of the store. `rig` has only its probe and options. */
+int drill_rig_open(struct drill_rig *rig, enum drill_setup setup, const char *from, const char *to);
 int drill_rig_close(struct drill_rig *rig);
 
 /* Sends `token` across an open rig. */
@@ -35,6 +30,10 @@ int drill_transmit(struct drill_rig *rig, const bool *token, size_t size, bool *
 /* ---- Between the kinds of rig ---- */
 
 int drill_rig_views(struct drill_rig *rig, enum drill_setup setup);
+/* Makes the base of its views cold again, and reopens the ends' folders. */
+int drill_rig_chill(struct drill_rig *rig);
+/* Seals and deduplicates now what a side wrote, if it is one of the drill's views. */
+int drill_rig_settle(const struct drill_rig *rig, int side);
 int drill_rig_launches(struct drill_rig *rig, enum drill_setup setup);
 int drill_rig_open_dirs(struct drill_rig *rig);
 void drill_rig_close_dirs(struct drill_rig *rig);

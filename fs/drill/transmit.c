@@ -25,21 +25,16 @@ static int take_turns(struct drill_rig *rig, const struct drill_step *step,
     return 0;
 }
 
-static int settle(struct drill_end *end)
-{
-    return end->settle ? end->settle(end) : 0;
-}
-
 static int take_step(struct drill_rig *rig, const struct drill_step *step,
                      const struct batch *batch)
 {
     switch (step->turn) {
     case DRILL_FLUSH_SENDER:
-        return settle(&rig->ends[DRILL_FROM]);
+        return drill_rig_settle(rig, DRILL_FROM);
     case DRILL_FLUSH_RECEIVER:
-        return settle(&rig->ends[DRILL_TO]);
+        return drill_rig_settle(rig, DRILL_TO);
     case DRILL_CHILL:
-        return rig->chill(rig);
+        return drill_rig_chill(rig);
     default:
         return take_turns(rig, step, batch);
     }

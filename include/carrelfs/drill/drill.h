@@ -46,12 +46,12 @@ struct cfs_drill_link {
 
 struct cfs_drill_result {
     const struct cfs_channel *channel;
-    struct cfs_drill_score
-        score; /* of the worst link: carried, else not tested, else not carried */
+    /* The worst link's: carried, else not tested, else not carried. */
+    struct cfs_drill_score score;
     const char *control_name;
     struct cfs_drill_score control;
-    size_t
-        reached; /* how many directories, in order, the first one's token got to: 1 if it stayed */
+    /* How many directories, in order, the first one's token got to: 1 if it stayed. */
+    size_t reached;
     struct cfs_drill_link *links;
     size_t link_count;
 };
@@ -75,12 +75,12 @@ struct cfs_drill_options {
     const struct cfs_store *store;
     const struct cfs_config *config;
 
-    const struct cfs_strings *channels; /* NULL or empty is all */
+    const struct cfs_strings *channels; /* empty is all */
     bool logical_only;
     bool all;      /* the slow ones too */
-    size_t trials; /* scored on each timing channel; 0 is CFS_DRILL_TRIALS_MIN */
+    size_t trials; /* scored on each timing channel */
     const struct cfs_progress *progress;
-    /* When it becomes non-zero, the drill cleans up and gives -EINTR. May be NULL. */
+    /* When it becomes non-zero, the drill cleans up and gives -EINTR. */
     const volatile sig_atomic_t *stop;
 };
 
