@@ -13,13 +13,12 @@ static void report(const struct cli *cli, const struct cfs_warm_result *result)
 {
     cli_note_each("left out ", &result->left_out);
     cli_note_each("could not fetch ", &result->missing);
-    struct cfs_hex id = cfs_hex(&result->base);
-    const char *base = cfs_digest_is_zero(&result->base) ? NULL : id.text;
     if (cli->json) {
-        cli_print_json(json_pack(
-            "{s:s?, s:b, s:I, s:I, s:o, s:o}", "base", base, "changed", result->changed, "files",
-            (json_int_t)result->files, "bytes", (json_int_t)result->bytes, "left_out",
-            cfs_strings_json(&result->left_out), "missing", cfs_strings_json(&result->missing)));
+        cli_print_json(json_pack("{s:o, s:b, s:I, s:I, s:o, s:o}", "base",
+                                 cfs_base_json(&result->base), "changed", result->changed, "files",
+                                 (json_int_t)result->files, "bytes", (json_int_t)result->bytes,
+                                 "left_out", cfs_strings_json(&result->left_out), "missing",
+                                 cfs_strings_json(&result->missing)));
         return;
     }
     if (result->changed)
@@ -28,7 +27,7 @@ static void report(const struct cli *cli, const struct cfs_warm_result *result)
                  (uintmax_t)result->files, cfs_size_text(result->bytes).text);
     else
         cli_note("nothing new: the current base stays");
-    puts(base ? base : "none");
+    puts(cfs_digest_is_zero(&result->base) ? "none" : cfs_hex(&result->base).text);
 }
 
 static int approved_purls(struct cli *cli, struct cfs_strings *purls)
@@ -82,6 +81,9 @@ static int run(struct cli *cli)
     bool suggested = cli_flag(cli, "suggested");
     bool purls = cli->arg_count > 0 && is_purl(cli->args[0]);
     struct cfs_warm_options options = {
+        .command = cli->command,
+        .purls = suggested || purls ? &list : NULL,
+        .projects = cli->arg_count && !purls ? &list : NULL,
         .allowed_sources = cli_values(cli, "allow-source"),
         .read_only = cli_values(cli, "ro"),
         .root = cli_value(cli, "root"),
@@ -96,21 +98,13 @@ static int run(struct cli *cli)
     CFS_TRY(read_limits(cli, &options));
     if (suggested)
         CFS_TRY(approved_purls(cli, &list));
-    CFS_TRY(cli_open_store(cli));
+    CFS_TRY(cli_open_with_profiles(cli));
     CFS_TRY(cli_apply_settings(cli));
     for (int i = 0; i < cli->arg_count; i++)
         cfs_strings_add(&list, cli->args[i]);
 
     __attribute__((cleanup(cfs_warm_result_clear))) struct cfs_warm_result result = {0};
-    int rc;
-    if (cli->command)
-        rc = cfs_warm_command(cli->store, &cli->config, cli->command, &options, &result);
-    else if (suggested || purls)
-        rc = cfs_warm_packages(cli->store, &cli->config, &list, &options, &result);
-    else
-        rc = cfs_warm_projects(cli->store, &cli->config, &list, &options, &result);
-    cli_progress_end();
-    CFS_TRY(rc);
+    CFS_TRY(cfs_warm(cli->store, &cli->config, cli->profiles, &options, &result));
     report(cli, &result);
     return result.missing.count && !suggested ? CLI_FAILED : CLI_DONE;
 }

@@ -45,7 +45,7 @@ void cfs_launch_set(struct cfs_launch *launch, const char *setting)
 
 void cfs_launch_set_all(struct cfs_launch *launch, const struct cfs_strings *settings)
 {
-    for (size_t i = 0; settings && i < settings->count; i++)
+    for (size_t i = 0; i < settings->count; i++)
         cfs_launch_set(launch, settings->items[i]);
 }
 

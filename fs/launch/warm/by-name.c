@@ -199,12 +199,13 @@ static int fetch_with(struct cfs_session *session, const struct cfs_profile *pro
     return rc;
 }
 
-static int warm_packages(const struct cfs_store *store, const struct cfs_config *config,
-                         const struct cfs_strings *purls, const struct cfs_warm_options *options,
-                         struct cfs_warm_result *out)
+int cfs_warm_packages(struct cfs_session *session, struct cfs_warm_result *out)
 {
+    const struct cfs_warm_options *options = session->options;
+    const struct cfs_profiles *profiles = session->profiles;
+    const struct cfs_strings *purls = options->purls;
     if (!purls->count)
-        return cfs_base_current(store, &out->base);
+        return cfs_base_current(session->store, &out->base);
     cfs_autostrings struct cfs_strings canonical = {0};
     for (size_t i = 0; i < purls->count; i++) {
         struct cfs_purl purl;
@@ -212,13 +213,11 @@ static int warm_packages(const struct cfs_store *store, const struct cfs_config 
         cfs_autofree char *text = cfs_purl_format(purl.type, purl.name, purl.version);
         cfs_strings_add(&canonical, text ? text : purls->items[i]);
     }
-    cfs_auto(cfs_profiles) profiles = NULL;
-    CFS_TRY(cfs_profiles_load(config, &profiles));
-    cfs_auto(cfs_session) session = NULL;
-    CFS_TRY(cfs_session_open(store, config, profiles, options, &session));
+    cfs_search_path(NULL, &session->search_path);
+    CFS_TRY(cfs_session_open(session));
     cfs_autostrings struct cfs_strings tools = {0};
-    CFS_TRY(options->tools && options->tools->count ? take_named_tools(session, &tools)
-                                                    : choose_tools(session, &canonical, &tools));
+    CFS_TRY(options->tools->count ? take_named_tools(session, &tools)
+                                  : choose_tools(session, &canonical, &tools));
     json_auto_t *have = json_object();
     json_auto_t *sources = json_array();
     for (size_t i = 0; i < profiles->count; i++)
@@ -239,11 +238,4 @@ static int warm_packages(const struct cfs_store *store, const struct cfs_config 
     json_t *details = json_pack("{s:I, s:I, s:O}", "packages", (json_int_t)purls->count, "missing",
                                 (json_int_t)out->missing.count, "sources", sources);
     return cfs_session_commit(session, details, out);
-}
-
-int cfs_warm_packages(const struct cfs_store *store, const struct cfs_config *config,
-                      const struct cfs_strings *purls, const struct cfs_warm_options *options,
-                      struct cfs_warm_result *out)
-{
-    return cfs_warm_with_retries(warm_packages, store, config, purls, options, out);
 }

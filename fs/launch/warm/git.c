@@ -27,7 +27,7 @@ static char *place_of(struct cfs_pattern *pattern, const char *url)
 static char *admitted_url(const struct cfs_strings *allowed, struct cfs_pattern *pattern,
                           const char *place, const char *end)
 {
-    for (size_t i = 0; allowed && i < allowed->count; i++) {
+    for (size_t i = 0; i < allowed->count; i++) {
         cfs_autofree char *prefix = place_of(pattern, allowed->items[i]);
         if (!prefix || !cfs_path_within(place, prefix))
             continue;
@@ -44,18 +44,10 @@ static int clone_mirror(struct cfs_session *session, char *url, char *place)
     if (!git || !git->recipe || !git->recipe->script)
         return cfs_fail(-ENOENT, "%s needs the profile for git, which has been replaced", url);
     cfs_session_note(session, "mirroring %s", url);
-    cfs_autofree char *folder = NULL;
-    CFS_TRY(cfs_session_folder(session, &folder));
     const struct cfs_warm_options *options = session->options;
     cfs_autofree char *kib = cfs_format("%ju", (uintmax_t)(options->size_limit / CFS_KIB));
-    char *const arguments[] = {git->recipe->script, url, place, kib};
-    struct cfs_script script = {git,
-                                "source \"$1\" && mirror \"$2\" \"$3\" \"$4\"",
-                                folder,
-                                .arguments = arguments,
-                                .count = CFS_COUNT(arguments),
-                                .time_limit = options->time_limit};
-    int status = cfs_session_script(session, &script);
+    int status = cfs_session_script(session, git,
+                                    (char *const[]){(char[]){"mirror"}, url, place, kib, NULL});
     if (status == -ETIMEDOUT)
         return cfs_fail(status,
                         "cloning %.200s took more than %u s, and was stopped: raise --time-limit",

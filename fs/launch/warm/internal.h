@@ -17,7 +17,7 @@
 
 struct cfs_projects;
 struct cfs_toolset {
-    const struct cfs_strings *search_path; /* borrowed; the rest starts zeroed */
+    struct cfs_session *session; /* the rest starts zeroed */
     struct cfs_strings variables, read_only;
     bool without_secrets;
     struct cfs_buf prelude; /* shell lines that link the operator's settings into HOME */
@@ -28,15 +28,12 @@ void cfs_search_path(const struct cfs_projects *projects, struct cfs_strings *ou
 /* The first of a profile's tools that is not on PATH, or NULL. */
 const char *cfs_missing_tool(const struct cfs_strings *search_path,
                              const struct cfs_profile *profile);
-void cfs_toolset_add_tool(struct cfs_toolset *tools, const struct cfs_store *store,
-                          const char *name);
-/* Adds the profiles' variables, tools and settings, and appends to `secrets` each credential that
- * it sees among them. */
-void cfs_toolset_fill(struct cfs_toolset *tools, const struct cfs_store *store,
-                      const struct cfs_profiles *profiles, struct cfs_strings *secrets);
+void cfs_toolset_add_tool(struct cfs_toolset *tools, const char *name);
+/* Adds the variables, tools and settings of `count` profiles, and tells the session of each
+ * credential that it sees among them. */
+void cfs_toolset_fill(struct cfs_toolset *tools, const struct cfs_profile *profiles, size_t count);
 /* Adds the profile's tools and its own variables, and nothing that holds a credential. */
-void cfs_toolset_fill_public(struct cfs_toolset *tools, const struct cfs_store *store,
-                             const struct cfs_profile *profile);
+void cfs_toolset_fill_public(struct cfs_toolset *tools, const struct cfs_profile *profile);
 void cfs_toolset_clear(struct cfs_toolset *tools);
 #define cfs_autotoolset __attribute__((cleanup(cfs_toolset_clear)))
 
@@ -60,7 +57,7 @@ struct cfs_session {
     struct cfs_routes *routes;
     int lock;
     struct cfs_text view;
-    struct cfs_tmpdir *scratch, *files;
+    struct cfs_tmpdir *scratch;
     struct cfs_sandbox *sandbox;
     struct cfs_strings search_path, secrets;
     struct cfs_strings scripted; /* the names of the profiles whose scripts have run */
@@ -72,33 +69,27 @@ struct cfs_session {
     uint64_t fetched;
     int64_t shown_at;
 };
-int cfs_session_open(const struct cfs_store *store, const struct cfs_config *config,
-                     const struct cfs_profiles *profiles, const struct cfs_warm_options *options,
-                     struct cfs_session **out);
+/* Waits for its turn, and mounts the view. It has only its first four fields and its search path.
+ */
+int cfs_session_open(struct cfs_session *session);
 /* Makes an empty folder for a script to work in. The caller frees the path. */
 int cfs_session_folder(struct cfs_session *session, char **out);
 /* Lets the profile's folder into the base, and learns the credentials to keep out of it. */
 void cfs_session_admit(struct cfs_session *session, const struct cfs_profile *profile);
-/* Builds a launch, of which `options` has what differs from one step to the next. It has the
- * tools, the paths of --ro, and a new folder, which lasts until the next call. */
-int cfs_session_launch(struct cfs_session *session, struct cfs_launch_options options,
-                       const struct cfs_toolset *tools, struct cfs_launch *launch);
 
-struct cfs_script {
-    const struct cfs_profile *profile;
-    const char *text, *folder;
-    char *const *arguments; /* `count` of them */
-    size_t count;
-    unsigned time_limit; /* 0, or the seconds after which it is killed: -ETIMEDOUT */
-};
-/* These two give the exit status, or -EINTR if the operator interrupted. */
-int cfs_session_script(struct cfs_session *session, const struct cfs_script *script);
+/* These three give the exit status, or -EINTR if the operator interrupted. The first builds a
+ * launch for `command`, of which `options` has what differs from one step to the next. */
+int cfs_session_exec(struct cfs_session *session, struct cfs_launch_options options,
+                     const struct cfs_toolset *tools, struct cfs_sandbox_command command);
+/* Runs a function of the profile's script with the operator's settings and network. `words` are its
+ * name and arguments. */
+int cfs_session_script(struct cfs_session *session, const struct cfs_profile *profile,
+                       char *const *words);
 int cfs_session_command(struct cfs_session *session, char *const *argv);
 /* Makes the new base. Takes over `details`, an object for the operator's log. */
 int cfs_session_commit(struct cfs_session *session, json_t *details, struct cfs_warm_result *out);
 void cfs_session_note(const struct cfs_session *session, const char *format, ...) CFS_PRINTF(2);
-void cfs_session_free(struct cfs_session *session);
-CFS_DEFINE_AUTO(cfs_session, cfs_session_free)
+void cfs_session_clear(struct cfs_session *session);
 
 /* ---- borrow.c ---- */
 
@@ -121,13 +112,6 @@ int cfs_collect(const struct cfs_session *session, struct cfs_warm_result *out);
  * whichever base the view is on. */
 int cfs_check_not_overtaken(const struct cfs_session *session, struct cfs_snapshot *view,
                             const struct cfs_base *current);
-typedef int cfs_warm_attempt(const struct cfs_store *store, const struct cfs_config *config,
-                             const struct cfs_strings *wanted,
-                             const struct cfs_warm_options *options, struct cfs_warm_result *out);
-/* Calls `warm`, and again, with a note, if it was overtaken. */
-int cfs_warm_with_retries(cfs_warm_attempt *warm, const struct cfs_store *store,
-                          const struct cfs_config *config, const struct cfs_strings *wanted,
-                          const struct cfs_warm_options *options, struct cfs_warm_result *out);
 
 /* ---- project.c ---- */
 

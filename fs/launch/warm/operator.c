@@ -123,8 +123,7 @@ static void show_without_secrets(struct cfs_toolset *tools, const char *prefix, 
 
 /* Shows the installation that holds a program: PREFIX for PREFIX/bin/tool, or the outermost
  * node_modules. Where that is as wide as a home folder or holds the store, it shows less. */
-static void show_installation(struct cfs_toolset *tools, const struct cfs_store *store,
-                              const char *path)
+static void show_installation(struct cfs_toolset *tools, const char *path)
 {
     cfs_autofree char *home = cfs_home_path("~/");
     cfs_autofree char *copy = cfs_strdup(path);
@@ -135,7 +134,8 @@ static void show_installation(struct cfs_toolset *tools, const struct cfs_store 
     bool in_prefix = cfs_has_suffix(folder, "bin") || cfs_has_suffix(folder, "/shims");
     const char *choices[] = {in_prefix ? dirname(copy) : folder, folder, path};
     for (size_t i = 0; i < CFS_COUNT(choices); i++) {
-        if (!cfs_path_within(home, choices[i]) && !cfs_path_within(store->path, choices[i]) &&
+        if (!cfs_path_within(home, choices[i]) &&
+            !cfs_path_within(tools->session->store->path, choices[i]) &&
             !cfs_path_within(CFS_SANDBOX_HOME, choices[i]) && strcmp(choices[i], "/tmp") != 0) {
             if (tools->without_secrets && in_prefix && i == 0)
                 show_without_secrets(tools, choices[i], false);
@@ -146,33 +146,32 @@ static void show_installation(struct cfs_toolset *tools, const struct cfs_store 
     }
 }
 
-void cfs_toolset_add_tool(struct cfs_toolset *tools, const struct cfs_store *store,
-                          const char *name)
+void cfs_toolset_add_tool(struct cfs_toolset *tools, const char *name)
 {
     cfs_autofree char *found =
-        name[0] == '/' ? cfs_strdup(name) : find_tool(tools->search_path, name);
+        name[0] == '/' ? cfs_strdup(name) : find_tool(&tools->session->search_path, name);
     cfs_autofree char *real = found ? realpath(found, NULL) : NULL;
     if (real) {
-        show_installation(tools, store, found);
-        show_installation(tools, store, real);
+        show_installation(tools, found);
+        show_installation(tools, real);
     }
 }
 
-static void pass_variable(struct cfs_toolset *tools, const char *name, struct cfs_strings *secrets)
+static void pass_variable(struct cfs_toolset *tools, const char *name)
 {
     const char *value = getenv(name);
     if (!value)
         return;
     cfs_autofree char *line = cfs_format("%s=%s", name, value);
     cfs_strings_add(&tools->variables, line);
-    cfs_secrets_find(line, secrets);
+    if (!tools->without_secrets)
+        cfs_secrets_find(line, &tools->session->secrets);
     if (value[0] == '/' && value[1])
         show(tools, value);
 }
 
 /* Looks through settings for credentials, and for the files and variables that they name. */
-static void read_settings(struct cfs_toolset *tools, const char *path, int depth,
-                          struct cfs_strings *secrets)
+static void read_settings(struct cfs_toolset *tools, const char *path, int depth)
 {
     struct stat info;
     if (stat(path, &info) < 0)
@@ -181,7 +180,7 @@ static void read_settings(struct cfs_toolset *tools, const char *path, int depth
     if (S_ISDIR(info.st_mode) && depth > 0 && cfs_list_dir(AT_FDCWD, path, &names) >= 0) {
         for (size_t i = 0; i < names.count; i++) {
             cfs_autofree char *inner = cfs_format("%s/%s", path, names.items[i]);
-            read_settings(tools, inner, depth - 1, secrets);
+            read_settings(tools, inner, depth - 1);
         }
     }
     cfs_autobuf struct cfs_buf file = {0};
@@ -207,21 +206,21 @@ static void read_settings(struct cfs_toolset *tools, const char *path, int depth
         if (*at != '$' || !names.count)
             *end++ = *at;
     *end = '\0';
-    cfs_secrets_find(text, secrets);
-    cfs_secrets_find((char *)file.data, secrets);
+    cfs_secrets_find(text, &tools->session->secrets);
+    cfs_secrets_find((char *)file.data, &tools->session->secrets);
     cfs_autostrings struct cfs_strings files = {0};
     cfs_find_all(NAMED_FILE, "path", text, &files);
     for (size_t i = 0; i < files.count; i++)
         show(tools, files.items[i]);
 }
 
-static void add_settings(struct cfs_toolset *tools, const char *name, struct cfs_strings *secrets)
+static void add_settings(struct cfs_toolset *tools, const char *name)
 {
     cfs_autofree char *path = cfs_home_path(name);
     if (access(path, R_OK) < 0)
         return;
     show(tools, path);
-    read_settings(tools, path, SETTINGS_DEPTH, secrets);
+    read_settings(tools, path, SETTINGS_DEPTH);
     if (!cfs_has_prefix(name, "~/"))
         return;
     /* By way of variables, so that no path has to be quoted for the shell. */
@@ -230,22 +229,20 @@ static void add_settings(struct cfs_toolset *tools, const char *name, struct cfs
     cfs_buf_printf(&tools->prelude, "link_settings \"$CARRELFS_SETTINGS_%zu\"\n", number);
 }
 
-static void add_recipe(struct cfs_toolset *tools, const struct cfs_store *store,
-                       const struct cfs_profile *profile, struct cfs_strings *secrets)
+static void add_recipe(struct cfs_toolset *tools, const struct cfs_recipe *recipe)
 {
-    const struct cfs_recipe *recipe = profile->recipe;
     for (size_t i = 0; i < recipe->tools.count; i++)
-        cfs_toolset_add_tool(tools, store, recipe->tools.items[i]);
+        cfs_toolset_add_tool(tools, recipe->tools.items[i]);
     for (size_t i = 0; i < recipe->operator_files.count; i++)
-        add_settings(tools, recipe->operator_files.items[i], secrets);
+        add_settings(tools, recipe->operator_files.items[i]);
     for (char **entry = environ; *entry; entry++) {
         cfs_autofree char *name = cfs_memdup(*entry, strcspn(*entry, "="));
         const char *value = getenv(name);
         if (!value || !cfs_patterns_match(&recipe->operator_variables, name))
             continue;
-        pass_variable(tools, name, secrets);
+        pass_variable(tools, name);
         if (value[0] == '/')
-            read_settings(tools, value, 0, secrets);
+            read_settings(tools, value, 0);
     }
     for (size_t i = 0; i < recipe->env.count; i++)
         cfs_strings_add(&tools->variables, recipe->env.items[i]);
@@ -254,29 +251,26 @@ static void add_recipe(struct cfs_toolset *tools, const struct cfs_store *store,
 static void add_search_path(struct cfs_toolset *tools)
 {
     cfs_autobuf struct cfs_buf path = {0};
-    for (size_t i = 0; i < tools->search_path->count; i++)
-        cfs_buf_printf(&path, "%s%s", i ? ":" : "PATH=", tools->search_path->items[i]);
+    for (size_t i = 0; i < tools->session->search_path.count; i++)
+        cfs_buf_printf(&path, "%s%s", i ? ":" : "PATH=", tools->session->search_path.items[i]);
     cfs_strings_add(&tools->variables, (char *)path.data);
 }
 
-void cfs_toolset_fill_public(struct cfs_toolset *tools, const struct cfs_store *store,
-                             const struct cfs_profile *profile)
+void cfs_toolset_fill_public(struct cfs_toolset *tools, const struct cfs_profile *profile)
 {
     const struct cfs_recipe *recipe = profile->recipe;
     tools->without_secrets = true;
     add_search_path(tools);
-    cfs_toolset_add_tool(tools, store, "git");
+    cfs_toolset_add_tool(tools, "git");
     for (size_t i = 0; i < recipe->tools.count; i++)
-        cfs_toolset_add_tool(tools, store, recipe->tools.items[i]);
-    cfs_autostrings struct cfs_strings unused = {0};
+        cfs_toolset_add_tool(tools, recipe->tools.items[i]);
     for (size_t i = 0; i < recipe->public_variables.count; i++)
-        pass_variable(tools, recipe->public_variables.items[i], &unused);
+        pass_variable(tools, recipe->public_variables.items[i]);
     for (size_t i = 0; i < recipe->env.count; i++)
         cfs_strings_add(&tools->variables, recipe->env.items[i]);
 }
 
-void cfs_toolset_fill(struct cfs_toolset *tools, const struct cfs_store *store,
-                      const struct cfs_profiles *profiles, struct cfs_strings *secrets)
+void cfs_toolset_fill(struct cfs_toolset *tools, const struct cfs_profile *profiles, size_t count)
 {
     add_search_path(tools);
     cfs_autofree char *home = cfs_home_path("~/");
@@ -287,10 +281,10 @@ void cfs_toolset_fill(struct cfs_toolset *tools, const struct cfs_store *store,
                                     "ln -s \"$CARRELFS_OPERATOR_HOME$1\" \"$HOME/$1\"\n"
                                     "}\n");
     for (size_t i = 0; i < CFS_COUNT(COMMON_VARIABLES); i++)
-        pass_variable(tools, COMMON_VARIABLES[i], secrets);
-    for (size_t i = 0; i < profiles->count; i++)
-        if (profiles->items[i].recipe)
-            add_recipe(tools, store, &profiles->items[i], secrets);
+        pass_variable(tools, COMMON_VARIABLES[i]);
+    for (size_t i = 0; i < count; i++)
+        if (profiles[i].recipe)
+            add_recipe(tools, profiles[i].recipe);
 }
 
 void cfs_toolset_clear(struct cfs_toolset *tools)

@@ -1,8 +1,6 @@
 /* Another command may change the current base while a warm runs: none waits for a warm. */
 #include "launch/warm/internal.h"
 
-#define ATTEMPTS_MAX 3
-
 static bool is_same(const struct cfs_view_file *file, const struct cfs_entry *entry)
 {
     if (S_ISDIR(entry->mode))
@@ -34,18 +32,4 @@ int cfs_check_not_overtaken(const struct cfs_session *session, struct cfs_snapsh
     cfs_auto(cfs_base) start = NULL;
     CFS_TRY(cfs_base_open(session->store, &info.base, &start));
     return cfs_base_diff(session->store, start, current, check_difference, view);
-}
-
-int cfs_warm_with_retries(cfs_warm_attempt *warm, const struct cfs_store *store,
-                          const struct cfs_config *config, const struct cfs_strings *wanted,
-                          const struct cfs_warm_options *options, struct cfs_warm_result *out)
-{
-    for (unsigned attempt = 1;; attempt++) {
-        int rc = warm(store, config, wanted, options, out);
-        if (rc != -ESTALE || attempt == ATTEMPTS_MAX)
-            return rc;
-        cfs_warm_result_clear(out);
-        if (options->note)
-            options->note("another command changed the current base: starting again from that one");
-    }
 }

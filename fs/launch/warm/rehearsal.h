@@ -78,6 +78,10 @@ int cfs_choice_keep(const struct cfs_choice *choice, const char *lockfile);
 int cfs_choice_check(struct cfs_choice *choice, const json_t *entries, bool failed,
                      struct cfs_strings *refused);
 
+/* ---- by-name.c ---- */
+
+int cfs_warm_packages(struct cfs_session *session, struct cfs_warm_result *out);
+
 /* ---- git.c ---- */
 
 /* `wanted` has a line for each repository that a rehearsal asked for. Mirrors those that

@@ -27,8 +27,7 @@ void cfs_session_note(const struct cfs_session *session, const char *format, ...
     va_start(arguments, format);
     cfs_autofree char *line = cfs_vformat(format, arguments);
     va_end(arguments);
-    if (session->options->note)
-        session->options->note(line);
+    session->options->note(line);
 }
 
 /* A command that has the operator's settings needs ours only where the config outranks them. */
@@ -37,18 +36,12 @@ static const struct cfs_upstreams *configured(const struct cfs_session *session)
     return session->upstreams->configured.count ? session->upstreams : NULL;
 }
 
-int cfs_session_open(const struct cfs_store *store, const struct cfs_config *config,
-                     const struct cfs_profiles *profiles, const struct cfs_warm_options *options,
-                     struct cfs_session **out)
+int cfs_session_open(struct cfs_session *session)
 {
-    cfs_auto(cfs_session) session = cfs_alloc(sizeof *session);
-    *session = (struct cfs_session){.store = store,
-                                    .config = config,
-                                    .profiles = profiles,
-                                    .options = options,
-                                    .lock = -1,
-                                    .kept = json_object(),
-                                    .functions = json_object()};
+    const struct cfs_store *store = session->store;
+    const struct cfs_config *config = session->config;
+    session->kept = json_object();
+    session->functions = json_object();
     CFS_TRY(cfs_upstreams_load(config, store->base_name, &session->upstreams));
     CFS_TRY(cfs_routes_load(config, &session->routes));
     for (size_t i = 0; i < session->upstreams->notes.count; i++)
@@ -60,15 +53,12 @@ int cfs_session_open(const struct cfs_store *store, const struct cfs_config *con
         cfs_session_note(session, "waiting for another warm to finish");
     session->lock = cfs_store_lock(store, lock, true);
     CFS_TRY(session->lock);
-    cfs_search_path(NULL, &session->search_path);
     CFS_TRY(cfs_tmpdir_new(store, &session->scratch));
     CFS_TRY(cfs_session_folder(session, &session->record));
 
     session->view = cfs_views_scratch_name();
     struct cfs_mount_options mount = {.name = session->view.text, .view = cfs_view_options(config)};
-    CFS_TRY(cfs_sandbox_open(store, &mount, &session->sandbox));
-    *out = cfs_steal(session);
-    return 0;
+    return cfs_sandbox_open(store, &mount, &session->sandbox);
 }
 
 int cfs_session_folder(struct cfs_session *session, char **out)
@@ -82,9 +72,8 @@ void cfs_session_admit(struct cfs_session *session, const struct cfs_profile *pr
     if (cfs_strings_has(&session->scripted, profile->name))
         return;
     cfs_strings_add(&session->scripted, profile->name);
-    cfs_autotoolset struct cfs_toolset unused = {&session->search_path};
-    struct cfs_profile only = *profile;
-    cfs_toolset_fill(&unused, session->store, &(struct cfs_profiles){&only, 1}, &session->secrets);
+    cfs_autotoolset struct cfs_toolset unused = {session};
+    cfs_toolset_fill(&unused, profile, 1);
     for (size_t i = 0; i < session->upstreams->count; i++) {
         const char *header = session->upstreams->items[i].authorization;
         cfs_autofree char *setting = cfs_format("token=%s", header ? strchrnul(header, ' ') : "");
@@ -92,47 +81,26 @@ void cfs_session_admit(struct cfs_session *session, const struct cfs_profile *pr
     }
 }
 
-int cfs_session_launch(struct cfs_session *session, struct cfs_launch_options options,
-                       const struct cfs_toolset *tools, struct cfs_launch *launch)
+int cfs_session_exec(struct cfs_session *session, struct cfs_launch_options options,
+                     const struct cfs_toolset *tools, struct cfs_sandbox_command command)
 {
-    cfs_tmpdir_autop(&session->files);
-    session->files = NULL;
-    CFS_TRY(cfs_tmpdir_new(session->store, &session->files));
+    cfs_auto(cfs_tmpdir) files = NULL;
+    CFS_TRY(cfs_tmpdir_new(session->store, &files));
     options.config = session->config;
     options.profiles = session->profiles;
-    options.files_fd = session->files->fd;
+    options.files_fd = files->fd;
     options.uid = geteuid();
     options.gid = getegid();
+    cfs_autolaunch struct cfs_launch launch = {0};
     const struct cfs_strings *lists[] = {&tools->read_only, session->options->read_only};
     for (size_t i = 0; i < CFS_COUNT(lists); i++)
-        for (size_t j = 0; lists[i] && j < lists[i]->count; j++)
-            cfs_strings_add(&launch->read_only, lists[i]->items[j]);
-    CFS_TRY(cfs_launch_build(&options, launch));
+        for (size_t j = 0; j < lists[i]->count; j++)
+            cfs_strings_add(&launch.read_only, lists[i]->items[j]);
+    CFS_TRY(cfs_launch_build(&options, &launch));
+    if (!options.inherited)
+        cfs_launch_set_all(&launch, &tools->variables);
     /* What is filled here goes into the base, at the paths that every view has. */
-    free(cfs_steal(launch->cache_folder));
-    return 0;
-}
-
-/* `command` has the directory and the streams; this adds the rest. */
-static int run(struct cfs_session *session, struct cfs_toolset *tools, const char *text,
-               char *const *arguments, size_t count, struct cfs_sandbox_command command)
-{
-    cfs_autostrings struct cfs_strings argv = {0};
-    cfs_strings_add(&argv, "bash");
-    cfs_strings_add(&argv, "-c");
-    cfs_strings_addf(&argv, "set -euo pipefail\n%s%s", (char *)tools->prelude.data, text);
-    cfs_strings_add(&argv, "carrelfs warm");
-    for (size_t i = 0; i < count; i++)
-        cfs_strings_add(&argv, arguments[i]);
-
-    cfs_autolaunch struct cfs_launch launch = {0};
-    CFS_TRY(cfs_session_launch(session,
-                               (struct cfs_launch_options){.system = CFS_SYSTEM_OPERATOR,
-                                                           .upstreams = configured(session),
-                                                           .linked = session->options->linked,
-                                                           .inherited = &tools->variables},
-                               tools, &launch));
-    command.argv = argv.items;
+    free(cfs_steal(launch.cache_folder));
     command.launch = &launch;
     int status = cfs_sandbox_exec(session->sandbox, &command);
     if (cfs_sandbox_interrupted(session->sandbox))
@@ -140,32 +108,51 @@ static int run(struct cfs_session *session, struct cfs_toolset *tools, const cha
     return status;
 }
 
-int cfs_session_script(struct cfs_session *session, const struct cfs_script *script)
+/* `command` has the directory and the streams; this adds the rest. */
+static int run(struct cfs_session *session, struct cfs_toolset *tools, const char *text,
+               char *const *arguments, struct cfs_sandbox_command command)
 {
-    cfs_autotoolset struct cfs_toolset tools = {&session->search_path};
-    struct cfs_profile only = *script->profile;
-    cfs_toolset_fill(&tools, session->store, &(struct cfs_profiles){&only, 1}, &session->secrets);
-    cfs_session_admit(session, script->profile);
-    if (only.recipe->script)
-        cfs_strings_add(&tools.read_only, only.recipe->script);
+    cfs_autostrings struct cfs_strings argv = {0};
+    cfs_strings_add(&argv, "bash");
+    cfs_strings_add(&argv, "-c");
+    cfs_strings_addf(&argv, "set -euo pipefail\n%s%s", (char *)tools->prelude.data, text);
+    cfs_strings_add(&argv, "carrelfs warm");
+    for (; *arguments; arguments++)
+        cfs_strings_add(&argv, *arguments);
+    command.argv = argv.items;
+    return cfs_session_exec(session,
+                            (struct cfs_launch_options){.system = CFS_SYSTEM_OPERATOR,
+                                                        .upstreams = configured(session),
+                                                        .linked = session->options->linked,
+                                                        .inherited = &tools->variables},
+                            tools, command);
+}
+
+int cfs_session_script(struct cfs_session *session, const struct cfs_profile *profile,
+                       char *const *words)
+{
+    cfs_autofree char *folder = NULL;
+    CFS_TRY(cfs_session_folder(session, &folder));
+    cfs_autotoolset struct cfs_toolset tools = {session};
+    cfs_toolset_fill(&tools, profile, 1);
+    cfs_session_admit(session, profile);
+    cfs_strings_add(&tools.read_only, profile->recipe->script);
+    cfs_strings_addf(&tools.variables, "CARRELFS_SCRIPT=%s", profile->recipe->script);
     cfs_buf_printf(&tools.prelude, "%s", PROGRESS_SCRIPT);
     const int stdio[] = {-1, STDERR_FILENO, STDERR_FILENO};
-    return run(session, &tools, script->text, script->arguments, script->count,
-               (struct cfs_sandbox_command){.directory = script->folder,
+    return run(session, &tools, "source \"$CARRELFS_SCRIPT\" && \"$@\"", words,
+               (struct cfs_sandbox_command){.directory = folder,
                                             .directory_at = CFS_PROJECT_AT,
                                             .stdio = stdio,
-                                            .time_limit = script->time_limit});
+                                            .time_limit = session->options->time_limit});
 }
 
 int cfs_session_command(struct cfs_session *session, char *const *argv)
 {
-    cfs_autotoolset struct cfs_toolset tools = {&session->search_path};
-    cfs_toolset_fill(&tools, session->store, session->profiles, &session->secrets);
+    cfs_autotoolset struct cfs_toolset tools = {session};
+    cfs_toolset_fill(&tools, session->profiles->items, session->profiles->count);
     if (argv[0][0] == '/' || !strchr(argv[0], '/'))
-        cfs_toolset_add_tool(&tools, session->store, argv[0]);
-    size_t count = 0;
-    while (argv[count])
-        count++;
+        cfs_toolset_add_tool(&tools, argv[0]);
     /* Standard output is for the new base's id. */
     const int stdio[] = {isatty(STDIN_FILENO) ? -1 : STDIN_FILENO, STDERR_FILENO, STDERR_FILENO};
     static const struct cfs_launch NOTHING;
@@ -179,7 +166,7 @@ int cfs_session_command(struct cfs_session *session, char *const *argv)
         command.directory = here.as_root;
         command.directory_at = here.path;
     }
-    return run(session, &tools, "exec -- \"$@\"", argv, count, command);
+    return run(session, &tools, "exec -- \"$@\"", argv, command);
 }
 
 int cfs_session_commit(struct cfs_session *session, json_t *details, struct cfs_warm_result *out)
@@ -194,18 +181,14 @@ int cfs_session_commit(struct cfs_session *session, json_t *details, struct cfs_
     return cfs_audit_operator(session->store, "warm", cfs_steal(record));
 }
 
-void cfs_session_free(struct cfs_session *session)
+void cfs_session_clear(struct cfs_session *session)
 {
-    if (!session)
-        return;
     cfs_autofree char *message = cfs_strdup(cfs_error());
-    if (session->sandbox)
-        cfs_sandbox_free(session->sandbox);
+    cfs_sandbox_autop(&session->sandbox);
     /* What cannot be removed now is left to gc. */
     if (session->view.text[0])
         cfs_views_remove(session->store, session->view.text);
     cfs_tmpdir_autop(&session->scratch);
-    cfs_tmpdir_autop(&session->files);
     cfs_strings_clear(&session->search_path);
     cfs_strings_clear(&session->secrets);
     cfs_strings_clear(&session->scripted);
@@ -216,6 +199,5 @@ void cfs_session_free(struct cfs_session *session)
     json_decref(session->functions);
     free(session->record);
     cfs_closep(&session->lock);
-    free(session);
     cfs_error_set("%s", message);
 }

@@ -36,8 +36,8 @@ static _Noreturn void pass_messages(int from)
     _exit(0);
 }
 
-static int execute(struct cfs_session *session, struct cfs_sandbox_command command,
-                   struct cfs_buf *output)
+static int execute(const struct cfs_toolset *tools, struct cfs_launch_options launch,
+                   struct cfs_sandbox_command command, struct cfs_buf *output)
 {
     cfs_autoclose int file = memfd_create("output", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     int ends[2];
@@ -51,12 +51,10 @@ static int execute(struct cfs_session *session, struct cfs_sandbox_command comma
     const int stdio[] = {-1, output ? file : ends[1], ends[1]};
     command.stdio = stdio;
     int status = filter < 0 ? cfs_fail_errno("cannot start a process")
-                            : cfs_sandbox_exec(session->sandbox, &command);
+                            : cfs_session_exec(tools->session, launch, tools, command);
     close(ends[1]);
     if (filter > 0)
         waitpid(filter, NULL, 0);
-    if (cfs_sandbox_interrupted(session->sandbox))
-        return cfs_fail(-EINTR, "interrupted: the current base is as it was");
     off_t size = output ? lseek(file, 0, SEEK_CUR) : 0;
     if (size > 0 && size <= (off_t)OUTPUT_MAX)
         cfs_pread_all(file, cfs_buf_grow(output, (size_t)size), (size_t)size, 0);
@@ -74,31 +72,20 @@ static void plain_sources(const struct cfs_strings *allowed, struct cfs_strings 
     }
 }
 
-static int build_launch(struct cfs_session *session, const struct cfs_step *step,
-                        struct cfs_gateway *gateway, struct cfs_launch *launch)
+static void add_tools(const struct cfs_step *step, struct cfs_toolset *tools)
 {
-    const struct cfs_warm_options *options = session->options;
-    cfs_autotoolset struct cfs_toolset tools = {&session->search_path};
-    cfs_toolset_fill_public(&tools, session->store, step->profile);
+    const struct cfs_warm_options *options = tools->session->options;
+    cfs_toolset_fill_public(tools, step->profile);
     /* Through the proxy, a source at any address and port reaches the gateway, to be named. */
-    cfs_strings_add(&tools.variables, "no_proxy=");
-    cfs_strings_add(&tools.variables, "NO_PROXY=");
-    cfs_strings_addf(&tools.variables, "LINKED=%s", options->linked ? "1" : "");
-    cfs_strings_addf(&tools.variables, "KEEP_GOING=%s", options->keep_going ? "1" : "");
-    cfs_strings_addf(&tools.variables, "DEPENDENCIES=%s", options->dependencies ? "1" : "");
-    cfs_strings_addf(&tools.variables, "CARRELFS_VIEW=%s",
+    cfs_strings_add(&tools->variables, "no_proxy=");
+    cfs_strings_add(&tools->variables, "NO_PROXY=");
+    cfs_strings_addf(&tools->variables, "LINKED=%s", options->linked ? "1" : "");
+    cfs_strings_addf(&tools->variables, "KEEP_GOING=%s", options->keep_going ? "1" : "");
+    cfs_strings_addf(&tools->variables, "DEPENDENCIES=%s", options->dependencies ? "1" : "");
+    cfs_strings_addf(&tools->variables, "CARRELFS_VIEW=%s",
                      step->copy_at ? CFS_SANDBOX_VIEW : CFS_SANDBOX_CACHE);
-    CFS_TRY(
-        cfs_session_launch(session,
-                           (struct cfs_launch_options){.system = CFS_SYSTEM_HOST,
-                                                       .upstreams = session->upstreams,
-                                                       .gateway = gateway,
-                                                       .proxy = CFS_NETWORK_PROXY,
-                                                       .linked = options->linked && !step->copy_at},
-                           &tools, launch));
-    cfs_launch_set_all(launch, &tools.variables);
-    cfs_launch_set_all(launch, step->variables);
-    return 0;
+    for (size_t i = 0; step->variables && i < step->variables->count; i++)
+        cfs_strings_add(&tools->variables, step->variables->items[i]);
 }
 
 int cfs_step_run(struct cfs_session *session, const struct cfs_step *step)
@@ -121,8 +108,13 @@ int cfs_step_run(struct cfs_session *session, const struct cfs_step *step)
     };
     cfs_auto(cfs_gateway) gateway = NULL;
     CFS_TRY(cfs_gateway_new(&gateway_options, &gateway));
-    cfs_autolaunch struct cfs_launch launch = {0};
-    CFS_TRY(build_launch(session, step, gateway, &launch));
+    cfs_autotoolset struct cfs_toolset tools = {session};
+    add_tools(step, &tools);
+    const struct cfs_launch_options launch = {.system = CFS_SYSTEM_HOST,
+                                              .upstreams = session->upstreams,
+                                              .gateway = gateway,
+                                              .proxy = CFS_NETWORK_PROXY,
+                                              .linked = options->linked && !step->copy_at};
 
     cfs_autofree char *scripts = cfs_data_path("ecosystems");
     cfs_autostrings struct cfs_strings argv = {0};
@@ -132,18 +124,17 @@ int cfs_step_run(struct cfs_session *session, const struct cfs_step *step)
     cfs_strings_add(&argv, step->name);
     for (size_t i = 0; i < step->count; i++)
         cfs_strings_add(&argv, step->arguments[i]);
-    cfs_strings_add(&launch.read_only, scripts);
-    cfs_strings_add(&launch.read_only, step->profile->recipe->script);
+    cfs_strings_add(&tools.read_only, scripts);
+    cfs_strings_add(&tools.read_only, step->profile->recipe->script);
 
     const struct cfs_sandbox_command command = {
         .argv = argv.items,
-        .launch = &launch,
         .directory = step->folder,
         .directory_at = step->copy_at ? step->copy_at : CFS_PROJECT_AT,
         .time_limit = options->time_limit,
         .throwaway_size = step->copy_at ? options->size_limit : 0,
     };
-    int status = execute(session, command, step->output);
+    int status = execute(&tools, launch, command, step->output);
     if (status == -ETIMEDOUT)
         return cfs_fail(status, "%s took more than %u s, and was stopped: raise --time-limit",
                         step->profile->name, options->time_limit);
