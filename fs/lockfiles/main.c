@@ -58,15 +58,7 @@ static int search(char **words, const struct cfs_buf *file, json_t **answer)
     return 0;
 }
 
-static int check_json(char **words, const struct cfs_buf *file, json_t **answer)
-{
-    (void)words;
-    json_auto_t *value = NULL;
-    CFS_TRY(listing_json((char *)file->data, &value));
-    *answer = json_object();
-    return 0;
-}
-
+/* With no key, it only checks that the file is JSON. */
 static int member(char **words, const struct cfs_buf *file, json_t **answer)
 {
     json_auto_t *value = NULL;
@@ -103,8 +95,8 @@ static int run(int argc, char **argv, json_t **answer)
         int words;
         int (*run)(char **words, const struct cfs_buf *file, json_t **answer);
     } TASKS[] = {
-        {"list", 4, list},       {"releases", 1, releases}, {"search", 1, search},
-        {"json", 0, check_json}, {"member", 1, member},     {"yaml", 0, yaml_to_json},
+        {"list", 4, list},   {"releases", 1, releases}, {"search", 1, search},
+        {"json", 0, member}, {"member", 1, member},     {"yaml", 0, yaml_to_json},
     };
     /* libzip reads its descriptor through a copy of it. */
     CFS_TRY(cfs_confine_process(&(struct cfs_confinement){.calls = (const char *[]){"dup", NULL},

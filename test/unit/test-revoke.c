@@ -1,6 +1,6 @@
 /* Which entries of a base a revocation takes, and how revocations travel between stores. */
 #include "carrelfs/catalog/trace.h"
-#include "catalog/revoke/ranges.h"
+#include "catalog/revoke/change.h"
 #include "support.h"
 
 #include <stdlib.h>

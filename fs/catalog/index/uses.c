@@ -6,42 +6,44 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define SELECT_USES                                                                                \
-    "SELECT name, purls.purl, base_name, source, uses.size, time FROM uses "                       \
-    "JOIN purls ON purls.id = uses.purl JOIN principals ON principals.id = principal "
-
-static int visit_uses(struct cfs_package_index *index, sqlite3_stmt *rows, cfs_use_visitor *visit,
-                      void *context)
+int cfs_package_index_uses(struct cfs_package_index *index, const char *purl,
+                           cfs_use_visitor *visit, void *context)
 {
+    sqlite3_stmt *rows = index_query(
+        index,
+        "SELECT name, base_name, source, uses.size, time FROM uses "
+        "JOIN purls ON purls.id = uses.purl JOIN principals ON principals.id = principal "
+        "WHERE purls.purl = ? ORDER BY time",
+        "s", purl);
     int rc = 0;
     while (rc == 0 && index_next(index, rows))
         rc = visit(context, index_text(rows, 0),
-                   &(struct cfs_package_record){.purl = index_text(rows, 1),
-                                                .base_name = index_text(rows, 2),
-                                                .source = sqlite3_column_int(rows, 3),
-                                                .size = (uint64_t)sqlite3_column_int64(rows, 4),
-                                                .time = sqlite3_column_int64(rows, 5)});
+                   &(struct cfs_package_record){.purl = purl,
+                                                .base_name = index_text(rows, 1),
+                                                .source = sqlite3_column_int(rows, 2),
+                                                .size = (uint64_t)sqlite3_column_int64(rows, 3),
+                                                .time = sqlite3_column_int64(rows, 4)});
     sqlite3_reset(rows);
     return rc < 0 ? rc : index_result(index);
 }
 
-int cfs_package_index_uses(struct cfs_package_index *index, const char *purl,
-                           cfs_use_visitor *visit, void *context)
-{
-    return visit_uses(
-        index, index_query(index, SELECT_USES "WHERE purls.purl = ? ORDER BY time", "s", purl),
-        visit, context);
-}
-
+/* Of a principal's uses of one package, the one with the first source gives the size. */
 int cfs_package_index_misses(struct cfs_package_index *index, const char *base_name,
-                             cfs_use_visitor *visit, void *context)
+                             cfs_miss_visitor *visit, void *context)
 {
-    return visit_uses(
+    sqlite3_stmt *rows = index_query(
         index,
-        index_query(index,
-                    SELECT_USES "WHERE base_name = ? AND source != ? ORDER BY uses.purl, principal",
-                    "si", base_name, (int64_t)CFS_FROM_BASE),
-        visit, context);
+        "WITH got AS (SELECT purl, size, min(source) FROM uses "
+        "  WHERE base_name = ? AND source != ? GROUP BY purl, principal),"
+        "ranked AS (SELECT purl, size, count(*) OVER (PARTITION BY purl) AS total,"
+        "  row_number() OVER (PARTITION BY purl ORDER BY size) AS place FROM got)"
+        "SELECT purls.purl, total, ranked.size FROM ranked JOIN purls ON purls.id = ranked.purl "
+        "WHERE place = (total + 1) / 2",
+        "si", base_name, (int64_t)CFS_FROM_BASE);
+    while (index_next(index, rows))
+        visit(context, index_text(rows, 0), (uint64_t)sqlite3_column_int64(rows, 1),
+              (uint64_t)sqlite3_column_int64(rows, 2));
+    return index_result(index);
 }
 
 int cfs_package_index_problems(struct cfs_package_index *index, struct cfs_strings *out)

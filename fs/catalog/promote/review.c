@@ -162,7 +162,7 @@ static int check_rules(const struct cfs_promotion *promotion)
     if (cfs_rules_find(rules, CFS_RULE_PRINCIPAL, promotion->principal))
         return cfs_fail(-EKEYREVOKED, "cannot promote from %s: it is revoked; see `revoke --list`",
                         promotion->principal);
-    CFS_TRY(cfs_digest_set_of_rules(&revoked, rules));
+    CFS_TRY(cfs_rules_gather(rules, &revoked, NULL));
     if (revoked.count == 0)
         return 0;
     CFS_TRY(add_revoked_entries(promotion->store, rules, entries));

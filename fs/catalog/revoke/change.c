@@ -9,13 +9,29 @@
 #include <stdlib.h>
 #include <string.h>
 
+int cfs_change_begin(struct cfs_change *change)
+{
+    change->lock = cfs_store_lock(change->store, CFS_LOCK_BUILD, true);
+    CFS_TRY(change->lock);
+    change->locked = true;
+    return cfs_rules_load(change->store, &change->rules);
+}
+
+void cfs_change_end(struct cfs_change *change)
+{
+    cfs_package_index_free(cfs_steal(change->index));
+    if (change->locked)
+        cfs_closep(&change->lock);
+}
+
 void cfs_change_clear(struct cfs_change *change)
 {
+    cfs_change_end(change);
+    json_decref(change->rules);
     cfs_digest_set_clear(&change->all);
     cfs_digest_set_clear(&change->added);
     cfs_strings_clear(&change->selectors);
     cfs_strings_clear(&change->purls);
-    cfs_package_index_free(change->index);
     json_decref(change->files);
     free(change->error);
 }
@@ -26,21 +42,6 @@ static void note(struct cfs_change *change, int rc)
         change->rc = rc;
         change->error = cfs_strdup(cfs_error());
     }
-}
-
-static void note_file(void *context, const char *path, const struct cfs_entry *entry,
-                      const char *purl)
-{
-    struct cfs_change *change = context;
-    if (!cfs_digest_set_covers(&change->added, entry))
-        return;
-    struct cfs_hex sha256 = cfs_hex(&entry->content.digest);
-    cfs_autofree char *key = cfs_format("%s %s %s", sha256.text, purl ? purl : "", path);
-    json_object_set_new_nocheck(change->files, key,
-                                json_pack("{so ss so sb}", "path", cfs_json_bytes(path), "sha256",
-                                          sha256.text, "purl",
-                                          purl ? cfs_json_bytes(purl) : json_null(), "every_form",
-                                          purl && entry->origin == CFS_ORIGIN_BASE));
 }
 
 /* The index knows far fewer packages than a feed names, so each of those is looked up. */
@@ -59,27 +60,23 @@ static int find_revoked(struct cfs_change *change)
     return 0;
 }
 
+/* A base that is still arriving may bring packages that the index did not know. */
 static int derive_base(struct cfs_change *change, const struct cfs_base *base, bool arriving)
 {
-    bool opening = !change->index && (change->all.count || change->selectors.count);
+    if (!change->all.count && !change->selectors.count)
+        return cfs_ranges_derive(change, base);
+    bool opening = !change->index;
     if (opening)
         CFS_TRY(cfs_package_index_open(change->store, change->profiles, &change->index));
-    if (opening || (arriving && change->index)) {
-        int rc = arriving ? cfs_package_index_add_base(change->index, base) : 0;
-        if (rc < 0 || (rc = find_revoked(change)) < 0) {
-            cfs_package_index_free(cfs_steal(change->index));
-            return rc;
-        }
-    }
-    if (change->index)
-        CFS_TRY(cfs_package_index_add_base(change->index, base));
-    struct cfs_hit_visitor hits = {note_file, change};
-    return cfs_ranges_derive(change->store, change->profiles, base,
-                             &(struct cfs_hiding){&change->all, &change->purls, change->index,
-                                                  change->files ? &hits : NULL, change->dry_run});
+    int rc = cfs_package_index_add_base(change->index, base);
+    if (rc == 0 && (opening || arriving))
+        rc = find_revoked(change);
+    if (rc < 0)
+        cfs_package_index_free(cfs_steal(change->index));
+    return rc < 0 ? rc : cfs_ranges_derive(change, base);
 }
 
-int cfs_change_derive_base(struct cfs_change *change, const struct cfs_base *base)
+int cfs_change_derive_arriving(struct cfs_change *change, const struct cfs_base *base)
 {
     return derive_base(change, base, true);
 }
@@ -152,19 +149,18 @@ static int derive_all(struct cfs_change *change)
     return cfs_mount_reload_all_revocations(store);
 }
 
-int cfs_change_read(struct cfs_change *change, const json_t *rules)
+int cfs_change_read(struct cfs_change *change)
 {
-    CFS_TRY(cfs_digest_set_of_rules(&change->all, rules));
-    CFS_TRY(cfs_selectors_of_rules(&change->selectors, rules));
+    CFS_TRY(cfs_rules_gather(change->rules, &change->all, &change->selectors));
     CFS_TRY(cfs_advisories_selectors(change->store, &change->selectors));
     return 0;
 }
 
-int cfs_change_apply(struct cfs_change *change, json_t *rules, const char *action, json_t *details)
+int cfs_change_apply(struct cfs_change *change, const char *action, json_t *details)
 {
     json_auto_t *owned = details;
-    CFS_TRY(cfs_change_read(change, rules));
-    CFS_TRY(cfs_rules_save(change->store, rules, true));
+    CFS_TRY(cfs_change_read(change));
+    CFS_TRY(cfs_rules_save(change->store, change->rules, true));
     note(change, derive_all(change));
     if (action)
         note(change, cfs_audit_operator(change->store, action, cfs_steal(owned)));
@@ -173,5 +169,5 @@ int cfs_change_apply(struct cfs_change *change, json_t *rules, const char *actio
                         "%s; the change is on record but not complete: mend that, and "
                         "run the command again",
                         change->error);
-    return cfs_rules_save(change->store, rules, false);
+    return cfs_rules_save(change->store, change->rules, false);
 }

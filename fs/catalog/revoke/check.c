@@ -66,14 +66,13 @@ static int compare(const struct cfs_store *store)
 {
     json_auto_t *rules = NULL;
     cfs_autodigests struct cfs_digest_set wanted = {0};
+    cfs_autostrings struct cfs_strings selectors = {0}, barred = {0};
     cfs_auto(cfs_revoked) listed = NULL;
     CFS_TRY(cfs_rules_load(store, &rules));
-    CFS_TRY(cfs_digest_set_of_rules(&wanted, rules));
+    CFS_TRY(cfs_rules_gather(rules, &wanted, &selectors));
     CFS_TRY(cfs_revoked_load(store, &(struct cfs_digest){0}, &listed));
     if (cfs_rules_pending(rules))
         return cfs_fail(-EBADMSG, "the last revocation or undo has not finished");
-    cfs_autostrings struct cfs_strings selectors = {0}, barred = {0};
-    CFS_TRY(cfs_selectors_of_rules(&selectors, rules));
     CFS_TRY(cfs_advisories_selectors(store, &selectors));
     CFS_TRY(cfs_revoked_purls_load(store, &barred));
     json_auto_t *by_rules = cfs_strings_json(&selectors), *by_list = cfs_strings_json(&barred);

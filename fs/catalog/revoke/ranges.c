@@ -1,7 +1,5 @@
 /* Widening entries to their packages. A damaged folder is passed over: no agent can read it. */
-#include "catalog/revoke/ranges.h"
-
-#include "carrelfs/ecosystem/inventory.h"
+#include "catalog/revoke/change.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -13,8 +11,9 @@ struct widening {
     const struct cfs_store *store;
     const struct cfs_profiles *profiles;
     const struct cfs_base *base;
-    const struct cfs_hiding *hiding; /* or NULL */
+    const struct cfs_change *change; /* or NULL */
     json_t *purls;                   /* its keys are the packages that go in every form */
+    struct cfs_purl_set revoked;
     struct cfs_reader *reader;
     struct cfs_tree *tree;
     struct cfs_inventory **packages; /* for each profile, once needed */
@@ -41,6 +40,7 @@ static void widening_clear(struct widening *widening)
     free((void *)widening->packages);
     json_decref(widening->taken);
     json_decref(widening->purls);
+    cfs_purl_set_clear(&widening->revoked);
     cfs_tree_autop(&widening->tree);
     cfs_reader_autop(&widening->reader);
     free(widening->ranges);
@@ -95,20 +95,32 @@ static int add_package(struct widening *widening, const char *path, const struct
     return 0;
 }
 
+static void note_file(const struct cfs_change *change, const char *path,
+                      const struct cfs_entry *entry, const char *purl)
+{
+    if (!change->files || !cfs_digest_set_covers(&change->added, entry))
+        return;
+    struct cfs_hex sha256 = cfs_hex(&entry->content.digest);
+    cfs_autofree char *key = cfs_format("%s %s %s", sha256.text, purl ? purl : "", path);
+    json_object_set_new_nocheck(change->files, key,
+                                json_pack("{so ss so sb}", "path", cfs_json_bytes(path), "sha256",
+                                          sha256.text, "purl",
+                                          purl ? cfs_json_bytes(purl) : json_null(), "every_form",
+                                          purl && entry->origin == CFS_ORIGIN_BASE));
+}
+
 /* Where the operator put the file, it is the package as published that is at fault, so each other
  * form of it has the same bytes. A promoted file says nothing of the forms that the operator made.
  */
 static int note_owners(struct widening *widening, const char *path, const struct cfs_entry *entry,
                        const char *purl)
 {
-    const struct cfs_hiding *hiding = widening->hiding;
     cfs_autostrings struct cfs_strings owners = {0};
-    CFS_TRY(cfs_package_index_owners(hiding->index, path, &owners));
+    CFS_TRY(cfs_package_index_owners(widening->change->index, path, &owners));
     for (size_t i = 0; i < owners.count && entry->origin == CFS_ORIGIN_BASE; i++)
         json_object_set_new(widening->purls, owners.items[i], json_true());
-    for (size_t i = 0; hiding->hits && i < CFS_MAX(owners.count, 1); i++)
-        hiding->hits->visit(hiding->hits->context, path, entry,
-                            owners.count ? owners.items[i] : purl);
+    for (size_t i = 0; i < CFS_MAX(owners.count, 1); i++)
+        note_file(widening->change, path, entry, owners.count ? owners.items[i] : purl);
     return 0;
 }
 
@@ -127,7 +139,7 @@ static int widen(struct widening *widening, uint64_t number)
     const char *purl = NULL;
     CFS_TRY(cfs_tree_path(widening->tree, number, &path));
     CFS_TRY(add_package(widening, (const char *)path.data, &entry, &purl));
-    return widening->hiding ? note_owners(widening, (const char *)path.data, &entry, purl) : 0;
+    return widening->change ? note_owners(widening, (const char *)path.data, &entry, purl) : 0;
 }
 
 int cfs_revoke_widen(const struct cfs_store *store, const struct cfs_profiles *profiles,
@@ -162,6 +174,15 @@ static int search(struct widening *widening, uint64_t dir, uint32_t children,
     return 0;
 }
 
+static int add_files(struct widening *widening, const struct cfs_digest_set *set, bool groups)
+{
+    if (set->count)
+        CFS_TRY(search(widening, 0, widening->base->root.children, set));
+    for (size_t i = 0, files = widening->count; groups && i < files; i++)
+        CFS_TRY(widen(widening, widening->ranges[i].first));
+    return 0;
+}
+
 /* A folder's number is the one before its first entry's, so a range grows to the left. */
 static int add_emptied_folders(struct widening *widening)
 {
@@ -186,61 +207,67 @@ static int add_emptied_folders(struct widening *widening)
     return 0;
 }
 
-static int add_whole_packages(struct widening *widening)
+/* Another package that has the same bytes needs a pooled file, and would be broken without it. */
+static int add_part(void *context, const struct cfs_part *part)
 {
-    const struct cfs_hiding *hiding = widening->hiding;
-    cfs_autobuf struct cfs_buf found = {0};
-    for (size_t i = 0; i < hiding->purls->count; i++)
-        json_object_set_new(widening->purls, hiding->purls->items[i], json_true());
-    CFS_TRY(cfs_ranges_of_packages(hiding->index, widening->tree, widening->purls, &found));
-    const struct cfs_range *ranges = (const struct cfs_range *)found.data;
-    for (size_t i = 0; i < found.size / sizeof *ranges; i++)
-        add_range(widening, ranges[i].first, ranges[i].count);
+    struct widening *widening = context;
+    struct cfs_entry entry;
+    int rc = cfs_tree_resolve(widening->tree, part->path, &entry);
+    if (rc < 0)
+        return rc == -ENOENT || rc == -ENOTDIR || rc == -EINVAL || rc == -EIO ? 0 : rc;
+    cfs_autostrings struct cfs_strings owners = {0};
+    if (part->kind == CFS_PART_POOLED)
+        CFS_TRY(cfs_package_index_owners(widening->change->index, part->path, &owners));
+    for (size_t i = 0; i < owners.count; i++)
+        if (!json_object_get(widening->purls, owners.items[i]))
+            return 0;
+    add_range(widening, entry.number, entry.span);
     return 0;
 }
 
-struct unnamed {
-    struct widening *widening;
-    struct cfs_purl_set revoked;
-};
+static int add_whole_packages(struct widening *widening)
+{
+    const struct cfs_change *change = widening->change;
+    for (size_t i = 0; i < change->purls.count; i++)
+        json_object_set_new(widening->purls, change->purls.items[i], json_true());
+    const char *purl = NULL;
+    const json_t *value = NULL;
+    json_object_foreach (widening->purls, purl, value)
+        CFS_TRY(cfs_package_index_parts(change->index, purl, add_part, widening));
+    return 0;
+}
 
 static int add_if_unnamed(void *context, const char *path, const struct cfs_entry *entry)
 {
-    struct unnamed *unnamed = context;
-    struct widening *widening = unnamed->widening;
+    struct widening *widening = context;
     const struct cfs_profile *profile = cfs_profiles_at(widening->profiles, path);
     if (!profile || !profile->purl_type ||
-        (!strchr(path, '/') && !cfs_purl_set_has_type(&unnamed->revoked, profile->purl_type)))
+        (!strchr(path, '/') && !cfs_purl_set_has_type(&widening->revoked, profile->purl_type)))
         return S_ISDIR(entry->mode) ? CFS_WALK_SKIP : 0;
     cfs_autostrings struct cfs_strings owners = {0};
     if (!S_ISREG(entry->mode) || !cfs_inventory_is_archive(profile, path))
         return 0;
-    CFS_TRY(cfs_package_index_owners(widening->hiding->index, path, &owners));
+    CFS_TRY(cfs_package_index_owners(widening->change->index, path, &owners));
     return owners.count ? 0 : add_package(widening, path, entry, &(const char *){NULL});
 }
 
 /* See cfs_inventory_is_archive(). */
 static int add_unnamed_archives(struct widening *widening)
 {
-    struct unnamed unnamed = {widening};
-    CFS_TRY(cfs_revoked_purls_read(widening->store, &unnamed.revoked));
-    int rc = cfs_purl_set_is_empty(&unnamed.revoked) || !widening->hiding->index
-                 ? 0
-                 : cfs_base_walk(widening->store, widening->base, add_if_unnamed, &unnamed);
-    cfs_purl_set_clear(&unnamed.revoked);
+    CFS_TRY(cfs_revoked_purls_read(widening->store, &widening->revoked));
+    if (cfs_purl_set_is_empty(&widening->revoked) || !widening->change->index)
+        return 0;
+    int rc = cfs_base_walk(widening->store, widening->base, add_if_unnamed, widening);
     return rc == -EIO ? 0 : rc;
 }
 
-int cfs_ranges_derive(const struct cfs_store *store, const struct cfs_profiles *profiles,
-                      const struct cfs_base *base, const struct cfs_hiding *hiding)
+int cfs_ranges_derive(const struct cfs_change *change, const struct cfs_base *base)
 {
-    auto_widening widening = {store, profiles, base, hiding};
+    const struct cfs_store *store = change->store;
+    auto_widening widening = {store, change->profiles, base, change};
     CFS_TRY(widening_init(&widening));
-    if (hiding->digests->count)
-        CFS_TRY(search(&widening, 0, base->root.children, hiding->digests));
-    for (size_t i = 0, files = widening.count; i < files; i++)
-        CFS_TRY(widen(&widening, widening.ranges[i].first));
-    if (hiding->dry_run)
+    CFS_TRY(add_files(&widening, &change->all, true));
+    if (change->dry_run)
         return 0;
     CFS_TRY(add_whole_packages(&widening));
     CFS_TRY(add_unnamed_archives(&widening));
@@ -251,27 +278,19 @@ int cfs_ranges_derive(const struct cfs_store *store, const struct cfs_profiles *
                                    widening.count);
 }
 
-static int add_to_saved(struct widening *widening)
-{
-    if (widening->count == 0)
-        return 0;
-    const struct cfs_digest *id = &widening->base->id;
-    cfs_auto(cfs_revoked) before = NULL;
-    CFS_TRY(cfs_revoked_load_ranges(widening->store, id, CFS_HIDE_REVOKED, &before));
-    for (size_t i = 0; i < before->range_count; i++)
-        add_range(widening, before->ranges[i].first, before->ranges[i].count);
-    join_ranges(widening);
-    return cfs_revoked_save_ranges(widening->store, id, CFS_HIDE_REVOKED, widening->ranges,
-                                   widening->count);
-}
-
 int cfs_ranges_add_files(const struct cfs_store *store, const struct cfs_profiles *profiles,
                          const struct cfs_base *base, const struct cfs_digest_set *set, bool groups)
 {
     auto_widening widening = {store, profiles, base};
     CFS_TRY(widening_init(&widening));
-    CFS_TRY(search(&widening, 0, base->root.children, set));
-    for (size_t i = 0, files = widening.count; groups && i < files; i++)
-        CFS_TRY(widen(&widening, widening.ranges[i].first));
-    return add_to_saved(&widening);
+    CFS_TRY(add_files(&widening, set, groups));
+    if (widening.count == 0)
+        return 0;
+    cfs_auto(cfs_revoked) before = NULL;
+    CFS_TRY(cfs_revoked_load_ranges(store, &base->id, CFS_HIDE_REVOKED, &before));
+    for (size_t i = 0; i < before->range_count; i++)
+        add_range(&widening, before->ranges[i].first, before->ranges[i].count);
+    join_ranges(&widening);
+    return cfs_revoked_save_ranges(store, &base->id, CFS_HIDE_REVOKED, widening.ranges,
+                                   widening.count);
 }

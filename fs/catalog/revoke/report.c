@@ -1,5 +1,5 @@
-#include "catalog/revoke/report.h"
-
+/* What `revoke` tells the operator. docs/policy.md describes the JSON. */
+#include "catalog/revoke/change.h"
 #include "catalog/trace/history.h"
 
 #include <string.h>
@@ -48,16 +48,18 @@ static int add_packages(const struct cfs_store *store, const struct cfs_profiles
     return 0;
 }
 
-int cfs_revoke_report(const struct cfs_store *store, const struct cfs_profiles *profiles,
-                      const struct cfs_subject *subject, json_t *files, json_t **out)
+int cfs_change_report(struct cfs_change *change, const struct cfs_subject *subject, json_t **out)
 {
+    const struct cfs_store *store = change->store;
+    const struct cfs_profiles *profiles = change->profiles;
+    cfs_change_end(change);
     if (subject->purls)
         return cfs_trace_packages(store, profiles, subject->purls, out);
     json_auto_t *graph = NULL;
     CFS_TRY(cfs_trace_graph(store, subject, &graph));
     json_t *list = json_array(), *file = NULL;
     const char *key = NULL;
-    json_object_foreach (files, key, file)
+    json_object_foreach (change->files, key, file)
         json_array_append(list, file);
     json_auto_t *report = json_pack(
         "{so so s[] so sO}", "subject", cfs_subject_json(subject), "files", list, "packages",

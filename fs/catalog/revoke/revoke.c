@@ -2,7 +2,6 @@
 #include "carrelfs/common/base-names.h"
 #include "catalog/revoke/advisories.h"
 #include "catalog/revoke/change.h"
-#include "catalog/revoke/report.h"
 #include "catalog/trace/history.h"
 
 #include <string.h>
@@ -29,8 +28,9 @@ static int add_promoted_from(const struct cfs_store *store, const char *principa
     return json_array_size(digests) ? 0 : cfs_history_knows(store, principal);
 }
 
-static int add_rule(struct cfs_change *change, json_t *rules, const struct cfs_subject *subject)
+static int add_rule(struct cfs_change *change, const struct cfs_subject *subject)
 {
+    json_t *rules = change->rules;
     if (subject->purls) {
         cfs_rules_add_packages(rules, subject->purls);
         return 0;
@@ -53,16 +53,10 @@ int cfs_revoke(const struct cfs_store *store, const struct cfs_profiles *profile
                const struct cfs_subject *subject, json_t **report)
 {
     auto_change change = {store, profiles, .files = json_object()};
-    cfs_autoclose int lock = cfs_store_lock(store, CFS_LOCK_BUILD, true);
-    CFS_TRY(lock);
-    json_auto_t *rules = NULL;
-    CFS_TRY(cfs_rules_load(store, &rules));
-    CFS_TRY(add_rule(&change, rules, subject));
-    CFS_TRY(cfs_change_apply(&change, rules, "revoke", cfs_subject_json(subject)));
-    cfs_package_index_free(cfs_steal(change.index));
-    cfs_closep(&lock);
-
-    int rc = cfs_revoke_report(store, profiles, subject, change.files, report);
+    CFS_TRY(cfs_change_begin(&change));
+    CFS_TRY(add_rule(&change, subject));
+    CFS_TRY(cfs_change_apply(&change, "revoke", cfs_subject_json(subject)));
+    int rc = cfs_change_report(&change, subject, report);
     if (rc < 0)
         return cfs_context(rc, "it is revoked, but its readers cannot be listed");
     json_object_set_new(*report, "revoked", json_true());
@@ -72,17 +66,16 @@ int cfs_revoke(const struct cfs_store *store, const struct cfs_profiles *profile
 int cfs_revoke_dry_run(const struct cfs_store *store, const struct cfs_profiles *profiles,
                        const struct cfs_subject *subject, json_t **report)
 {
-    auto_change change = {store, profiles, .files = json_object(), .dry_run = true};
-    json_auto_t *rules = json_pack("{s[]}", "rules");
-    CFS_TRY(add_rule(&change, rules, subject));
-    CFS_TRY(cfs_digest_set_of_rules(&change.all, rules));
+    auto_change change = {store, profiles, json_pack("{s[]}", "rules"), .files = json_object(),
+                          .dry_run = true};
+    CFS_TRY(add_rule(&change, subject));
+    CFS_TRY(cfs_rules_gather(change.rules, &change.all, NULL));
     cfs_autofree struct cfs_digest *ids = NULL;
     size_t count = 0;
     CFS_TRY(cfs_base_list(store, &ids, &count));
     for (size_t i = 0; i < count && change.all.count; i++)
         CFS_TRY(cfs_change_derive(&change, &ids[i]));
-    cfs_package_index_free(cfs_steal(change.index));
-    CFS_TRY(cfs_revoke_report(store, profiles, subject, change.files, report));
+    CFS_TRY(cfs_change_report(&change, subject, report));
     json_object_update_new(*report, json_pack("{sb sb}", "revoked", false, "dry_run", true));
     return 0;
 }
@@ -92,24 +85,21 @@ int cfs_revoke_dry_run(const struct cfs_store *store, const struct cfs_profiles 
 static int apply_feed(struct cfs_change *change, json_t *records, const struct cfs_feed *feed,
                       bool undo, json_t *details)
 {
-    json_auto_t *rules = NULL;
-    CFS_TRY(cfs_rules_load(change->store, &rules));
     bool changed = feed->revoking || feed->lifted;
     if (changed)
-        CFS_TRY(cfs_rules_save(change->store, rules, true));
+        CFS_TRY(cfs_rules_save(change->store, change->rules, true));
     if (feed->differs)
         CFS_TRY(cfs_advisories_save(change->store, records));
     const char *action = !changed ? NULL : undo ? "revoke undo" : "revoke";
-    return cfs_rules_pending(rules) ? cfs_change_apply(change, rules, action, json_incref(details))
-                                    : 0;
+    return cfs_rules_pending(change->rules) ? cfs_change_apply(change, action, json_incref(details))
+                                            : 0;
 }
 
 int cfs_revoke_feed(const struct cfs_store *store, const struct cfs_profiles *profiles,
                     const char *path, bool undo, bool dry_run, json_t **report)
 {
     auto_change change = {store, profiles};
-    cfs_autoclose int lock = cfs_store_lock(store, CFS_LOCK_BUILD, true);
-    CFS_TRY(lock);
+    CFS_TRY(cfs_change_begin(&change));
     json_auto_t *records = NULL;
     __attribute__((cleanup(cfs_feed_clear))) struct cfs_feed feed = {0};
     CFS_TRY(cfs_advisories_load(store, &records));
@@ -119,8 +109,7 @@ int cfs_revoke_feed(const struct cfs_store *store, const struct cfs_profiles *pr
                                      "unchanged", (json_int_t)feed.unchanged);
     if (!dry_run)
         CFS_TRY(apply_feed(&change, records, &feed, undo, subject));
-    cfs_package_index_free(cfs_steal(change.index));
-    cfs_closep(&lock);
+    cfs_change_end(&change);
 
     int rc = cfs_trace_packages(store, profiles, &feed.added, report);
     if (rc < 0)
@@ -135,17 +124,14 @@ int cfs_revoke_feed(const struct cfs_store *store, const struct cfs_profiles *pr
 int cfs_revoke_again(const struct cfs_store *store, const struct cfs_profiles *profiles)
 {
     auto_change change = {store, profiles};
-    cfs_autoclose int lock = cfs_store_lock(store, CFS_LOCK_BUILD, true);
-    CFS_TRY(lock);
-    json_auto_t *rules = NULL;
-    CFS_TRY(cfs_rules_load(store, &rules));
+    CFS_TRY(cfs_change_begin(&change));
     cfs_autostrings struct cfs_strings advised = {0};
     CFS_TRY(cfs_advisories_selectors(store, &advised));
     /* The rules may be what was lost, and then the lists are all that keeps the content out. */
-    if (!cfs_rules_pending(rules) && !advised.count &&
-        json_array_size(json_object_get(rules, "rules")) == 0)
+    if (!cfs_rules_pending(change.rules) && !advised.count &&
+        json_array_size(json_object_get(change.rules, "rules")) == 0)
         return 0;
-    CFS_TRY(cfs_change_apply(&change, rules, NULL, NULL));
+    CFS_TRY(cfs_change_apply(&change, NULL, NULL));
     return 1;
 }
 
@@ -179,9 +165,8 @@ int cfs_revoke_export(const struct cfs_store *store, const char *name, json_t **
     for (size_t i = json_array_size(list); i-- > 0;)
         if (is_for_another(store, json_array_get(list, i), name))
             json_array_remove(list, i);
-    CFS_TRY(cfs_digest_set_of_rules(&all, rules));
     cfs_autostrings struct cfs_strings selectors = {0};
-    CFS_TRY(cfs_selectors_of_rules(&selectors, rules));
+    CFS_TRY(cfs_rules_gather(rules, &all, &selectors));
     *out = json_pack("{so so*}", "digests", cfs_digest_set_json(&all), "purls",
                      selectors.count ? cfs_strings_json(&selectors) : NULL);
     return 0;
@@ -196,10 +181,11 @@ int cfs_revoke_merge(const struct cfs_store *store, const struct cfs_profiles *p
     CFS_TRY(cfs_digest_set_add(&change.added, json_object_get(revocations, "digests")));
     cfs_autostrings struct cfs_strings selectors = {0};
     CFS_TRY(cfs_selectors_add(&selectors, json_object_get(revocations, "purls")));
-    json_auto_t *rules = NULL, *digests = cfs_digest_set_json(&change.added);
+    json_auto_t *digests = cfs_digest_set_json(&change.added);
     json_auto_t *purls = cfs_strings_json(&selectors), *none = json_array();
-    CFS_TRY(cfs_rules_load(store, &rules));
+    CFS_TRY(cfs_rules_load(store, &change.rules));
 
+    json_t *rules = change.rules;
     const json_t *before = cfs_rules_find(rules, CFS_RULE_PUBLISHER, name);
     const json_t *old_digests = json_object_get(before, "digests");
     const json_t *old_purls = json_object_get(before, "purls");
@@ -212,9 +198,9 @@ int cfs_revoke_merge(const struct cfs_store *store, const struct cfs_profiles *p
         cfs_rules_remove(rules, CFS_RULE_PUBLISHER, name);
     if (changed || cfs_rules_pending(rules))
         CFS_TRY(cfs_change_apply(
-            &change, rules, changed ? "revoke merge" : NULL,
+            &change, changed ? "revoke merge" : NULL,
             json_pack("{ss sO sO}", "publisher", name, "digests", digests, "purls", purls)));
     else
-        CFS_TRY(cfs_change_read(&change, rules));
-    return arriving ? cfs_change_derive_base(&change, arriving) : 0;
+        CFS_TRY(cfs_change_read(&change));
+    return arriving ? cfs_change_derive_arriving(&change, arriving) : 0;
 }

@@ -88,7 +88,7 @@ bool cfs_rules_remove(json_t *rules, const char *kind, const char *name)
     return json_array_remove(list, position(list, kind, name)) == 0;
 }
 
-static int append_selectors(struct cfs_strings *selectors, const json_t *purls)
+int cfs_selectors_add(struct cfs_strings *selectors, const json_t *purls)
 {
     if (purls && !json_is_array(purls))
         return cfs_fail(-EBADMSG, "the \"purls\" of a list of revocations are malformed");
@@ -100,28 +100,11 @@ static int append_selectors(struct cfs_strings *selectors, const json_t *purls)
             return cfs_fail(-EBADMSG, "purl %zu of a list of revocations is malformed", i + 1);
         cfs_strings_add(selectors, selector);
     }
-    return 0;
-}
-
-int cfs_selectors_add(struct cfs_strings *selectors, const json_t *purls)
-{
-    CFS_TRY(append_selectors(selectors, purls));
     cfs_strings_sort_unique(selectors);
     return 0;
 }
 
-int cfs_selectors_of_rules(struct cfs_strings *selectors, const json_t *rules)
-{
-    size_t i = 0;
-    const json_t *rule = NULL;
-    json_array_foreach (json_object_get(rules, "rules"), i, rule)
-        if (append_selectors(selectors, json_object_get(rule, "purls")) < 0)
-            return cfs_context(-EBADMSG, RULES_FILE " is damaged");
-    cfs_strings_sort_unique(selectors);
-    return 0;
-}
-
-static int append_digests(struct cfs_digest_set *set, const json_t *digests)
+int cfs_digest_set_add(struct cfs_digest_set *set, const json_t *digests)
 {
     if (!json_is_array(digests))
         return cfs_fail(-EBADMSG, "a list of revocations has no \"digests\"");
@@ -138,24 +121,27 @@ static int append_digests(struct cfs_digest_set *set, const json_t *digests)
         added->promoted_at = json_integer_value(promoted_at);
         set->count++;
     }
-    return 0;
-}
-
-int cfs_digest_set_add(struct cfs_digest_set *set, const json_t *digests)
-{
-    CFS_TRY(append_digests(set, digests));
     set->count = cfs_revoked_digests_sort(set->items, set->count);
     return 0;
 }
 
-int cfs_digest_set_of_rules(struct cfs_digest_set *set, const json_t *rules)
+int cfs_rules_gather(const json_t *rules, struct cfs_digest_set *set, struct cfs_strings *selectors)
 {
+    json_auto_t *digests = json_array(), *purls = json_array();
     size_t i = 0;
     const json_t *rule = NULL;
-    json_array_foreach (json_object_get(rules, "rules"), i, rule)
-        if (append_digests(set, json_object_get(rule, "digests")) < 0)
-            return cfs_context(-EBADMSG, RULES_FILE " is damaged");
-    set->count = cfs_revoked_digests_sort(set->items, set->count);
+    json_array_foreach (json_object_get(rules, "rules"), i, rule) {
+        json_t *own = json_object_get(rule, "purls");
+        if (json_array_extend(digests, json_object_get(rule, "digests")) < 0 ||
+            (own && json_array_extend(purls, own) < 0))
+            return cfs_fail(-EBADMSG,
+                            RULES_FILE
+                            " is damaged: rule %zu lacks a list of \"digests\" or of \"purls\"",
+                            i + 1);
+    }
+    if (cfs_digest_set_add(set, digests) < 0 ||
+        (selectors && cfs_selectors_add(selectors, purls) < 0))
+        return cfs_context(-EBADMSG, RULES_FILE " is damaged");
     return 0;
 }
 

@@ -27,7 +27,6 @@ bool cfs_rules_remove(json_t *rules, const char *kind, const char *name);
 /* Adds a JSON array of selectors to a list, which stays sorted and has each once. NULL is an empty
  * array, and anything else is -EBADMSG. */
 int cfs_selectors_add(struct cfs_strings *selectors, const json_t *purls);
-int cfs_selectors_of_rules(struct cfs_strings *selectors, const json_t *rules);
 
 /* Digests, each once. Valid when zeroed. */
 struct cfs_digest_set {
@@ -36,11 +35,14 @@ struct cfs_digest_set {
 };
 /* Adds a JSON array of {"sha256", "promoted_at"}; -EBADMSG if it is anything else. */
 int cfs_digest_set_add(struct cfs_digest_set *set, const json_t *digests);
-int cfs_digest_set_of_rules(struct cfs_digest_set *set, const json_t *rules);
 bool cfs_digest_set_covers(const struct cfs_digest_set *set, const struct cfs_entry *entry);
 json_t *cfs_digest_set_json(const struct cfs_digest_set *set);
 void cfs_digest_set_clear(struct cfs_digest_set *set);
 #define cfs_autodigests __attribute__((cleanup(cfs_digest_set_clear)))
+
+/* Adds all that the rules revoke. `selectors` may be NULL. */
+int cfs_rules_gather(const json_t *rules, struct cfs_digest_set *set,
+                     struct cfs_strings *selectors);
 
 json_t *cfs_digest_item(const char *sha256, int64_t promoted_at);
 

@@ -157,12 +157,10 @@ int cfs_revoke_undo(const struct cfs_store *store, const struct cfs_profiles *pr
                     const struct cfs_subject *subject, json_t **report)
 {
     auto_change change = {store, profiles};
-    cfs_autoclose int lock = cfs_store_lock(store, CFS_LOCK_BUILD, true);
-    CFS_TRY(lock);
-    json_auto_t *rules = NULL, *warnings = json_array();
-    CFS_TRY(cfs_rules_load(store, &rules));
-    CFS_TRY(remove_rules(store, rules, subject, warnings));
-    CFS_TRY(cfs_change_apply(&change, rules, "revoke undo", cfs_subject_json(subject)));
+    CFS_TRY(cfs_change_begin(&change));
+    json_auto_t *warnings = json_array();
+    CFS_TRY(remove_rules(store, change.rules, subject, warnings));
+    CFS_TRY(cfs_change_apply(&change, "revoke undo", cfs_subject_json(subject)));
     *report = json_pack("{so sb sO}", "subject", cfs_subject_json(subject), "revoked", false,
                         "warnings", warnings);
     return 0;
@@ -172,10 +170,8 @@ int cfs_revoke_undo_publisher(const struct cfs_store *store, const struct cfs_pr
                               const char *key_id)
 {
     auto_change change = {store, profiles};
-    cfs_autoclose int lock = cfs_store_lock(store, CFS_LOCK_BUILD, true);
-    CFS_TRY(lock);
-    json_auto_t *rules = NULL;
-    CFS_TRY(cfs_rules_load(store, &rules));
+    CFS_TRY(cfs_change_begin(&change));
+    json_t *rules = change.rules;
     cfs_autofree char *given = cfs_format("key %s", key_id);
     cfs_autofree char *name = cfs_escape(given);
     cfs_autofree char *of_base = cfs_format("%s base ", name);
@@ -187,5 +183,5 @@ int cfs_revoke_undo_publisher(const struct cfs_store *store, const struct cfs_pr
             removed |= json_array_remove(list, i) == 0;
     if (!removed && !cfs_rules_pending(rules))
         return cfs_fail(-ENOENT, "nothing is revoked by %s: see `revoke --list`", name);
-    return cfs_change_apply(&change, rules, "revoke undo", json_pack("{ss}", "publisher", name));
+    return cfs_change_apply(&change, "revoke undo", json_pack("{ss}", "publisher", name));
 }

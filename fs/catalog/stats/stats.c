@@ -115,9 +115,9 @@ void cfs_stats_clear(struct cfs_stats *stats)
 json_t *cfs_view_stats_json(const char *principal, const struct cfs_mount_status *mount)
 {
     const struct cfs_view_info *info = &mount->info;
-    json_t *base = cfs_digest_is_zero(&info->base) ? NULL : json_string(cfs_hex(&info->base).text);
-    json_t *json = json_pack("{s:s, s:o?, s:s, s:b}", "principal", principal, "base", base,
-                             "base_name", info->base_name.text, "mounted", info->mounted);
+    json_t *json = json_pack("{s:s, s:o, s:s, s:b}", "principal", principal, "base",
+                             cfs_base_json(&info->base), "base_name", info->base_name.text,
+                             "mounted", info->mounted);
     if (info->mounted)
         json_object_update_new(json, json_pack("{s:o, s:i, s:i}", "dir", cfs_json_bytes(mount->dir),
                                                "server_pid", (int)mount->server_pid, "keeper_pid",

@@ -19,66 +19,36 @@ static int load_allow_list(const char *path, struct cfs_allow_list **out)
     return rc < 0 ? cfs_context(rc, "the allow-list %s", path) : 0;
 }
 
-static int by_size(const void *a, const void *b)
-{
-    uint64_t first = *(const uint64_t *)a;
-    uint64_t second = *(const uint64_t *)b;
-    return (first > second) - (first < second);
-}
-
 static int by_saving(const void *a, const void *b)
 {
     const struct cfs_suggestion *first = a;
     const struct cfs_suggestion *second = b;
-    int order = by_size(&second->saved_bytes, &first->saved_bytes);
+    int order =
+        (second->saved_bytes > first->saved_bytes) - (second->saved_bytes < first->saved_bytes);
     return order ? order : strcmp(first->purl, second->purl);
 }
 
-/* The misses come one package at a time. */
 struct tally {
     const struct cfs_allow_list *allowed; /* or NULL */
     const struct cfs_purl_set *unwanted;  /* what the base has, and what is revoked */
     struct cfs_suggestions *out;
-    char *purl, *principal;
-    struct cfs_buf sizes; /* a uint64_t for each principal */
 };
 
-static void end_package(struct tally *tally)
+static void take_miss(void *context, const char *purl, uint64_t principals, uint64_t bytes)
 {
+    const struct tally *tally = context;
     struct cfs_suggestions *out = tally->out;
-    uint64_t *sizes = (uint64_t *)tally->sizes.data;
-    size_t principals = tally->sizes.size / sizeof *sizes;
-    cfs_autofree char *purl = cfs_steal(tally->purl);
-    free(cfs_steal(tally->principal));
-    tally->sizes.size = 0;
-    if (!purl || principals < out->min_principals || !cfs_suggest_is_release(purl) ||
+    if (principals < out->min_principals || !cfs_suggest_is_release(purl) ||
         cfs_purl_set_covers(tally->unwanted, purl))
         return;
     if (tally->allowed && !cfs_allow_list_admits(tally->allowed, purl)) {
         out->not_allowed++;
         return;
     }
-    qsort(sizes, principals, sizeof *sizes, by_size);
-    uint64_t bytes = sizes[(principals - 1) / 2];
     out->items = cfs_resize(out->items, out->count + 1, sizeof *out->items);
     out->items[out->count++] =
-        (struct cfs_suggestion){cfs_steal(purl), principals, bytes, bytes * principals};
+        (struct cfs_suggestion){cfs_strdup(purl), principals, bytes, bytes * principals};
     out->saved_bytes += bytes * principals;
-}
-
-static int take_miss(void *context, const char *principal, const struct cfs_package_record *use)
-{
-    struct tally *tally = context;
-    if (!tally->purl || strcmp(tally->purl, use->purl) != 0) {
-        end_package(tally);
-        tally->purl = cfs_strdup(use->purl);
-    }
-    if (tally->principal && strcmp(tally->principal, principal) == 0)
-        return 0;
-    free(tally->principal);
-    tally->principal = cfs_strdup(principal);
-    cfs_buf_add(&tally->sizes, &use->size, sizeof use->size);
-    return 0;
 }
 
 static int list_unwanted(const struct cfs_store *store, const struct cfs_profiles *profiles,
@@ -113,12 +83,10 @@ static int choose(const struct cfs_store *store, const struct cfs_profiles *prof
     for (size_t i = 0; i < names; i++)
         if (strcmp(totals[i].base_name, store->base_name) == 0)
             out->views = totals[i].principals;
-    int rc = cfs_package_index_misses(index, store->base_name, take_miss, tally);
-    end_package(tally);
-    cfs_buf_clear(&tally->sizes);
+    CFS_TRY(cfs_package_index_misses(index, store->base_name, take_miss, tally));
     if (out->count)
         qsort(out->items, out->count, sizeof *out->items, by_saving);
-    return rc;
+    return 0;
 }
 
 static void bound(const struct cfs_purl_set *unwanted, const struct cfs_allow_list *allowed,

@@ -1,5 +1,6 @@
 /* The list of registries, and how a reader adds to it. */
 #include "carrelfs/common/purl.h"
+#include "carrelfs/common/routes.h"
 #include "carrelfs/ecosystem/profile.h"
 #include "ecosystem/registries/internal.h"
 
@@ -11,14 +12,12 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-#define URL_MAX 2048
 /* Each reader compares a new entry with the earlier ones, so their number must be bounded. */
 #define UPSTREAMS_MAX 256
 #define NOTES_MAX 32
 #define ALPHANUMERIC "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
 /* URLs and scopes are written into variables, XML and apt.conf, so these hold no quote, space or
  * markup. */
-#define HOST_BYTES ALPHANUMERIC "._-:[]"
 #define PATH_BYTES ALPHANUMERIC "._-:/~%+@=!"
 #define SCOPE_BYTES ALPHANUMERIC "._-@*,!:"
 
@@ -33,29 +32,19 @@ static char *login_of(const char *text, size_t size)
     return cfs_basic_login(user, password);
 }
 
-/* "NAME", "NAME:PORT" or "[ADDRESS]:PORT". */
-static bool is_host(const char *host)
-{
-    const char *bracket = host[0] == '[' ? strchr(host, ']') : NULL;
-    const char *colon = strchr(bracket ? bracket : host, ':');
-    uint64_t port = 1;
-    return host[0] && host != colon && !host[strspn(host, HOST_BYTES)] &&
-           (!colon || cfs_parse_count(colon + 1, &port) == 0) && port >= 1 && port <= UINT16_MAX;
-}
-
 int cfs_upstream_parse_url(const char *kind, const char *url, struct cfs_upstream *out)
 {
     bool secure = strncasecmp(url, "https://", strlen("https://")) == 0;
     if (!secure && strncasecmp(url, "http://", strlen("http://")) != 0)
         return cfs_fail(-EINVAL, "a registry's URL must start with https:// or http://");
-    if (strlen(url) > URL_MAX)
-        return cfs_fail(-EINVAL, "a registry's URL must be at most %d bytes long", URL_MAX);
+    if (strlen(url) > CFS_URL_MAX)
+        return cfs_fail(-EINVAL, "a registry's URL must be at most %d bytes long", CFS_URL_MAX);
     const char *scheme = secure ? "https://" : "http://";
     const char *start = url + strlen(scheme), *path = start + strcspn(start, "/");
     const char *sign = memrchr(start, '@', (size_t)(path - start));
     const char *name = sign ? sign + 1 : start;
     cfs_autofree char *host = cfs_memdup(name, (size_t)(path - name));
-    if (!is_host(host) || cfs_login_is_broken(name))
+    if (cfs_url_parse_authority(host, &(struct cfs_url){0}) < 0 || cfs_login_is_broken(name))
         return cfs_fail(-EINVAL, "a registry's URL has no valid host and port; "
                                  "in a login, write '/' as %%2F");
     if (path[strspn(path, PATH_BYTES)] || strstr(path, "/.."))

@@ -137,13 +137,8 @@ static void add_logins(struct cfs_reading *reading, size_t first)
 /* A `registries` object, and how an error names it. */
 struct section {
     json_t *values;
-    char *name;
+    const char *name;
 };
-
-static void section_clear(struct section *section)
-{
-    free(section->name);
-}
 
 static int unknown_kind(json_t *kinds)
 {
@@ -251,11 +246,10 @@ int cfs_upstreams_load(const struct cfs_config *config, const char *base_name,
     json_auto_t *kinds = json_object();
     CFS_TRY(cfs_routes_read(config, kinds));
     base_name = base_name ? base_name : "current";
-    __attribute__((cleanup(section_clear))) struct section general = {config->registries,
-                                                                      cfs_strdup("registries")};
-    __attribute__((cleanup(section_clear))) struct section of_base = {
-        json_object_get(json_object_get(config->bases, base_name), "registries"),
-        cfs_format("bases.%s.registries", base_name)};
+    cfs_autofree char *key_of_base = cfs_format("bases.%s.registries", base_name);
+    struct section general = {config->registries, "registries"};
+    struct section of_base = {
+        json_object_get(json_object_get(config->bases, base_name), "registries"), key_of_base};
 
     cfs_auto(cfs_upstreams) upstreams = cfs_alloc(sizeof *upstreams);
     CFS_TRY(read_section(upstreams, config, &of_base, kinds));

@@ -64,10 +64,11 @@ typedef int cfs_use_visitor(void *context, const char *principal,
 /* The uses of one package, oldest first. */
 int cfs_package_index_uses(struct cfs_package_index *index, const char *purl,
                            cfs_use_visitor *visit, void *context);
-/* The uses under a base name that were not from a base: all of one package, then of the next, and
- * within a package all of one principal. */
+/* Each package that principals got under a base name, and not from a base: how many got it, and
+ * the median of its size among them. */
+typedef void cfs_miss_visitor(void *context, const char *purl, uint64_t principals, uint64_t bytes);
 int cfs_package_index_misses(struct cfs_package_index *index, const char *base_name,
-                             cfs_use_visitor *visit, void *context);
+                             cfs_miss_visitor *visit, void *context);
 /* Appends a line for each principal whose logs or view could not be read in full. */
 int cfs_package_index_problems(struct cfs_package_index *index, struct cfs_strings *out);
 
