@@ -57,7 +57,7 @@ static int run(struct cli *cli)
 }
 
 CLI_COMMAND(base_diff, .name = "base diff", .usage = "ID ID",
-            .summary = "list what was added, removed and changed between two bases",
+            .summary = "List what was added, removed and changed between two bases",
             .details = "An ID may be the start of an id, 'current' or 'none'; 'base diff none ID' "
                        "lists a whole base. A change of mtime alone is not listed.",
             .group = CLI_GROUP_BASES, .min_args = 2, .max_args = 2, .run = run)

@@ -45,7 +45,7 @@ static const struct cli_option options[] = {
 };
 
 CLI_COMMAND(base_import, .name = "base import", .usage = "DIR [--at PATH]",
-            .summary = "make a new base: the current one plus a folder's tree",
+            .summary = "Make a new base: the current one plus a folder's tree",
             .details = "Prints the new base's id and makes it current. Views that exist keep their "
                        "base. Modes (less setuid and setgid), mtimes and symlinks are kept; no "
                        "symlink under DIR is followed. It refuses a carrelfs mount, the store, "

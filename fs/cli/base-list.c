@@ -122,5 +122,5 @@ static int run(struct cli *cli)
     return status;
 }
 
-CLI_COMMAND(base_list, .name = "base list", .summary = "list the bases, newest first",
+CLI_COMMAND(base_list, .name = "base list", .summary = "List the bases, newest first",
             .group = CLI_GROUP_BASES, .run = run)

@@ -68,7 +68,7 @@ static const struct cli_option OPTIONS[] = {
 };
 
 CLI_COMMAND(base_prune, .name = "base prune", .usage = "[--unused AGE] [PURL]...",
-            .summary = "make a new base without some packages",
+            .summary = "Make a new base without some packages",
             .details = "A PURL without a version stands for every version. The packages go in "
                        "every tool's form. Views that exist keep their base, and agents can still "
                        "fetch the packages: to bar one, use 'carrelfs revoke'.",

@@ -18,7 +18,7 @@ static int run(struct cli *cli)
     return cli->json ? cli_print_json(json_pack("{s:o}", "id", cfs_base_json(&id))) : CLI_DONE;
 }
 
-CLI_COMMAND(base_rm, .name = "base rm", .usage = "ID", .summary = "remove a base",
+CLI_COMMAND(base_rm, .name = "base rm", .usage = "ID", .summary = "Remove a base",
             .details = "It refuses the current base, and one that a view is on. The next "
                        "'carrelfs gc' frees the packs that no other base needs.",
             .group = CLI_GROUP_BASES, .min_args = 1, .max_args = 1, .run = run)

@@ -66,7 +66,7 @@ static int run(struct cli *cli)
 static const struct cli_option OPTIONS[] = {CLI_SUGGEST_OPTIONS, CLI_BASE_NAME_OPTION, {0}};
 
 CLI_COMMAND(base_suggest, .name = "base suggest",
-            .summary = "list the packages that several principals had to download",
+            .summary = "List the packages that several principals had to download",
             .details = "Changes nothing. `warm --suggested` fetches the list, given the same "
                        "options and either an allow-list or the approval that is printed here. An "
                        "allow-list has a line each: pkg:npm/ms@2.1.3, pkg:npm/ms or "

@@ -17,7 +17,7 @@ static int run(struct cli *cli)
 
 static const struct cli_option OPTIONS[] = {CLI_BASE_NAME_OPTION, {0}};
 
-CLI_COMMAND(base_use, .name = "base use", .usage = "ID", .summary = "make a base the current one",
+CLI_COMMAND(base_use, .name = "base use", .usage = "ID", .summary = "Make a base the current one",
             .details = "New views start from the current base, and new bases add to it. ID may be "
                        "the start of an id, a base name, or 'none' for the empty tree.",
             .group = CLI_GROUP_BASES, .options = OPTIONS, .min_args = 1, .max_args = 1, .run = run)

@@ -36,7 +36,7 @@ enum cli_group { CLI_GROUP_VIEWS, CLI_GROUP_BASES, CLI_GROUP_PROVENANCE, CLI_GRO
 
 struct cli_command {
     const char *name;  /* "mount", or two words: "base import" */
-    const char *usage; /* what follows the name: "PRINCIPAL DIR" */
+    const char *usage; /* what follows the name: "PRINCIPAL DIR"; or NULL */
     const char *summary;
     const char *details; /* more for --help, or NULL */
     enum cli_group group;

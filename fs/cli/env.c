@@ -10,21 +10,18 @@
 #include <string.h>
 #include <unistd.h>
 
-/* Where in DIR the files go that some tools are pointed by. */
-static const char FILES_FOLDER[] = ".carrelfs";
-
 static int open_files_folder(const char *dir)
 {
     cfs_autoclose int root = cfs_open_dir(AT_FDCWD, dir);
     CFS_TRY(root);
     struct stat owner;
-    bool made = mkdirat(root, FILES_FOLDER, 0755) == 0;
+    bool made = mkdirat(root, CFS_ENV_FILES, 0755) == 0;
     if ((!made && errno != EEXIST) || fstat(root, &owner) < 0)
-        return cfs_fail_errno("cannot make %s/%s", dir, FILES_FOLDER);
+        return cfs_fail_errno("cannot make %s/%s", dir, CFS_ENV_FILES);
     cfs_autoclose int fd =
-        openat(root, FILES_FOLDER, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        openat(root, CFS_ENV_FILES, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0 || (made && geteuid() == 0 && fchown(fd, owner.st_uid, owner.st_gid) < 0))
-        return cfs_fail_errno("cannot use %s/%s", dir, FILES_FOLDER);
+        return cfs_fail_errno("cannot use %s/%s", dir, CFS_ENV_FILES);
     return cfs_steal_fd(&fd);
 }
 
@@ -77,7 +74,7 @@ static int build(struct cli *cli, const char *at, struct cfs_launch *launch)
                  "PRINCIPAL %s` first, and then env again",
                  cli->args[0], cli->args[0]);
 
-    cfs_autofree char *files_at = cfs_format("%s/%s", at, FILES_FOLDER);
+    cfs_autofree char *files_at = cfs_format("%s/%s", at, CFS_ENV_FILES);
     cfs_autoclose int files = open_files_folder(cli->args[0]);
     struct cfs_launch_options options = {.system = cli_flag(cli, "at") ? CFS_SYSTEM_ELSEWHERE
                                                                        : CFS_SYSTEM_HERE,
@@ -144,7 +141,7 @@ static const struct cli_option OPTIONS[] = {
 };
 
 CLI_COMMAND(env, .name = "env", .usage = "DIR",
-            .summary = "print the variables that point each package manager into DIR",
+            .summary = "Print the variables that point each package manager into DIR",
             .details = "A tool that can only be pointed by a file, such as apt, gets one in "
                        "DIR/.carrelfs.",
             .group = CLI_GROUP_VIEWS, .options = OPTIONS, .min_args = 1, .max_args = 1, .run = run)

@@ -62,7 +62,7 @@ static const struct cli_option options[] = {
 };
 
 CLI_COMMAND(fsck, .name = "fsck", .usage = "[--repair]",
-            .summary = "check content, signatures, indexes and audit logs",
+            .summary = "Check content, signatures, indexes and audit logs",
             .details =
                 "It reads the whole store, and is safe while views are mounted. It exits 1 "
                 "if a problem remains. What --repair hides, a package manager fetches again.",

@@ -204,7 +204,7 @@ static const struct cli_option OPTIONS[] = {
 };
 
 CLI_COMMAND(gateway, .name = "gateway", .usage = "PRINCIPAL --listen PATH|HOST:PORT [--files DIR]",
-            .summary = "be the HTTP proxy of one sandbox that carrelfs did not start",
+            .summary = "Be the HTTP proxy of one sandbox that carrelfs did not start",
             .details = "Whoever can connect is that principal. It prints a line when it is ready, "
                        "and removes its socket and files on SIGTERM.",
             .group = CLI_GROUP_VIEWS, .options = OPTIONS, .settings = CFS_IN_GATEWAY_FLAGS,

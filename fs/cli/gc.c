@@ -69,7 +69,7 @@ static const struct cli_option options[] = {
 
 CLI_COMMAND(gc, .name = "gc",
             .usage = "[--dry-run] [--expire-views AGE] [--expire-bases AGE] [--expire-logs AGE]",
-            .summary = "free the disk space that nothing uses",
+            .summary = "Free the disk space that nothing uses",
             .details = "Removes unused packs and blobs, and merges views' private copies of what a "
                        "base holds. It is safe while views are mounted and bases are being made. "
                        "An AGE is a whole number and s, m, h, d or w, such as 30d.",

@@ -1,7 +1,6 @@
 /* The text of --help, made from what the commands say of themselves. */
 #include "framework.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #define LINE_WIDTH 80
@@ -43,17 +42,6 @@ static void print_entry(FILE *out, const char *term, const char *text, int colum
     print_folded(out, text, column);
 }
 
-static char *summary_of(const struct cli_command *command)
-{
-    return cfs_format("%c%s", toupper((unsigned char)*command->summary), command->summary + 1);
-}
-
-static void print_command(FILE *out, const struct cli_command *command)
-{
-    cfs_autofree char *summary = summary_of(command);
-    print_entry(out, command->name, summary, COMMAND_COLUMN);
-}
-
 static void print_options(FILE *out, const struct cli_option *option)
 {
     for (; option && option->name; option++) {
@@ -73,7 +61,7 @@ void cli_help_overview(FILE *out, const char *family)
         fprintf(out, "Usage: %s %s COMMAND [OPTION]...\n\nCommands:\n", CLI_PROGRAM.name, family);
         for (const struct cli_command *const *at = cli_commands(); *at; at++)
             if (cli_in_family(*at, family))
-                print_command(out, *at);
+                print_entry(out, (*at)->name, (*at)->summary, COMMAND_COLUMN);
     } else {
         fprintf(out, "Usage: %s COMMAND [OPTION]...\n\n%s\n", CLI_PROGRAM.name,
                 CLI_PROGRAM.summary);
@@ -84,7 +72,7 @@ void cli_help_overview(FILE *out, const char *family)
                     continue;
                 if (listed++ == 0)
                     fprintf(out, "\n%s:\n", GROUP_TITLES[group]);
-                print_command(out, *at);
+                print_entry(out, (*at)->name, (*at)->summary, COMMAND_COLUMN);
             }
         }
     }
@@ -100,8 +88,7 @@ void cli_help_command(const struct cli_command *command)
 {
     const char *usage = command->usage ? command->usage : "";
     printf("Usage: %s %s%s%s\n\n", CLI_PROGRAM.name, command->name, *usage ? " " : "", usage);
-    cfs_autofree char *summary = summary_of(command);
-    print_folded(stdout, summary, 0);
+    print_folded(stdout, command->summary, 0);
     if (command->details) {
         putchar('\n');
         print_folded(stdout, command->details, 0);

@@ -75,7 +75,7 @@ static const struct cli_option PUSH_OPTIONS[] = {
 };
 
 CLI_COMMAND(base_push, .name = "base push", .usage = "REF",
-            .summary = "send the current base to an OCI registry",
+            .summary = "Send the current base to an OCI registry",
             .details = "REF is HOST[:PORT]/REPOSITORY[:TAG]. Only packs that the registry lacks "
                        "are sent. What is revoked goes with the base, so push again after "
                        "`revoke`. Views are never sent.",
@@ -107,7 +107,7 @@ static const struct cli_option PULL_OPTIONS[] = {
 };
 
 CLI_COMMAND(base_pull, .name = "base pull", .usage = "REF",
-            .summary = "fetch a base from an OCI registry and make it current",
+            .summary = "Fetch a base from an OCI registry and make it current",
             .details =
                 "REF is HOST[:PORT]/REPOSITORY[:TAG] or HOST[:PORT]/REPOSITORY@sha256:DIGEST. "
                 "The base must be signed by a key that was added with `key trust`. New views "

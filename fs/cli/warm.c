@@ -127,7 +127,7 @@ static const struct cli_option OPTIONS[] = {
 
 CLI_COMMAND(
     warm, .name = "warm", .usage = "LOCKFILE|DIR... | PURL... | -- COMMAND... | --suggested",
-    .summary = "make a new base, filled by the real package manager",
+    .summary = "Make a new base, filled by the real package manager",
     .details =
         "The project's own install runs on a copy, in a sandbox that has no credential "
         "and reaches only your registries. The packages that they gave it are kept, and "

@@ -9,9 +9,6 @@
 #include <sys/mount.h>
 #include <sys/sendfile.h>
 
-/* Where `carrelfs env DIR --at /cache` says that the tools' files are. */
-#define ENV_FILES_AT CFS_SANDBOX_CACHE "/.carrelfs"
-
 int files_copy_program(const char *source, const char *target)
 {
     cfs_autoclose int from = open(source, O_RDONLY | O_CLOEXEC);
@@ -77,9 +74,11 @@ int files_write(const char *folder, struct cfs_launch_options options, json_t *a
     cfs_autostrings struct cfs_strings placed = {0}, built_in = {0};
     CFS_TRY(cfs_launch_build(&options, &launch));
     CFS_TRY(cfs_launch_list_files(&launch, CFS_FILES_ROOT, &placed));
-    /* With a volume of its own at /cache, such an image means that volume. */
+    /* An image may have what `carrelfs env DIR --at /cache` prints. With a volume of its own at
+     * /cache, it means that volume. */
     if (usual)
-        cfs_profiles_env(profiles, CFS_SANDBOX_CACHE, ENV_FILES_AT, &built_in);
+        cfs_profiles_env(profiles, CFS_SANDBOX_CACHE, CFS_SANDBOX_CACHE "/" CFS_ENV_FILES,
+                         &built_in);
 
     json_object_set_new(answer, "files", json_string(part));
     json_object_set_new(answer, "caches", describe_caches(&options));

@@ -9,6 +9,8 @@
 
 #define CFS_SANDBOX_CACHE "/cache"
 #define CFS_SANDBOX_FILES "/etc/carrelfs"
+/* Where in a view `env` puts those files. */
+#define CFS_ENV_FILES ".carrelfs"
 /* The store's public keys, among those files. */
 #define CFS_SANDBOX_KEYS "store.pem"
 /* The system calls that no sandbox has. Keyrings are not namespaced, and a key outlasts its maker.
