@@ -305,7 +305,7 @@ START_TEST(an_index_that_is_too_large_to_parse_names_nothing_and_stops_nothing)
     cfs_auto(cfs_inventory) inventory = cfs_inventory_new(profiles);
     cfs_autobuf struct cfs_buf text = {0};
     cfs_buf_printf(&text, "[");
-    while (text.size < 8 * CFS_MIB)
+    while (text.size < 6 * CFS_MIB)
         cfs_buf_add(&text, "{},", strlen("{},"));
     add(inventory, "pnpm/store/v10/index/00/00.json", text.data, text.size);
     add_pnpm_package(inventory, "a", 1);

@@ -65,8 +65,9 @@ static int ask(struct cfs_claims_reader *reader, const struct cfs_claims_file *f
         cfs_pwrite_all(reader->request, file->bytes.data, file->bytes.size, head.size) < 0 ||
         send(reader->program.socket, "?", 1, MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
         return cfs_fail_errno("its reader cannot be asked");
+    /* No answer needs more than twice the bytes that it is about. */
     CFS_TRY(
-        cfs_confined_read(&reader->program, ANSWER_WITHIN, 2 * size + CFS_MIB, is_whole, answer));
+        cfs_confined_read(&reader->program, ANSWER_WITHIN, 2 * size + CFS_KIB, is_whole, answer));
     return is_whole(answer) ? 0 : cfs_fail(-EPIPE, "its reader died");
 }
 
