@@ -135,10 +135,11 @@ void cli_print_table(const char *align, const char *const *headings,
 {
     size_t columns = strlen(align);
     cfs_autofree size_t *widths = cfs_alloc(columns * sizeof *widths);
-    for (size_t i = 0; i < columns; i++)
-        widths[i] = strlen(headings[i]);
-    for (size_t i = 0; i < cells->count; i++)
-        widths[i % columns] = CFS_MAX(widths[i % columns], strlen(cells->items[i]));
+    for (size_t column = 0; column < columns; column++) {
+        widths[column] = strlen(headings[column]);
+        for (size_t i = column; i < cells->count; i += columns)
+            widths[column] = CFS_MAX(widths[column], strlen(cells->items[i]));
+    }
     print_row(align, widths, headings);
     for (size_t i = 0; i < cells->count; i += columns)
         print_row(align, widths, (const char *const *)cells->items + i);

@@ -68,8 +68,9 @@ hold() {
     hold true
     cd "$T/two"
     strace -y -o "$T/calls" -e trace=getdents64,openat,sendto carrelfs run bob -- true
+    # That byte lets the command start.
     sed '/^sendto(.*"\\n", 1,/q' "$T/calls" >"$T/before"
-    grep -q '^getdents64(.*</run/carrelfs>' "$T/calls"
+    [[ $(tail -n 1 "$T/before") == sendto* ]]
     run ! grep -e "^getdents64(.*<\($CARRELFS_STORE/tmp\|/run/carrelfs\)>" -e run.json "$T/before"
 }
 

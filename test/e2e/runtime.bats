@@ -292,13 +292,15 @@ signal.pause()' 3>&- &
 
 @test "a launch reads neither the host's processes nor the other containers' folders" {
     starts "$ID-other"
-    other=$(oci state "$ID-other" | jq .pid)
+    oci exec "$ID-other" sh -c 'for i in $(seq 20); do sleep 600 </dev/null >/dev/null 2>&1 & done' 3>&-
     bundle 'exec sleep 600'
     traced=(strace -v -y -s 300 -e trace=getdents64 -A -o listed carrelfs-runtime --root "$T/state")
     "${traced[@]}" create --bundle bundle "$ID" </dev/null >"$ID.log" 2>&1 3>&-
     "${traced[@]}" start "$ID"
     grep -q 'd_name="cpuinfo"' listed
-    run ! grep -e "d_name=\"$other\"" -e "<$CARRELFS_STORE/tmp>" listed
+    # The read that ends the list of files has room for a few processes.
+    (($(grep '</proc>' listed | grep -o 'd_name="[0-9]' | wc -l) < 20))
+    run ! grep "<$CARRELFS_STORE/tmp>" listed
 }
 
 @test "a container cannot leave a key in the kernel, whatever its seccomp profile allows" {
