@@ -22,19 +22,30 @@ static bool matches(const char *option, const char *const *patterns)
     return *patterns;
 }
 
+/* Debian 13's mount(8) takes owner= for its own option `owner`, and drops it. So there are uid= and
+ * gid= too. */
 static int add_options(char *options, bool sloppy, struct cfs_strings *words)
 {
+    const char *uid = NULL, *gid = NULL;
     while (options) {
         const char *option = strsep(&options, ",");
         if (matches(option, PASSED_ON))
             cfs_strings_addf(words, "--%s", option);
+        else if (fnmatch("uid=*", option, 0) == 0)
+            uid = option + strlen("uid=");
+        else if (fnmatch("gid=*", option, 0) == 0)
+            gid = option + strlen("gid=");
         /* Sloppiness must not turn a read-only mount into a writable one. */
         else if (!matches(option, IGNORED) && (!sloppy || strcmp(option, "ro") == 0))
             return cfs_fail(-EINVAL,
                             "cannot mount with the option '%s': a view takes store=, config=, "
-                            "owner=, base=, quota= and max-files=",
+                            "uid=, gid=, base=, quota= and max-files=",
                             option);
     }
+    if (gid && !uid)
+        return cfs_fail(-EINVAL, "cannot mount with gid= alone: give uid= too");
+    if (uid)
+        cfs_strings_addf(words, "--owner=%s%s%s", uid, gid ? ":" : "", gid ? gid : "");
     return 0;
 }
 

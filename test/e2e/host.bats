@@ -48,6 +48,15 @@ as_nobody() {
     [ "$(CARRELFS_STORE=$T/other view_field alice quota)" = 8388608 ]
 }
 
+@test "uid= and gid= name the owner, since a newer mount(8) drops owner=" {
+    run -0 with_helper 'mount -t fuse.carrelfs -o gid=99,uid=1234 alice view; stat -c %u:%g view'
+    [ "$output" = 1234:99 ]
+    run -0 with_helper 'mount -t fuse.carrelfs -o uid=4321 alice view; stat -c %u view'
+    [ "$output" = 4321 ]
+    run -1 with_helper 'mount -t fuse.carrelfs -o gid=99 alice view'
+    [[ $output == *"give uid= too"* ]]
+}
+
 @test "an fstab line mounts, and umount(8) loses nothing" {
     echo "alice $T/view fuse.carrelfs defaults,nofail,x-systemd.automount,max-files=50 0 0" >fstab
     run -0 with_helper 'mount --fstab fstab --all; echo kept >view/file; umount view

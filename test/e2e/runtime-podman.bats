@@ -69,7 +69,7 @@ inside() {
 
 @test "without the runtime, a volume of type fuse is a view" {
     podman volume create --opt type=fuse --opt "device=$BUILD/fs/carrelfs#agent-7" \
-        --opt "o=owner=1000,config=$CARRELFS_CONFIG" agent-7
+        --opt "o=uid=1000,config=$CARRELFS_CONFIG" agent-7
     podman_with_no_flag --runtime runc run --rm --network none --user 1000 -v agent-7:/cache "$IMAGE" \
         sh -ec 'grep -rq warmed /cache; echo hello >/cache/note'
     podman volume rm agent-7
