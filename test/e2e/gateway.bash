@@ -23,7 +23,7 @@ gateway_teardown() {
 start_registry() {
     mkdir -p "$T/$1"
     : >"$T/$1/log"
-    python3 "$REPO/test/e2e/fixtures/open_registry.py" "$T/$1" 3>&- &
+    /usr/bin/python3 "$REPO/test/e2e/fixtures/open_registry.py" "$T/$1" 3>&- &
     STARTED+=($!)
     eventually test -s "$T/$1/port"
     PORT=$(<"$T/$1/port")

@@ -3,7 +3,7 @@
 # shellcheck shell=bash
 
 # start_fixture runs its servers on that network.
-python3() {
+exec_fixture() {
     exec nsenter --target "$NAMESPACE" --net /usr/bin/python3 "$@"
 }
 

@@ -17,12 +17,17 @@ servers_teardown() {
     done
 }
 
+# Debian's own, since a version manager's python3 takes a tenth of a second to find one.
+exec_fixture() {
+    exec /usr/bin/python3 "$@"
+}
+
 # start_fixture NAME DIR: runs fixtures/NAME.py, and sets ADDRESS to its host and port.
 start_fixture() {
     mkdir -p "$2"
     rm -f "$2/port"
     : >"$2/log"
-    python3 "$REPO/test/e2e/fixtures/$1.py" "$2" >"$2/output" 2>&1 3>&- &
+    exec_fixture "$REPO/test/e2e/fixtures/$1.py" "$2" >"$2/output" 2>&1 3>&- &
     SERVERS+=($!)
     eventually test -s "$2/port"
     ADDRESS=127.0.0.1:$(cat "$2/port")

@@ -102,7 +102,7 @@ start_kubelet() {
 }
 
 # start_fixture runs its servers on the node's network.
-python3() {
+exec_fixture() {
     exec nsenter --target "$NODE" --net /usr/bin/python3 "$@"
 }
 
