@@ -4,16 +4,15 @@ import json
 import lzma
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
 
 from ..context import Context, fingerprint
 from ..npm.chosen import chosen_projects
-from ..npm.downloads import pnpm_prefix
 from ..npm.installer import NPM, PNPM, Installer, Tool, installing
-from ..npm.projects import LOCKFILE
+from ..npm.projects import Project
 from ..npm.registry import Registry, serve
 from ..product import Store
 from ..system import new_folder, run
@@ -28,6 +27,7 @@ class Task(ABC):
     kind: str
     agents: list[str]
     registry: Registry
+    folder_in_registry = ""
     can_warm = False
 
     @abstractmethod
@@ -42,9 +42,9 @@ class Task(ABC):
     def environment(self, registry: str) -> dict[str, str]:
         """Has nothing about a cache."""
 
-    @abstractmethod
     def with_cache(self, cache: Path) -> tuple[list[str], dict[str, str]]:
         """The further arguments and variables that make the tool use a directory."""
+        raise NotImplementedError
 
     def sandbox_options(self) -> list[str]:
         return []
@@ -57,43 +57,51 @@ class NodeTask(Task):
     kind = "npm"
     can_warm = True
 
-    def __init__(self, installer: Installer, locked: bool, count: int) -> None:
+    def __init__(
+        self, installer: Installer, projects: Sequence[Project], locked: bool, count: int
+    ) -> None:
         self.installer, self.locked = installer, locked
         self.registry = installer.registry
-        self.projects = {project.name: project for project in chosen_projects(installer.context)}
+        self.projects = {project.name: project for project in projects}
         self.agents = make_stream(list(self.projects), count)
 
     def prepare(self, name: str, registry: str) -> Path:
         work = self.installer.check_out(self.projects[name], registry)
         if not self.locked:
-            (work / LOCKFILE).unlink()
+            (work / self.installer.tool.lockfile).unlink()
         return work
 
     def command(self, work: Path) -> list[str]:
         tool = self.installer.tool
-        return [tool.name, *(tool.install if self.locked else ("install", "--legacy-peer-deps"))]
+        return [tool.name, *(tool.install if self.locked else tool.install_unlocked)]
 
     def environment(self, registry: str) -> dict[str, str]:
-        return self.installer.environment() | {"npm_config_registry": f"{registry}/"}
+        return self.installer.environment(registry)
 
     def with_cache(self, cache: Path) -> tuple[list[str], dict[str, str]]:
-        tool = self.installer.tool
-        return [], {tool.variable: str(cache / tool.folder)}
+        return [], self.installer.tool.variables(cache)
 
     def sandbox_options(self) -> list[str]:
         names = self.installer.environment()
-        passed = [f"--env={name}" for name in names if name.startswith(("npm_config_", "CI"))]
-        context = self.installer.context
-        return passed + (["--ro", str(pnpm_prefix(context))] if self.installer.tool is PNPM else [])
+        passed = [f"--env={name}" for name in names if "npm_config_" in name or name == "CI"]
+        return passed + [f"--ro={folder}" for folder in self.installer.programs]
 
     def warm(self, store: Store) -> None:
         self.installer.warm_from(store, [self.projects[name] for name in sorted(set(self.agents))])
 
 
 @contextmanager
-def _node(tool: Tool, locked: bool, context: Context, folder: Path, count: int) -> Iterator[Task]:
-    with installing(context, folder, tool, chosen_projects(context)) as installer:
-        yield NodeTask(installer, locked, count)
+def node_task(
+    tool: Tool,
+    locked: bool,
+    context: Context,
+    folder: Path,
+    count: int,
+    projects: Sequence[Project] = (),
+) -> Iterator[Task]:
+    projects = projects or chosen_projects(context)
+    with installing(context, folder, tool, projects) as installer:
+        yield NodeTask(installer, projects, locked, count)
 
 
 class AptTask(Task):
@@ -101,6 +109,7 @@ class AptTask(Task):
     take an image for each agent, and costs the same under every set-up."""
 
     kind = "deb"
+    folder_in_registry = "debian/"
 
     def __init__(self, folder: Path, registry: Registry, agents: list[str]) -> None:
         self.folder, self.registry, self.agents = folder, registry, agents
@@ -160,7 +169,7 @@ def _make_archive(names: tuple[str, ...], folder: Path) -> None:
 
 
 @contextmanager
-def _apt(context: Context, folder: Path, count: int) -> Iterator[Task]:
+def apt_task(context: Context, folder: Path, count: int) -> Iterator[Task]:
     names = context.choose(APT_TASKS, ("make",))
     archive = context.fixture(
         f"apt-{fingerprint(json.dumps(names))}", partial(_make_archive, names)
@@ -172,14 +181,16 @@ def _apt(context: Context, folder: Path, count: int) -> Iterator[Task]:
 
 
 TASKS: dict[str, Callable[[Context, Path, int], AbstractContextManager[Task]]] = {
-    "npm-unlocked": partial(_node, NPM, False),
-    "npm": partial(_node, NPM, True),
-    "pnpm": partial(_node, PNPM, True),
-    "apt": _apt,
+    "npm-unlocked": partial(node_task, NPM, False),
+    "npm": partial(node_task, NPM, True),
+    "pnpm-unlocked": partial(node_task, PNPM, False),
+    "pnpm": partial(node_task, PNPM, True),
+    "apt": apt_task,
 }
 TASK_TITLES = {
     "npm-unlocked": "`npm install`, no lockfile",
     "npm": "`npm ci`",
+    "pnpm-unlocked": "`pnpm install`, no lockfile",
     "pnpm": "`pnpm install`",
     "apt": "`apt-get`",
 }

@@ -11,29 +11,12 @@ from ..context import Context
 from ..system import run, scratch
 from .projects import Package, Project, npm_cache
 
-# The last major version that runs on Debian 12's Node.js.
-PNPM = "pnpm@10.34.10"
-NODE = "nodejs=24"
+# The last major version that runs on Debian 12's Node.js. It converts npm's lockfiles.
+OLD_PNPM = "pnpm@10.34.10"
+PNPM = "@pnpm/exe.linux-x64@12.30.1"
+BUN = "@oven/bun-linux-x64@1.5.0"
+NODE = "nodejs=24"  # Debian 12's is too old for pnpm 11.
 QUIETLY = ("--ignore-scripts", "--no-audit", "--no-fund", "--no-update-notifier")
-
-
-def pnpm_prefix(context: Context) -> Path:
-    """A folder with bin/pnpm in it."""
-
-    def install(folder: Path) -> None:
-        run(
-            "npm",
-            "install",
-            "-g",
-            "--prefix",
-            folder,
-            "--cache",
-            npm_cache(context),
-            *QUIETLY,
-            PNPM,
-        )
-
-    return context.fixture(PNPM.replace("@", "-"), install)
 
 
 def modules(context: Context, package: str) -> Path:
@@ -45,13 +28,13 @@ def modules(context: Context, package: str) -> Path:
     return context.fixture(package.replace("/", "-").lstrip("@"), install) / "node_modules"
 
 
-def recent_node(context: Context) -> Path:
-    """A folder with bin/node in it, from conda-forge: Debian 12's is too old for pnpm 11."""
+def from_conda(context: Context, package: str) -> Path:
+    """A prefix that has conda-forge's build of a program."""
 
     def install(folder: Path) -> None:
-        run("micromamba", "create", "-qy", "-p", folder / "env", "-c", "conda-forge", NODE)
+        run("micromamba", "create", "-qy", "-p", folder / "env", "-c", "conda-forge", package)
 
-    return context.fixture(NODE.replace("=", "-"), install) / "env"
+    return context.fixture(package.replace("=", "-"), install) / "env"
 
 
 @cache

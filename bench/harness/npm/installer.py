@@ -1,18 +1,17 @@
-"""Runs npm or pnpm against the loopback registry, with the same settings for every set-up."""
+"""Runs npm, pnpm or Bun against the loopback registry, with the same settings for every set-up."""
 
-import json
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..context import Context
 from ..product import Store
-from ..system import new_folder, run, scratch, timed
+from ..system import new_folder, run, timed
 from . import downloads
-from .projects import LOCKFILE, Package, Project
+from .projects import LOCKFILE, Project
 from .registry import Registry, Traffic, serve
 
 PNPM_LOCKFILE = "pnpm-lock.yaml"
@@ -23,14 +22,32 @@ class Tool:
     name: str
     lockfile: str
     install: tuple[str, ...]
-    # Where the tool's profile puts its cache in a view, and the variable that says so.
-    folder: str
-    variable: str
+    install_unlocked: tuple[str, ...]
+    # The variables that say where its cache is, and where its profile puts that in a view.
+    folders: Mapping[str, str]
+    # The npm package that has it, and its folder there. Otherwise it is the system's.
+    package: tuple[str, str] | None = None
+
+    def variables(self, cache: Path) -> dict[str, str]:
+        return {variable: str(cache / folder) for variable, folder in self.folders.items()}
 
 
-NPM = Tool("npm", LOCKFILE, ("ci",), "npm", "npm_config_cache")
+NPM = Tool("npm", LOCKFILE, ("ci",), ("install", "--legacy-peer-deps"), {"npm_config_cache": "npm"})
 PNPM = Tool(
-    "pnpm", PNPM_LOCKFILE, ("install", "--frozen-lockfile"), "pnpm/store", "npm_config_store_dir"
+    "pnpm",
+    PNPM_LOCKFILE,
+    ("install", "--frozen-lockfile", "--ignore-scripts"),
+    ("install", "--no-frozen-lockfile", "--ignore-scripts"),
+    {"pnpm_config_store_dir": "pnpm/store", "pnpm_config_cache_dir": "pnpm/cache"},
+    (downloads.PNPM, "@pnpm/exe.linux-x64"),
+)
+BUN = Tool(
+    "bun",
+    LOCKFILE,
+    ("install", "--ignore-scripts"),
+    ("install", "--ignore-scripts"),
+    {"BUN_INSTALL_CACHE_DIR": "bun"},
+    (downloads.BUN, "@oven/bun-linux-x64/bin"),
 )
 
 
@@ -41,23 +58,28 @@ class Installer:
         self.tool = tool
         self.registry = registry
         self._temporary = new_folder(folder, "tmp")
-        self._path = os.environ["PATH"]
-        if tool is PNPM:
-            self._path = f"{downloads.pnpm_prefix(context)}/bin:{self._path}"
+        self.programs = (
+            [downloads.modules(context, tool.package[0]) / tool.package[1]] if tool.package else []
+        )
 
-    def environment(self) -> dict[str, str]:
+    def environment(self, registry: str | None = None) -> dict[str, str]:
         """Has a new home folder each time, so that nothing is cached anywhere but in the cache."""
+        address = f"{registry or self.registry.url}/"
         return {
-            "PATH": self._path,
+            "PATH": ":".join([*map(str, self.programs), os.environ["PATH"]]),
             "HOME": str(new_folder(self._temporary, "home")),
             "TMPDIR": str(self._temporary),
             "CI": "true",
-            "npm_config_registry": f"{self.registry.url}/",
+            "npm_config_registry": address,
             "npm_config_ignore_scripts": "true",
             "npm_config_audit": "false",
             "npm_config_fund": "false",
             "npm_config_update_notifier": "false",
             "npm_config_manage_package_manager_versions": "false",
+            "pnpm_config_registry": address,
+            "pnpm_config_update_notifier": "false",
+            # pnpm's own corrections to old packages would add versions that npm does not have.
+            "pnpm_config_ignore_compatibility_db": "true",
         }
 
     def _pnpm_lockfile(self, project: Project) -> Path:
@@ -66,9 +88,9 @@ class Installer:
         def convert(folder: Path) -> None:
             with serve(project.packages, downloads.tarballs(self.context, [project])) as own:
                 project.check_out(folder, own.url)
-                env = self.environment() | {"npm_config_registry": f"{own.url}/"}
-                # pnpm's own corrections to old packages would add versions that npm does not have.
-                run("pnpm", "import", "--config.ignore-compatibility-db=true", cwd=folder, env=env)
+                pnpm = downloads.modules(self.context, downloads.OLD_PNPM) / ".bin" / "pnpm"
+                options = "--config.ignore-compatibility-db=true"
+                run(pnpm, "import", options, cwd=folder, env=self.environment(own.url))
 
         return self.context.fixture(f"pnpm-lockfile-{project.key}", convert) / PNPM_LOCKFILE
 
@@ -84,7 +106,7 @@ class Installer:
         return self.run(checkout, cache, *self.tool.install, *options)
 
     def run(self, checkout: Path, cache: Path, *words: str) -> tuple[float, Traffic]:
-        env = self.environment() | {self.tool.variable: str(cache / self.tool.folder)}
+        env = self.environment() | self.tool.variables(cache)
         self.registry.take_traffic()
         seconds = timed(self.tool.name, *words, cwd=checkout, env=env)
         return seconds, self.registry.take_traffic()
@@ -98,20 +120,6 @@ class Installer:
     def warm_from(self, store: Store, projects: Sequence[Project]) -> None:
         lockfiles = [self.check_out(project) / self.tool.lockfile for project in projects]
         store.run("warm", *lockfiles, env=self.environment())
-
-    def needs(self, project: Project) -> dict[Package, int]:
-        """The tarballs that an install with an empty cache downloads, and their sizes."""
-
-        def record(folder: Path) -> None:
-            with scratch(folder, "cache") as cache:
-                packages = sorted(self.install_once(project, cache).packages)
-            files = downloads.tarballs(self.context, [project])
-            rows = [[p.name, p.version, files[p].stat().st_size] for p in packages]
-            (folder / "needs.json").write_text(json.dumps(rows))
-
-        folder = self.context.fixture(f"needs-{self.tool.name}-{project.key}", record)
-        rows = json.loads((folder / "needs.json").read_text())
-        return {Package(name, version): size for name, version, size in rows}
 
 
 @contextmanager

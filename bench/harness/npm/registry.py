@@ -24,6 +24,7 @@ LISTED = (
 )
 
 
+DATE = "2024-01-01T00:00:00.000Z"
 STALL_MS = 300
 PIECE = 32 * 1024
 
@@ -68,15 +69,17 @@ class Registry(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", free_port()), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.link = Link(latency_ms)
-        self.files: dict[str, Path] = {}
+        self.files: dict[str, Path | bytes] = {}
         self._chance = random.Random(1)
         self._link_free_at = 0.0
         self._tarballs = {package.tarball: (package, path) for package, path in tarballs.items()}
         self._listings: dict[str, Json] = {}
         for package, entry in sorted(entries.items()):
             listing = self._listings.setdefault(
-                f"/{package.name}", {"name": package.name, "versions": {}}
+                f"/{package.name}",
+                {"name": package.name, "versions": {}, "modified": DATE, "time": {}},
             )
+            listing["time"][package.version] = DATE
             listing["dist-tags"] = {"latest": package.version}
             listing["versions"][package.version] = {
                 "name": package.name,
@@ -143,7 +146,8 @@ class _Handler(BaseHTTPRequestHandler):
             body = found.read_bytes() if isinstance(found, Path) else found
         time.sleep(self.server.count(path, len(body)))
         self.send_response(status)
-        self.send_header("Content-Type", f"application/{'octet-stream' if is_file else 'json'}")
+        kind = "octet-stream" if is_file else "json"
+        self.send_header("Content-Type", "text/html" if path[-1] == "/" else f"application/{kind}")
         self.send_header("Content-Length", str(size))
         self.send_header("Cache-Control", "public, max-age=300")
         self.send_header("ETag", tag)

@@ -10,6 +10,7 @@ from . import (
     files,
     gateway,
     installs,
+    pace,
     packages,
     pull,
     stalls,
@@ -19,10 +20,7 @@ from .fast_installs import BUN, PNPM_11, PNPM_12
 
 PARTS: dict[str, Part] = {
     "npm-warm": installs.npm_warm,
-    "pnpm-warm": installs.pnpm_warm,
-    "npm-cold": installs.npm_cold,
-    "gateway/npm-cold": partial(gateway.install, 0),
-    "gateway/npm-cold-30ms": partial(gateway.install, 30),
+    **{f"pace/{tool}": partial(pace.measure, tool) for tool in pace.TOOLS},
     "gateway/launch": gateway.launch,
     "gateway/memory": gateway.memory,
     "linked/pnpm-11": partial(fast_installs.linked, PNPM_11),

@@ -47,10 +47,10 @@ def _pnpm(title: str, package: str, program: str) -> FastTool:
 
 
 PNPM_11 = _pnpm("pnpm 11", "pnpm@11.29.1", ".bin/pnpm")
-PNPM_12 = _pnpm("pnpm 12", "@pnpm/exe.linux-x64@12.30.1", "@pnpm/exe.linux-x64/pnpm")
+PNPM_12 = _pnpm("pnpm 12", downloads.PNPM, "@pnpm/exe.linux-x64/pnpm")
 BUN = FastTool(
     "Bun",
-    "@oven/bun-linux-x64@1.5.0",
+    downloads.BUN,
     "@oven/bun-linux-x64/bin/bun",
     {"BUN_INSTALL_GLOBAL_STORE": "1"},
     ("--linker", "isolated"),
@@ -84,15 +84,13 @@ class Bench:
     def _environment(self, cache: Path) -> dict[str, str]:
         env = self.installer.environment()
         if not self.context.quick:
-            env["PATH"] = f"{downloads.recent_node(self.context)}/bin:{env['PATH']}"
+            env["PATH"] = f"{downloads.from_conda(self.context, downloads.NODE)}/bin:{env['PATH']}"
         return env | {
             "BUN_INSTALL_CACHE_DIR": str(cache / "bun"),
             "pnpm_config_store_dir": str(cache / "pnpm" / "store"),
             "pnpm_config_cache_dir": str(cache / "pnpm" / "cache"),
-            "pnpm_config_registry": env["npm_config_registry"],
             "pnpm_config_prefer_offline": "true",
-            "pnpm_config_update_notifier": "false",
-            # The loopback registry gives no dates of release.
+            # Otherwise it asks the registry for dates, which an imported cache may lack.
             "pnpm_config_minimum_release_age": "0",
         }
 
