@@ -62,20 +62,41 @@ START_TEST(an_answer_comes_at_the_floor_or_at_a_doubling_of_it)
 }
 END_TEST
 
+static int64_t in_a_crowd_of(int64_t count)
+{
+    return 40 * MS + (count - 1) * PACE_CROWD_DELAY;
+}
+
+START_TEST(a_burst_has_time_for_its_own_load_and_leaves_the_floor_as_it_was)
+{
+    enum { BURST = 64 };
+    int64_t takes[BURST], released[BURST];
+    for (size_t i = 0; i < BURST; i++)
+        takes[i] = 80 * MS;
+    struct pace pace;
+    pace_init(&pace, 0);
+    int64_t now = ask(&pace, PACE_FIRST, START, takes, released, BURST);
+    ck_assert_int_eq(released[0], START + in_a_crowd_of(BURST));
+    ck_assert_int_eq(now, released[0]);
+    ck_assert_uint_eq(pace.bits, 0);
+    ck_assert_int_eq(ask_one(&pace, &now, 0), 40 * MS);
+}
+END_TEST
+
 START_TEST(answers_that_are_late_together_come_together_and_in_order)
 {
     int64_t takes[MANY], released[MANY];
     struct dice dice = {1};
     for (size_t i = 0; i < MANY; i++)
-        takes[i] = i == 0 || roll(&dice, 2) ? 400 * MS : MS;
+        takes[i] = i == 0 || roll(&dice, 2) ? 900 * MS : MS;
     struct pace pace;
     pace_init(&pace, 0);
     ask(&pace, PACE_FIRST, START, takes, released, MANY);
     for (size_t i = 0; i < MANY; i++) {
-        ck_assert_int_eq(released[i], START + 640 * MS);
+        ck_assert_int_eq(released[i], START + 4 * in_a_crowd_of(MANY));
         ck_assert_uint_eq(turns[i], i);
     }
-    ck_assert_uint_eq(pace.bits, 5);
+    ck_assert_uint_eq(pace.bits, 3);
 }
 END_TEST
 
@@ -85,8 +106,8 @@ START_TEST(a_stalled_answer_soon_stops_holding_back_the_others)
     struct pace pace;
     pace_init(&pace, 0);
     ask(&pace, PACE_FIRST, START, takes, released, 2);
-    ck_assert_int_eq(released[1], START + 1280 * MS);
-    ck_assert_int_eq(released[0], START + 40 * MS * 4096);
+    ck_assert_int_eq(released[1], START + 32 * in_a_crowd_of(2));
+    ck_assert_int_eq(released[0], START + 4096 * in_a_crowd_of(2));
 
     struct pace_piece given_up;
     int64_t now = released[0];
@@ -166,6 +187,7 @@ START_TEST(an_hour_is_charged_less_than_a_bit_a_second)
 END_TEST
 
 TEST_MAIN("download-pace", an_answer_comes_at_the_floor_or_at_a_doubling_of_it,
+          a_burst_has_time_for_its_own_load_and_leaves_the_floor_as_it_was,
           answers_that_are_late_together_come_together_and_in_order,
           a_stalled_answer_soon_stops_holding_back_the_others,
           debt_slows_the_pace_and_only_time_mends_it, large_answers_share_one_rate,

@@ -141,12 +141,16 @@ void pace_expect(struct pace *pace, struct pace_piece *piece, enum pace_stage st
     advance(pace, now);
     recover(pace, now);
     int64_t start = stage == PACE_BULK ? CFS_MAX(now, pace->link_free) : now;
+    struct pace_piece **link = &pace->pending;
+    for (; *link; link = &(*link)->next) {
+        if (stage == PACE_BULK || (*link)->stage == PACE_BULK || (*link)->overran)
+            continue;
+        start += PACE_CROWD_DELAY;
+        (*link)->due += PACE_CROWD_DELAY;
+    }
     *piece = (struct pace_piece){stage, now, start + pace->delays[stage], INT64_MAX};
     if (stage == PACE_BULK)
         pace->link_free = piece->due;
-    struct pace_piece **link = &pace->pending;
-    while (*link)
-        link = &(*link)->next;
     *link = piece;
 }
 

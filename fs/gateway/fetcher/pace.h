@@ -17,6 +17,9 @@
 #define PACE_RECOVERY_TIME (5 * CFS_SECOND)    /* between two halvings of the delays */
 #define PACE_HOLD_MAX (2 * CFS_SECOND)         /* a later piece than this holds back no other */
 #define PACE_FLOOR_MIN (40 * CFS_MILLISECOND)
+/* Pieces that are awaited together slow each other, and each waits this much for each other one.
+ * Otherwise a tool's own bursts would overrun, and raise the floor for the rest of its install. */
+#define PACE_CROWD_DELAY (3 * CFS_MILLISECOND / 4)
 
 /* Each stage of an answer has its own delay, since each is slow for its own reason. */
 enum pace_stage {
