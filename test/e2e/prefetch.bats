@@ -187,6 +187,22 @@ observe() {
     grep "all that the store's disk can spare" "$T/notes"
 }
 
+@test "a large archive gives back its room while it moves into the view" {
+    lock huge
+    given a >"$T/given" &
+    local launch=$! most=0 now
+    # The view is looked at first, so that no byte is counted in both places as it moves.
+    while kill -0 $launch 2>/dev/null; do
+        now=$(du -smc --exclude refs "$CARRELFS_STORE"/{views,tmp/*/answers} 2>/dev/null | tail -1 | cut -f1)
+        most=$((now > most ? now : most))
+    done
+    wait $launch
+    [ "$(cat "$T/given")" = huge-1.0.0.tgz ]
+    echo "at most $most MiB"
+    ((most >= 95 && most < 130))
+    carrelfs run a --network none -- sh -c 'find /cache -name "*.tgz" -exec gzip -t {} +'
+}
+
 @test "a base's copy that the lockfile contradicts is replaced in the view" {
     made_up_project . one@1.0.0 two@1.0.0
     local copies=$T/seed/registry/npm/http,$ADDRESS/3

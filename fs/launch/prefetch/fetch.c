@@ -5,7 +5,7 @@
 #include <sys/statvfs.h>
 
 #define ANSWERS "answers"
-/* Each file is in the pool, among the answers and in the view at once. */
+/* Each file is in the pool and in the view, and the keeper then writes it once more. */
 #define DISK_SHARE 4
 
 /* A power of two, so that a lockfile cannot measure the disk. */
@@ -41,7 +41,7 @@ static int start(struct cfs_prefetch *prefetch)
 int prefetch_open(const struct cfs_prefetch *prefetch, const struct wanted *item)
 {
     cfs_autofree char *path = cfs_format(ANSWERS "/%s", item->match.copy);
-    int fd = openat(prefetch->tmpdir->fd, path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    int fd = openat(prefetch->tmpdir->fd, path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 ? cfs_fail_errno("the fetcher left no file") : fd;
 }
 

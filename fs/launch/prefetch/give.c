@@ -6,10 +6,13 @@
 #include "carrelfs/server/server.h"
 #include "common/attest/encoding.h"
 
+/* A file gives back its room in steps of this, so that a large one is not on the disk twice. */
+#define STEP (16 * CFS_MIB)
+
 /* The bytes to give: those of a file, or else `text`. */
 struct source {
     int fd;
-    uint64_t at;
+    uint64_t at, freed;
     const char *text;
     uint8_t piece[CFS_PREFETCHED_PACKET_MAX];
 };
@@ -21,6 +24,10 @@ static ssize_t read_file(void *context, const void **data)
     if (size <= 0)
         return cfs_fail(-EIO, "cannot read a download");
     source->at += (uint64_t)size;
+    if (source->at >= source->freed + STEP &&
+        fallocate(source->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)source->freed,
+                  STEP) == 0)
+        source->freed += STEP;
     *data = source->piece;
     return size;
 }
@@ -62,7 +69,7 @@ static int give_item(const struct cfs_prefetch *prefetch, const struct cfs_profi
         cfs_profiles_cache(profiles, lockfile, item->match.url, integrity, item->measured.size,
                            &cached);
     source->fd = fd;
-    source->at = 0;
+    source->at = source->freed = 0;
     struct cfs_prefetched_file prefetched = {.path = item->match.copy,
                                              .link = cached.content ? cached.content : "",
                                              .purl = archive ? item->match.purl : "",
@@ -83,6 +90,7 @@ static int give_item(const struct cfs_prefetch *prefetch, const struct cfs_profi
                                                              .context = source});
 }
 
+/* A large file can be given only once. */
 static int give_all(const struct cfs_prefetch *prefetch)
 {
     cfs_auto(cfs_profiles) profiles = NULL;
@@ -90,10 +98,12 @@ static int give_all(const struct cfs_prefetch *prefetch)
     cfs_autoclose int server = cfs_mount_give_begin(prefetch->store, prefetch->options.mount->name);
     CFS_TRY(server);
     cfs_autofree struct source *source = cfs_alloc(sizeof *source);
-    for (const struct wanted *item = prefetch->items; item < prefetch->items + prefetch->count;
-         item++)
-        if (item->ready)
-            CFS_TRY(give_item(prefetch, profiles, server, item, source));
+    for (struct wanted *item = prefetch->items; item < prefetch->items + prefetch->count; item++) {
+        if (!item->ready)
+            continue;
+        item->ready = item->measured.size < STEP;
+        CFS_TRY(give_item(prefetch, profiles, server, item, source));
+    }
     return cfs_mount_give_end(server);
 }
 
@@ -107,11 +117,17 @@ static int log_packages(const struct cfs_prefetch *prefetch)
     return 0;
 }
 
-void cfs_prefetch_give(struct cfs_prefetch *prefetch)
+static size_t count_ready(const struct cfs_prefetch *prefetch)
 {
     size_t ready = 0;
     for (size_t i = 0; i < prefetch->count; i++)
         ready += prefetch->items[i].ready;
+    return ready;
+}
+
+void cfs_prefetch_give(struct cfs_prefetch *prefetch)
+{
+    size_t ready = count_ready(prefetch);
     if (!ready)
         return;
     /* The log comes first, so that a revocation can list everyone who may have got a package. */
@@ -120,8 +136,12 @@ void cfs_prefetch_give(struct cfs_prefetch *prefetch)
         return;
     }
     int rc = give_all(prefetch);
-    if (rc == -EAGAIN)
+    if (rc == -EAGAIN) {
+        bool whole = count_ready(prefetch) == ready;
         rc = give_all(prefetch);
+        if (rc == 0 && !whole)
+            rc = cfs_fail(-EIO, "its server stopped, and a large file may have been lost");
+    }
     if (rc < 0)
         prefetch_note(&prefetch->options, "not all is prefetched into the view: %s", cfs_error());
     cfs_tmpdir_free(cfs_steal(prefetch->tmpdir));
