@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <grp.h>
+#include <malloc.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -108,6 +109,7 @@ void gateway_process_ready(int rc)
                              : json_pack("{s:b}", "ready", true);
     if (gateway_send(GATEWAY_SUPERVISOR_FD, message, -1, 0) < 0 || rc < 0)
         _exit(EXIT_FAILURE);
+    (void)malloc_trim(0);
 }
 
 int gateway_start_thread(void *(*run)(void *), void *argument)

@@ -2,6 +2,7 @@
 #include "launch/supervisor/internal.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -125,6 +126,8 @@ int cfs_gateway_serve(struct cfs_gateway *gateway, struct cfs_gateway_sockets *s
         cfs_gateway_stop(gateway);
         cfs_error_set("%s", message);
     }
+    /* The launch is over, and this process stays for as long as the sandbox. */
+    (void)malloc_trim(0);
     return rc;
 }
 
@@ -212,7 +215,10 @@ void cfs_gateway_step(struct cfs_gateway *gateway)
 void cfs_gateway_stop(struct cfs_gateway *gateway)
 {
     end_process(gateway, &gateway->front);
-    gateway_await_broker(gateway);
+    /* A fetcher that is still starting has downloaded nothing. */
+    listen_to(gateway, &gateway->fetcher, 1);
+    if (gateway->fetcher.ready)
+        gateway_await_broker(gateway);
     end_process(gateway, &gateway->fetcher);
     end_process(gateway, &gateway->broker);
     cfs_gateway_sockets_clear(&gateway->sockets);
