@@ -229,6 +229,6 @@ class Reports(InFolder):
     def test_only_selects_by_section_task_or_link(self):
         self.assertEqual(select(["speed:create,read"]), ["speed:read", "speed:create"])
         self.assertEqual(len(select(["hit-rate:pnpm"])), 6)
-        self.assertEqual(len(select(["hit-rate:jittery"])), 8)
+        self.assertEqual(len(select(["hit-rate:jittery"])), 6)
         with self.assertRaisesRegex(ValueError, "no such part"):
             select(["speed:read,raed"])

@@ -21,10 +21,10 @@ SECTIONS: dict[str, dict[str, Part]] = {
 PARTS = {
     f"{section}:{name}": part for section, parts in SECTIONS.items() for name, part in parts.items()
 }
-# Of the fast installers, Bun alone runs on Debian's Node.js and is tried.
+# The tools that are slow to start or to install are left out.
 QUICK = [
     "channels",
-    *(f"speed:{name}" for name in speed.PARTS if "/pnpm" not in name),
+    *(f"speed:{name}" for name in speed.PARTS if not re.search("/pnpm-|^pace/(?!pip)", name)),
     "hit-rate:npm-unlocked/in-turn/steady,apt/at-once/shared",
 ]
 WORK_MARK = "carrelfs-bench"
@@ -74,7 +74,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--replay", type=_path, metavar="STORE", help="the hit rate that its package logs would get"
     )
-    add("--agents", type=_positive, metavar="N", help="the length of the stream (30)")
+    add("--agents", type=_positive, metavar="N", help="of each fleet")
     add("--latency", type=_positive, default=0, metavar="MS", help="of each registry request")
     add("--rounds", type=_positive, metavar="N", help="rounds of each speed part")
     build = os.environ.get("CARRELFS_BUILD")
@@ -119,7 +119,7 @@ def _measure(options: argparse.Namespace, names: Sequence[str], file: Path) -> l
         quick=options.quick,
         given_program=options.carrelfs,
         projects=options.projects,
-        agents=options.agents or (2 if options.quick else 30),
+        agents=options.agents or (2 if options.quick else None),
         latency_ms=options.latency,
         given_rounds=options.rounds,
     )
@@ -170,7 +170,7 @@ def main() -> int:
     if options.publish and (options.quick or options.projects):
         parser.error("only figures from the standard workload can be published")
     if options.projects and not options.only:
-        options.only = ["hit-rate:npm/in-turn/steady"]
+        options.only = ["hit-rate:pnpm/in-turn/steady"]
     try:
         names = select(options.only or (QUICK if options.quick else []))
     except ValueError as error:

@@ -34,7 +34,7 @@ class Context:
     quick: bool
     given_program: Path | None
     projects: Path | None
-    agents: int
+    agents: int | None
     latency_ms: float
     given_rounds: int | None
 

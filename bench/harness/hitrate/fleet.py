@@ -19,8 +19,7 @@ from .setups import SHARED, TITLES, WARMED, Setup, set_up
 from .stream import SEED
 from .tasks import TASKS, Task
 
-IN_TURN, AT_ONCE = MODES = ("in-turn", "at-once")
-AT_ONCE_AGENTS = 16
+IN_TURN, AT_ONCE = "in-turn", "at-once"
 SAMPLE_SECONDS = 0.5
 
 
@@ -82,8 +81,10 @@ def _fits(name: str, task: Task, mode: str) -> bool:
     return not (name == SHARED and task.kind == "deb" and mode == AT_ONCE)
 
 
-def measure(task_name: str, mode: str, link: str, context: Context, folder: Path) -> Json:
-    count = context.agents if mode == IN_TURN else min(context.agents, AT_ONCE_AGENTS)
+def measure(
+    task_name: str, mode: str, link: str, agents: int, context: Context, folder: Path
+) -> Json:
+    count = context.agents or agents
     shape = replace(LINKS[link], latency_ms=context.latency_ms or LINKS[link].latency_ms)
     with TASKS[task_name](context, folder, count) as task, ExitStack() as stack:
         setups, tallies = {}, {}

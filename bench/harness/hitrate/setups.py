@@ -51,8 +51,7 @@ class Launched(Setup):
 
     def __init__(self, task: Task, folder: Path, context: Context, config: Json) -> None:
         super().__init__(task, folder, task.registry.url)
-        address = f"{self.registry}/{task.folder_in_registry}"
-        self.store = context.store(folder, config | {"registries": {task.kind: address}})
+        self.store = context.store(folder, config | task.config())
         self.store.run("key", "export")
 
     def install(self, work: Path) -> float:

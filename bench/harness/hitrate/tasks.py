@@ -15,7 +15,7 @@ from ..npm.installer import NPM, PNPM, Installer, Tool, installing
 from ..npm.projects import Project
 from ..npm.registry import Registry, serve
 from ..product import Store
-from ..system import new_folder, run
+from ..system import Json, new_folder, run
 from .stream import make_stream
 
 APT_TASKS = ("curl", "jq make", "sqlite3", "tmux", "python3-minimal", "openssh-client")
@@ -27,7 +27,6 @@ class Task(ABC):
     kind: str
     agents: list[str]
     registry: Registry
-    folder_in_registry = ""
     can_warm = False
 
     @abstractmethod
@@ -48,6 +47,10 @@ class Task(ABC):
 
     def sandbox_options(self) -> list[str]:
         return []
+
+    def config(self) -> Json:
+        """What carrelfs needs to reach the registry."""
+        return {"registries": {self.kind: f"{self.registry.url}/"}}
 
     def warm(self, store: Store) -> None:
         raise NotImplementedError
@@ -109,7 +112,6 @@ class AptTask(Task):
     take an image for each agent, and costs the same under every set-up."""
 
     kind = "deb"
-    folder_in_registry = "debian/"
 
     def __init__(self, folder: Path, registry: Registry, agents: list[str]) -> None:
         self.folder, self.registry, self.agents = folder, registry, agents
@@ -149,6 +151,9 @@ class AptTask(Task):
     def with_cache(self, cache: Path) -> tuple[list[str], dict[str, str]]:
         (cache / "partial").mkdir(exist_ok=True)
         return ["-o", f"Dir::Cache::archives={cache}"], {}
+
+    def config(self) -> Json:
+        return {"registries": {self.kind: f"{self.registry.url}/debian/"}}
 
 
 def _make_archive(names: tuple[str, ...], folder: Path) -> None:

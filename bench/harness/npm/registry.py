@@ -2,6 +2,8 @@
 
 import json
 import random
+import socket
+import ssl
 import threading
 import time
 import zlib
@@ -14,7 +16,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from ..system import Json, free_port
+from ..system import Json, free_port, run
 from .projects import Package
 
 # What a lockfile entry repeats from the registry's listing.
@@ -72,6 +74,7 @@ class Registry(ThreadingHTTPServer):
         self.files: dict[str, Path | bytes] = {}
         self._chance = random.Random(1)
         self._link_free_at = 0.0
+        self._tls: ssl.SSLContext | None = None
         self._tarballs = {package.tarball: (package, path) for package, path in tarballs.items()}
         self._listings: dict[str, Json] = {}
         for package, entry in sorted(entries.items()):
@@ -89,6 +92,25 @@ class Registry(ThreadingHTTPServer):
             }
         self._lock = threading.Lock()
         self._traffic = Traffic()
+
+    def use_tls(self, folder: Path) -> Path:
+        """Gives the file of its certificate."""
+        key, certificate = folder / "registry.key", folder / "registry.pem"
+        run(
+            *("openssl", "req", "-x509", "-noenc", "-keyout", key, "-out", certificate),
+            *("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-subj", "/CN=registry"),
+            *("-addext", "subjectAltName=IP:127.0.0.1"),
+        )
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._tls.load_cert_chain(certificate, key)
+        self.url = self.url.replace("http:", "https:")
+        return certificate
+
+    def get_request(self) -> tuple[socket.socket, Any]:
+        client, address = super().get_request()
+        if self._tls:
+            client = self._tls.wrap_socket(client, server_side=True, do_handshake_on_connect=False)
+        return client, address
 
     def find(self, path: str) -> Path | bytes | None:
         if path in self._tarballs:

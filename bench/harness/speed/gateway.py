@@ -6,7 +6,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -88,11 +88,14 @@ def _peaks(store: Store, work: Path, url: str, mebibytes: int) -> list[float]:
         return [peak_bytes(pid) / MIB for pid in _gateway()]
 
 
-def _idle(store: Store, work: Path, url: str) -> float:
-    """The private MiB of all that carrelfs runs for a sandbox, while that does nothing."""
-    with _after(store, work, url, "echo"):
+def _idle(store: Store, work: Path, url: str, count: int) -> float:
+    """The private MiB of all that carrelfs runs for a sandbox. With only one, the libraries that
+    all sandboxes share would count as its own."""
+    with ExitStack() as sandboxes:
+        for _ in range(count):
+            sandboxes.enter_context(_after(store, new_folder(work, "own"), url, "echo"))
         time.sleep(1)
-        return sum(map(private_bytes, {*descendants_named("carrelfs"), *_gateway()})) / MIB
+        return sum(map(private_bytes, descendants_named("carrelfs"))) / MIB / count
 
 
 def memory(context: Context, folder: Path) -> Json:
@@ -105,7 +108,7 @@ def memory(context: Context, folder: Path) -> Json:
             peaks = {f"{size:,} MiB": _peaks(store, work, url, size) for size in sizes}
         finally:
             server.shutdown()
-    idle = _idle(store, work, url)
+    idle = _idle(store, work, url, context.choose(8, 1))
     (_, small), (size, large) = peaks.items()
     return {
         "rows": [

@@ -11,6 +11,7 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from ..context import Context
@@ -18,7 +19,7 @@ from ..hitrate.tasks import Task
 from ..npm import downloads
 from ..npm.projects import Project
 from ..npm.registry import Registry, serve
-from ..system import new_folder
+from ..system import Json, new_folder
 
 Files = dict[str, bytes]
 
@@ -140,12 +141,14 @@ class LookAlike(Task):
     words: Sequence[str]
     files: Callable[[Sequence[str]], Files] = lambda _: {}
     prefix: Path | None = None
+    tls: bool = False
 
     @contextmanager
     def served(self, context: Context, folder: Path, project: Project) -> Iterator[Task]:
         self.folder, self.agents = folder, [project.name]
         self.roots, packages = _graph(context, project)
         with serve({}, {}) as self.registry:
+            self.trust = {"ca_file": str(self.registry.use_tls(folder))} if self.tls else {}
             self.registry.files |= _common_files(self.registry)
             for package in packages:
                 self.registry.files |= self.publish(package)
@@ -169,6 +172,9 @@ class LookAlike(Task):
     def sandbox_options(self) -> list[str]:
         return [f"--ro={self.prefix}"] if self.prefix else []
 
+    def config(self) -> Json:
+        return {"registries": super().config()["registries"] | self.trust}
+
 
 def _common_files(registry: Registry) -> Mapping[str, bytes]:
     """Where cargo's crates are, and the library that Maven 3.8 adds to every extension."""
@@ -188,7 +194,9 @@ def uv(context: Context, folder: Path, project: Project) -> AbstractContextManag
 
 
 def cargo(context: Context, folder: Path, project: Project) -> AbstractContextManager[Task]:
-    task = LookAlike("cargo", _crate, ("cargo", "fetch"), lambda r: _cargo_files("project", r))
+    """Without TLS, cargo would speak HTTP/1.1 and ask for only two files at a time."""
+    files = partial(_cargo_files, "project")
+    task = LookAlike("cargo", _crate, ("cargo", "fetch"), files, tls=True)
     return task.served(context, folder, project)
 
 
