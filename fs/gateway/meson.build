@@ -10,6 +10,7 @@ gateway_sources = files(
   'settings.c',
 )
 front_sources = files(
+  'front/ahead.c',
   'front/answer.c',
   'front/body.c',
   'front/certificates.c',
@@ -20,6 +21,7 @@ front_sources = files(
   'front/http1.c',
   'front/http2.c',
   'front/names.c',
+  'front/needs.c',
   'front/places.c',
   'front/post.c',
   'front/proxy.c',

@@ -1,7 +1,8 @@
-/* The metadata filter, and ranges of versions. */
+/* The metadata filter, what a version needs, and ranges of versions. */
 #include "fuzz.h"
 
 #include "carrelfs/common/versions.h"
+#include "gateway/front/front.h"
 #include "gateway/metadata/filter.h"
 
 #include <string.h>
@@ -81,6 +82,25 @@ FUZZ_RUN(metadata)
     return true;
 }
 FUZZ_TARGET(metadata, 5000)
+
+static void needs_start(void)
+{
+    fuzz_seed_text(
+        "{\"versions\":{\"1.0.0\":{\"needs\":{\"a\":\"^1\",\"b\":[\"2\"]}},\"2.0.0\":{}}}");
+}
+
+/* Each name has its range. */
+FUZZ_RUN(needs)
+{
+    json_auto_t *lists = json_pack("[s]", "needs");
+    struct front_needs *needs = front_needs_new(lists, "npm", "^1");
+    const struct cfs_strings *found = front_needs_add(needs, data, size);
+    bool ended = found;
+    FUZZ_CHECK(!found || found->count % 2 == 0);
+    front_needs_free(needs);
+    return ended;
+}
+FUZZ_TARGET(needs, 5000)
 
 static void versions_start(void)
 {

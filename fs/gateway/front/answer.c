@@ -156,6 +156,8 @@ void front_answer(struct front_request *request)
         outcome = prepare(request, outcome);
     if (!cfs_outcome_served(outcome))
         refuse(request, outcome);
+    else
+        front_ahead_begin(request);
     if (request->body.left != FRONT_SIZE_UNKNOWN) {
         cfs_autofree char *length = cfs_format("%" PRIu64, request->body.left);
         front_add_header(request, "Content-Length", length);

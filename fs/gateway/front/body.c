@@ -104,10 +104,12 @@ enum cfs_outcome front_body_from_upstream(struct front_request *request)
     bool head = front_is_method(request, "HEAD") && !(request->want & GATEWAY_WANT_BODY);
     bool sized = head || front_header(request, "Range") ||
                  json_is_true(json_object_get(request->match.route, "sized"));
+    int want = (head ? 0 : GATEWAY_WANT_BODY) | (sized ? GATEWAY_WANT_LENGTH : 0) | request->want |
+               (request->content.size ? GATEWAY_WANT_POST : 0);
     int channel =
-        gateway_ask_fetch(request->front->fetcher, &request->match,
-                          (head ? 0 : GATEWAY_WANT_BODY) | (sized ? GATEWAY_WANT_LENGTH : 0) |
-                              request->want | (request->content.size ? GATEWAY_WANT_POST : 0));
+        want == GATEWAY_WANT_BODY ? front_ahead_take(request->front, &request->match) : -1;
+    if (channel < 0)
+        channel = gateway_ask_fetch(request->front->fetcher, &request->match, want);
     struct front_body *body = begin(request, CFS_MAX(channel, -1), FRONT_SIZE_UNKNOWN);
     if (request->match.class != CFS_ROUTE_ARCHIVE && !request->match.git &&
         json_is_true(json_object_get(request->front->settings.json, "has_copies")))
@@ -171,6 +173,7 @@ ssize_t front_body_read(struct front_request *request, void *out, size_t size)
         return -EAGAIN;
     size = CFS_MIN(CFS_MIN(size, body->left), ready);
     memcpy(out, body->packet->block + taken, size);
+    front_ahead_read(request, out, size);
     body->offset += size;
     if (body->left != FRONT_SIZE_UNKNOWN)
         body->left -= size;

@@ -20,12 +20,21 @@ struct front_table {
 /* Keeps the least value that a hash has been given, and gives it. INT64_MAX only looks. */
 int64_t front_table_least(struct front_table *table, uint64_t hash, int64_t value);
 
+/* Valid when zeroed (ahead.c). */
+struct front_ahead {
+    pthread_mutex_t lock;
+    struct front_guess *first; /* the oldest */
+    uint64_t count, waiting, started;
+    int64_t walks_until;
+};
+
 struct front {
     struct gateway_settings settings;
     int supervisor, fetcher;
     pthread_mutex_t lock;       /* of the supervisor's socket, and of `damaged` */
     struct cfs_strings damaged; /* copies that could not be read to their end */
     struct front_table claims;  /* words from metadata: see claims.c */
+    struct front_ahead ahead;
     gnutls_certificate_credentials_t credentials;
     atomic_uint_fast64_t connections, requests, exchanges, body_bytes, rebuilt_bytes;
 };
@@ -75,7 +84,8 @@ struct front_request {
     unsigned status;
     struct cfs_strings reply; /* the answer's headers, like `headers` */
     struct front_body body;
-    uint64_t rebuilt_bytes; /* of the body, if the policy made it */
+    uint64_t rebuilt_bytes;    /* of the body, if the policy made it */
+    struct front_needs *needs; /* if the body says what the agent will ask for next; or NULL */
 
     pthread_mutex_t lock;             /* of `awaited`, until there is an answer */
     const struct front_body *awaited; /* its own or an errand's, or NULL */
@@ -133,6 +143,20 @@ void front_scan_add(struct front_scan *scan, uint8_t *data, size_t size);
 void front_scan_free(struct front_scan *scan);
 /* Whether metadata has named the file at `url`, but has given no digest that `fd` has. */
 bool front_claims_contradict(struct front_table *claims, const char *url, int fd);
+
+/* ---- Fetching ahead (ahead.c, needs.c) ---- */
+
+/* The fetcher's socket for a GET of the match, if that has been asked for already; else -1. */
+int front_ahead_take(struct front *front, const struct cfs_match *match);
+/* The request has its answer, and the client is given these bytes of it. */
+void front_ahead_begin(struct front_request *request);
+void front_ahead_read(struct front_request *request, const void *data, size_t size);
+
+/* Reads the `lists` of a document's highest release in `range`, which may be NULL. */
+struct front_needs *front_needs_new(const json_t *lists, const char *type, const char *range);
+/* At the document's end it lends each name and then its range. These two do nothing to NULL. */
+const struct cfs_strings *front_needs_add(struct front_needs *needs, const void *data, size_t size);
+void front_needs_free(struct front_needs *needs);
 
 /* ---- The supervisor (supervisor.c) ---- */
 

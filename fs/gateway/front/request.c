@@ -66,6 +66,7 @@ void front_request_clear(struct front_request *request)
     free(request->body.copy);
     free(request->body.packet);
     front_scan_free(request->body.scan);
+    front_needs_free(request->needs);
     free(request->method);
     free(request->url);
 }
