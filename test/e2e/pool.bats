@@ -153,6 +153,13 @@ drips() {
     [ "$(pooled)" = 0 ]
 }
 
+@test "an entry whose size was damaged to 0 is not given as an empty file" {
+    gets a etag-10
+    sed -i 's/^{"size":[0-9]*/{"size":0/' "$T"/store/pool/??/*
+    gets b etag-10
+    [ "$(sent)" = 2 ]
+}
+
 @test "the pool keeps to its size, and a large file evicts nothing" {
     echo '{"pool_size": "1M"}' >"$T/config.json"
     gets a etag-200000-{a,b,c,d}

@@ -107,7 +107,10 @@ static int read_blob(int fd, const struct cfs_content *content, cfs_pool_sink *s
     cfs_autofree uint8_t *list = read_chunk_list(fd, content);
     cfs_autofree uint8_t *bytes =
         aligned_alloc(CFS_ALIGN, cfs_align_up(CFS_MIN(content->size + 1, STEP)));
-    if (fd < 0 || !list || !bytes)
+    /* An entry that says 0 has no chunk that would contradict it. */
+    struct cfs_digest empty = cfs_sha256("", 0);
+    if (fd < 0 || !list || !bytes ||
+        (!content->size && !cfs_digest_equal(&content->digest, &empty)))
         return -EIO;
     for (uint64_t done = 0; done < content->size; done += STEP) {
         size_t size = CFS_MIN(content->size - done, STEP);
