@@ -49,6 +49,7 @@ struct gateway_frame {
     uint32_t outcome; /* CFS_SERVED_UPSTREAM, or why the answer ends here */
     uint32_t last;
     uint64_t sized, length;         /* the whole answer's length is known only with `sized` */
+    uint64_t moved;                 /* it is a private registry's, and not the asked one's */
     char lines[GATEWAY_LINES_SIZE]; /* "name: value\n" for each header that is passed on */
 };
 struct gateway_packet {

@@ -55,3 +55,54 @@ reached() {
     finish
     [ "$(reached)" = "chosen dated first" ]
 }
+
+failed_twice() {
+    [ "$(grep -cx chosen "$T/graph/log")" = 2 ]
+}
+
+@test "a guess that failed does not fail the agent's own request" {
+    cp "$T/graph/graph.json" "$T/sound.json"
+    jq '.chosen = 500' "$T/sound.json" >"$T/graph/graph.json"
+    hold 'code $REGISTRY/root; code $REGISTRY/first' 'code $REGISTRY/chosen'
+    eventually failed_twice
+    mv "$T/sound.json" "$T/graph/graph.json"
+    finish
+    [ "$(<"$T/out")" = "200 200 200 " ]
+}
+
+@test "a private registry's document tells the public one no name, even if it was asked of that" {
+    start_fixture graph_registry "$T/private"
+    echo '{"inner": {"1.0.0": {"unpublished": "1"}}}' >"$T/private/graph.json"
+    jq -n --arg public "$REGISTRY/" --arg private "http://$ADDRESS/" \
+        '{registries: {npm: [{url: $public, private: false}, {url: $private, private: true}]}}' \
+        >"$T/config.json"
+    hold 'code $REGISTRY/inner; code $REGISTRY/root; code $REGISTRY/first' 'code $REGISTRY/chosen'
+    eventually grep -qx chosen "$T/graph/log"
+    eventually grep -qx @scope/second "$T/graph/log"
+    finish
+    [ "$(<"$T/out")" = "200 200 200 200 " ]
+    run ! grep -x unpublished "$T/graph/log" "$T/private/log"
+}
+
+sockets_of() {
+    find "/proc/$1/fd" -lname 'socket:*' | wc -l
+}
+
+has_sockets() {
+    [ "$(sockets_of "$1")" = "$2" ]
+}
+
+@test "an idle gateway gives up the answers that its agent never asked for" {
+    hold true 'code $REGISTRY/root; code $REGISTRY/first
+        touch asked; until [ -e done ]; do sleep 0.5; done'
+    local front idle
+    front=$(gateway_pid front)
+    idle=$(sockets_of "$front")
+    touch go
+    eventually test -e asked
+    local busy rc=0
+    busy=$(sockets_of "$front")
+    eventually has_sockets "$front" "$idle" || rc=$?
+    touch "done"
+    ((busy >= idle + 3 && rc == 0))
+}

@@ -11,6 +11,7 @@ struct answer {
     struct fetcher *fetcher;
     const struct fetcher_request *request;
     struct fetcher_head head;
+    bool moved;                     /* to a private registry */
     bool awaits_json;               /* the body must be a JSON object, and has not begun */
     struct metadata_filter *filter; /* or NULL */
     enum cfs_outcome delivered;     /* of what the filter gave */
@@ -25,6 +26,7 @@ static int send_block(struct answer *answer)
     if (frame->outcome == CFS_SERVED_UPSTREAM) {
         frame->sized = answer->request->sized;
         frame->length = answer->head.length;
+        frame->moved = answer->moved;
     }
     if (frame->outcome == CFS_SERVED_UPSTREAM || frame->outcome == CFS_ABSENT)
         memcpy(frame->lines, answer->head.lines, sizeof frame->lines);
@@ -143,6 +145,7 @@ void fetcher_answer(struct fetcher *fetcher, const struct fetcher_request *asked
     cfs_autofree struct answer *answer = cfs_alloc(sizeof *answer);
     answer->fetcher = fetcher;
     answer->request = &request;
+    answer->moved = moved.url;
     answer->awaits_json = cfs_has_suffix(form->type, "json") && !form->type_unless_json;
     cfs_auto(metadata_filter) filter =
         metadata_filter_new(cfs_routes_json(fetcher->settings.routes), request.match);

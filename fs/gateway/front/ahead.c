@@ -37,12 +37,28 @@ static void drop(struct front_ahead *ahead, struct front_guess **link)
     free(guess);
 }
 
-/* Gives the match's place in the list, which is the end if it has none. */
-static struct front_guess **find(struct front_ahead *ahead, const struct cfs_match *match)
+/* Gives the time that the oldest of the rest has left. */
+static int64_t drop_old(struct front_ahead *ahead)
 {
     int64_t oldest = cfs_monotonic() - LASTS;
     while (ahead->first && (ahead->first->at < oldest || ahead->count >= GUESSES_MAX))
         drop(ahead, &ahead->first);
+    return ahead->first ? ahead->first->at - oldest : LASTS;
+}
+
+/* A large answer that waits holds a thread and its document in the fetcher. */
+int front_ahead_expire(struct front *front)
+{
+    pthread_mutex_lock(&front->ahead.lock);
+    int64_t left = drop_old(&front->ahead);
+    pthread_mutex_unlock(&front->ahead.lock);
+    return (int)(left / CFS_MILLISECOND) + 1;
+}
+
+/* Gives the match's place in the list, which is the end if it has none. */
+static struct front_guess **find(struct front_ahead *ahead, const struct cfs_match *match)
+{
+    drop_old(ahead);
     struct front_guess **link = &ahead->first;
     while (*link && strcmp((*link)->match.copy, match->copy) != 0)
         link = &(*link)->next;
@@ -127,7 +143,7 @@ void front_ahead_begin(struct front_request *request)
 {
     struct front *front = request->front;
     const json_t *lists = needs_of(front, &request->match);
-    if (!lists || front->exchanges > EXCHANGES_MAX)
+    if (!lists || !request->from_asked || front->exchanges > EXCHANGES_MAX)
         return;
     pthread_mutex_lock(&front->ahead.lock);
     const struct front_guess *guess = *find(&front->ahead, &request->match);

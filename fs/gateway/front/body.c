@@ -99,17 +99,9 @@ static void pass_headers(struct front_request *request, char *lines)
     }
 }
 
-enum cfs_outcome front_body_from_upstream(struct front_request *request)
+/* Takes over the fetcher's socket, which may be an error's code. */
+static enum cfs_outcome await_first_block(struct front_request *request, int channel, bool head)
 {
-    bool head = front_is_method(request, "HEAD") && !(request->want & GATEWAY_WANT_BODY);
-    bool sized = head || front_header(request, "Range") ||
-                 json_is_true(json_object_get(request->match.route, "sized"));
-    int want = (head ? 0 : GATEWAY_WANT_BODY) | (sized ? GATEWAY_WANT_LENGTH : 0) | request->want |
-               (request->content.size ? GATEWAY_WANT_POST : 0);
-    int channel =
-        want == GATEWAY_WANT_BODY ? front_ahead_take(request->front, &request->match) : -1;
-    if (channel < 0)
-        channel = gateway_ask_fetch(request->front->fetcher, &request->match, want);
     struct front_body *body = begin(request, CFS_MAX(channel, -1), FRONT_SIZE_UNKNOWN);
     if (request->match.class != CFS_ROUTE_ARCHIVE && !request->match.git &&
         json_is_true(json_object_get(request->front->settings.json, "has_copies")))
@@ -123,8 +115,25 @@ enum cfs_outcome front_body_from_upstream(struct front_request *request)
         body->left = frame->length;
     else if (frame->last && !head)
         body->left = body->block_size;
+    request->from_asked = outcome == CFS_SERVED_UPSTREAM && !frame->moved;
     pass_headers(request, frame->lines);
     return outcome;
+}
+
+enum cfs_outcome front_body_from_upstream(struct front_request *request)
+{
+    bool head = front_is_method(request, "HEAD") && !(request->want & GATEWAY_WANT_BODY);
+    bool sized = head || front_header(request, "Range") ||
+                 json_is_true(json_object_get(request->match.route, "sized"));
+    int want = (head ? 0 : GATEWAY_WANT_BODY) | (sized ? GATEWAY_WANT_LENGTH : 0) | request->want |
+               (request->content.size ? GATEWAY_WANT_POST : 0);
+    int guess = want == GATEWAY_WANT_BODY ? front_ahead_take(request->front, &request->match) : -1;
+    enum cfs_outcome outcome = guess < 0 ? CFS_MISSED : await_first_block(request, guess, head);
+    /* A guess may have failed a while ago, or only because so many were made at once. */
+    if (outcome == CFS_SERVED_UPSTREAM || outcome == CFS_ABSENT)
+        return outcome;
+    return await_first_block(
+        request, gateway_ask_fetch(request->front->fetcher, &request->match, want), head);
 }
 
 static bool has_next_block(const struct front_body *body)

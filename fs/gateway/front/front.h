@@ -80,6 +80,7 @@ struct front_request {
     struct cfs_match match;
     int want;        /* what is asked of the fetcher, beyond what the method needs: GATEWAY_WANT_ */
     bool unreported; /* the front is reading the answer itself */
+    bool from_asked; /* the answer is from the match's registry: no copy, and no private one's */
 
     unsigned status;
     struct cfs_strings reply; /* the answer's headers, like `headers` */
@@ -148,6 +149,8 @@ bool front_claims_contradict(struct front_table *claims, const char *url, int fd
 
 /* The fetcher's socket for a GET of the match, if that has been asked for already; else -1. */
 int front_ahead_take(struct front *front, const struct cfs_match *match);
+/* Gives up the guesses that are too old. Gives the milliseconds until it should be called again. */
+int front_ahead_expire(struct front *front);
 /* The request has its answer, and the client is given these bytes of it. */
 void front_ahead_begin(struct front_request *request);
 void front_ahead_read(struct front_request *request, const void *data, size_t size);

@@ -49,7 +49,8 @@ int main(void)
     for (size_t i = 0; i < count; i++)
         watched[i] = (struct pollfd){.fd = FRONT_FIRST_LISTENER_FD + (int)i, .events = POLLIN};
     watched[count] = (struct pollfd){.fd = front.supervisor};
-    while (TEMP_FAILURE_RETRY(poll(watched, count + 1, -1)) > 0 && !watched[count].revents)
+    while (TEMP_FAILURE_RETRY(poll(watched, count + 1, front_ahead_expire(&front))) >= 0 &&
+           !watched[count].revents)
         for (size_t i = 0; i < count; i++)
             if (watched[i].revents)
                 take(&front, watched[i].fd, json_integer_value(json_array_get(roles, i)));
