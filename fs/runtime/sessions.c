@@ -58,7 +58,8 @@ static void add_changes(const json_t *answer, struct cfs_buf *script)
     }
 }
 
-/* The path of a program of the image, in one of `folders`; or NULL. */
+/* The path of a program of the image, in one of `folders`; or NULL. An empty one is a mount point
+ * that an earlier container left, and a script over it would call itself. */
 static char *find_program(const struct creation *creation, const char *folders, const char *name)
 {
     cfs_autofree char *copy = cfs_strdup(folders);
@@ -66,7 +67,8 @@ static char *find_program(const struct creation *creation, const char *folders, 
         cfs_autofree char *path = cfs_format("%s/%s", folder, name);
         cfs_autoclose int fd = image_open(creation->root, path, O_PATH, 0);
         struct stat file;
-        if (*folder == '/' && fd >= 0 && fstat(fd, &file) == 0 && (file.st_mode & S_IXUSR))
+        if (*folder == '/' && fd >= 0 && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) &&
+            (file.st_mode & S_IXUSR) && file.st_size)
             return cfs_steal(path);
     }
     return NULL;
@@ -80,9 +82,11 @@ int sessions_leave_view(struct creation *creation, const json_t *answer)
     const char *path = spec_variable(creation->spec, "PATH");
     if (!path || number_at(answer, "owner") != 0 || !json_object_get(answer, "for_others"))
         return 0;
-    /* Unlike dash, bash passes on a variable whose name has a dot. */
+    /* Unlike dash, bash passes on a variable whose name has a dot. Without -p it would first run
+     * the file that BASH_ENV names, as root. */
     cfs_autofree char *bash = find_program(creation, "/bin", "bash");
-    cfs_autofree char *shell = bash ? cfs_steal(bash) : find_program(creation, "/bin", "sh");
+    cfs_autofree char *shell =
+        bash ? cfs_format("%s -p", bash) : find_program(creation, "/bin", "sh");
     const char *folder = strstr(path, "/usr/local/sbin") ? "/usr/local/sbin" : "/usr/local/bin";
     for (size_t i = 0; shell && i < CFS_COUNT(PROGRAMS); i++) {
         cfs_autofree char *real = find_program(creation, path, PROGRAMS[i]);

@@ -351,6 +351,21 @@ END
     [[ ! -s root/usr/local/sbin/su && ! -x root/usr/local/sbin/su ]]
 }
 
+@test "the script ahead of su reads no BASH_ENV, and passes over an empty program" {
+    printf '%s\n' root:x:0:0::/:/bin/sh agent:x:1000:1000::/:/bin/sh >root/etc/passwd
+    printf '%s\n' root:x:0: agent:x:1000: >root/etc/group
+    ldd /bin/bash | grep -o '/[^ ]*' | xargs cp -L --parents -t root /bin/bash
+    echo 'echo sourced' >root/etc/bash-env
+    as_root='.process.user = {uid: 0, gid: 0} | .process.capabilities[] += ["CAP_SETUID", "CAP_SETGID"]'
+    bundle 'BASH_ENV=/etc/bash-env timeout 20 /usr/local/sbin/su agent -c "id -u; echo \$BASH_ENV \${npm_config_cache-unset}"' "$as_root"
+    run -0 --separate-stderr runs
+    [ "${lines[*]}" = "1000 /etc/bash-env unset" ]
+    # As in an image that was committed, and then had a chmod -R.
+    chmod +x root/usr/local/sbin/su
+    run -0 --separate-stderr runs
+    [ "${lines[*]}" = "1000 /etc/bash-env unset" ]
+}
+
 @test "carrelfs-verify checks provenance in an image with no libraries, and only verify is a read" {
     import_sample_base
     starts "$ID"
