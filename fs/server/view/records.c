@@ -19,9 +19,12 @@
  *   3 earlier signer  for a file from an earlier base: its signer (128), then its purl
  *   4 seal            for a sealed work file: its seal, then the chunk list
  *
- * Base entry n is node n + 1, and the view's own ids are never used again. A node with no links was
- * unlinked while open. A name that replaces a base entry takes its cookie. A row of the index has a
- * name's record, or a node's with its data and extras, and the salted XXH3-64 of that. */
+ * Base entry n is node n + 1, and the view's own ids start at 2^31 and are never used again. A node
+ * with no links was unlinked while open. The origin is 0 for self, 1 for base and 2 for promoted. A
+ * uid or gid of all ones is the mount's owner. A child of 0 is a deleted base entry, and one of all
+ * ones removes the name. A directory's base entry i has the cookie 3 + i, as has a name that takes
+ * its place. A row of the index (index.c) has a name's record, or a node's with its data and
+ * extras, and the salted XXH3-64 of that. */
 #include "internal.h"
 
 static void put_time(struct cfs_buf *out, struct timespec time)
