@@ -74,6 +74,8 @@ enum {
     GATEWAY_WANT_DATE = 1 << 3,
     GATEWAY_WANT_POST = 1 << 4, /* of a body that follows on the socket, in packets */
 };
+/* Answers that the front fetches ahead take at most this share of the limit on connections. */
+#define GATEWAY_AHEAD_SHARE 4
 #define GATEWAY_CONTENT_MAX (8 * CFS_MIB)
 #define GATEWAY_DATE_COPY "%date"
 /* Asks the fetcher for a match, and gives the socket on which it answers. */

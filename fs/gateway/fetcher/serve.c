@@ -94,11 +94,13 @@ static void *run_job(void *argument)
 
 void fetcher_serve(struct fetcher *fetcher, int front)
 {
+    uint64_t connections = fetcher->settings.max_connections;
+    uint64_t most = connections * TRANSFERS_PER_CONNECTION + connections / GATEWAY_AHEAD_SHARE;
     for (struct job next = {fetcher};
          gateway_receive(front, &next.request, &next.channel, 0) == 0;) {
         struct job *job = cfs_memdup(&next, sizeof next);
-        if (++fetcher->transfers > fetcher->settings.max_connections * TRANSFERS_PER_CONNECTION ||
-            job->channel < 0 || gateway_start_thread(run_job, job) < 0)
+        if (++fetcher->transfers > most || job->channel < 0 ||
+            gateway_start_thread(run_job, job) < 0)
             end_job(job);
     }
 }

@@ -11,7 +11,6 @@
 
 #define GUESSES_MAX 2048
 #define LASTS (30 * CFS_SECOND)
-#define SHARE 4 /* of the limit on connections: how many answers may wait for the agent */
 /* A tool with more requests than this under way needs no help. */
 #define EXCHANGES_MAX 8
 
@@ -73,7 +72,7 @@ static void start_guesses(struct front *front)
     const struct gateway_settings *settings = &front->settings;
     for (struct front_guess *guess = ahead->first;
          guess && cfs_monotonic() < ahead->walks_until && ahead->started < settings->max_requests &&
-         ahead->waiting < settings->max_connections / SHARE;
+         ahead->waiting < settings->max_connections / GATEWAY_AHEAD_SHARE;
          guess = guess->next) {
         if (guess->asked)
             continue;
