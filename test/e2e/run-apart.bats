@@ -67,7 +67,9 @@ hold() {
 @test "before its command starts, a launch looks at nothing of the runs in other folders" {
     hold true
     cd "$T/two"
-    strace -y -o "$T/calls" -e trace=getdents64,openat,sendto carrelfs run bob -- true
+    # The leak check cannot run under a tracer.
+    ASAN_OPTIONS="${ASAN_OPTIONS:+$ASAN_OPTIONS:}detect_leaks=0" \
+        strace -y -o "$T/calls" -e trace=getdents64,openat,sendto carrelfs run bob -- true
     # That byte lets the command start.
     sed '/^sendto(.*"\\n", 1,/q' "$T/calls" >"$T/before"
     [[ $(tail -n 1 "$T/before") == sendto* ]]

@@ -95,7 +95,8 @@ def _idle(store: Store, work: Path, url: str, count: int) -> float:
         for _ in range(count):
             sandboxes.enter_context(_after(store, new_folder(work, "own"), url, "echo"))
         time.sleep(1)
-        return sum(map(private_bytes, descendants_named("carrelfs"))) / MIB / count
+        total = sum(map(private_bytes, descendants_named("carrelfs")))
+    return total / MIB / count
 
 
 def memory(context: Context, folder: Path) -> Json:

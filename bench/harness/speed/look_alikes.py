@@ -104,7 +104,7 @@ def _crate(package: Made) -> Files:
     name = package.name
     files = _cargo_files(name, package.needs) | {"data": package.payload}
     crate = _tarred({f"{name}-1.0.0/{path}": data for path, data in files.items()})
-    plain = {"req": "^1", "features": [], "optional": False, "default_features": True}
+    plain: Json = {"req": "^1", "features": [], "optional": False, "default_features": True}
     needs = [{"name": each, "kind": "normal", **plain} for each in package.needs]
     entry = {"name": name, "vers": "1.0.0", "deps": needs, "features": {}, "cksum": _sha256(crate)}
     return {
