@@ -97,6 +97,12 @@ def flush(folder: Path) -> None:
         os.close(descriptor)
 
 
+def run_first() -> None:
+    """Puts this thread, and those that it starts, ahead of all that is measured."""
+    with suppress(PermissionError):
+        os.sched_setscheduler(0, os.SCHED_RR, os.sched_param(1))
+
+
 def free_port() -> int:
     """Debian 12's apt-cacher-ng can use no port of five digits, such as the kernel would choose."""
     for port in random.sample(range(2000, 10000), 100):

@@ -13,14 +13,14 @@ from ..context import Context, fingerprint
 from ..npm.chosen import chosen_projects
 from ..npm.registry import LINKS
 from ..stats import interleave
-from ..system import Json, flush, run
+from ..system import Json, flush, run, run_first
 from ..usage import private_bytes
 from .setups import SHARED, TITLES, WARMED, Setup, set_up
 from .stream import SEED
 from .tasks import TASKS, Task
 
 IN_TURN, AT_ONCE = "in-turn", "at-once"
-SAMPLE_SECONDS = 0.5
+SAMPLE_SECONDS = 1
 
 
 @dataclass
@@ -46,6 +46,7 @@ def _watching_memory(setup: Setup, tally: Tally) -> Iterator[None]:
     ended = threading.Event()
 
     def watch() -> None:
+        run_first()  # While it has Python's lock, the registry waits for it.
         while not ended.wait(SAMPLE_SECONDS):
             total = 0
             for pid in setup.processes():

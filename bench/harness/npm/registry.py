@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from ..system import Json, free_port, run
+from ..system import Json, free_port, run, run_first
 from .projects import Package
 
 # What a lockfile entry repeats from the registry's listing.
@@ -106,6 +106,11 @@ class Registry(ThreadingHTTPServer):
         self.url = self.url.replace("http:", "https:")
         return certificate
 
+    def serve_forever(self, poll_interval: float = 0.05) -> None:
+        """A real registry is on another machine, so a busy fleet must not slow this one."""
+        run_first()
+        super().serve_forever(poll_interval)
+
     def get_request(self) -> tuple[socket.socket, Any]:
         client, address = super().get_request()
         if self._tls:
@@ -194,7 +199,7 @@ def serve(
     entries: Mapping[Package, Json], tarballs: Mapping[Package, Path], latency_ms: float = 0
 ) -> Iterator[Registry]:
     with Registry(entries, tarballs, latency_ms) as registry:
-        threading.Thread(target=registry.serve_forever, args=(0.05,), daemon=True).start()
+        threading.Thread(target=registry.serve_forever, daemon=True).start()
         try:
             yield registry
         finally:
