@@ -12,6 +12,7 @@ from .hitrate import proxies
 from .hitrate import tables as fleets
 from .hitrate.setups import PROXY, TITLES
 from .results import Parts, section
+from .stats import Figure
 from .system import REPO, BenchError, Json, run
 
 PAGE = REPO / "docs" / "benchmark.md"
@@ -30,6 +31,12 @@ OUTLINE = {
 def _speed_rows(parts: Parts) -> list[Json]:
     found = section(parts, "speed")
     return [row for name in speed.PARTS if name in found for row in found[name]["rows"]]
+
+
+def _only_targets(row: Json) -> Json:
+    """Leaves out the further comparisons of a row that has a target."""
+    aimed = [figure for figure in row["figures"] if Figure(**figure).met is not None]
+    return row | {"figures": aimed or row["figures"]}
 
 
 def _channels(parts: Parts) -> str:
@@ -82,6 +89,7 @@ def _blocks(parts: Parts, plot_folder: Path, link: str) -> dict[str, str]:
         "fleet-targets": fleets.targets(parts),
         "channels": _channels(parts),
         "speed-targets": tables.speed_targets(speed_rows),
+        "speed-summary": tables.speed_targets(map(_only_targets, speed_rows)),
         "speed-samples": tables.speed_samples(speed_rows),
         "conditions": _conditions(parts),
     }
@@ -115,7 +123,7 @@ def publish(new: Parts) -> Path:
     file = PUBLISHED / "results.json"
     PUBLISHED.mkdir(exist_ok=True)
     parts = results.merge(file, new)
-    for page in (PAGE, REPO / "README.md"):
+    for page in (PAGE, PUBLISHED / "fleets.md", REPO / "README.md"):
         blocks = _blocks(parts, PUBLISHED, f"{PUBLISHED.relative_to(page.parent)}/")
         page.write_text(fill(page.read_text(), blocks))
     if "channels:carrelfs" in new:

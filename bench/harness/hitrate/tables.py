@@ -8,13 +8,21 @@ from ..channels import leak_of
 from ..results import Parts, section
 from ..stats import Figure
 from ..system import MIB, Json
-from ..tables import figure_cells, number, table
+from ..tables import number, table
 from . import PARTS, proxies
 from .fleet import AT_ONCE, IN_TURN
 from .setups import CARRELFS, FAST, NO_CACHE, PROXY, SHARED, TITLES, WARMED
 from .tasks import TASK_TITLES
 
 HEADLINE = f"npm-unlocked/{IN_TURN}/steady"
+BYTES, TIME, TIME_WARMED, TIME_FAST, DISK, UNCACHED = RATIOS = (
+    "bytes",
+    "time",
+    "time, warmed",
+    "time, fast downloads",
+    "disk",
+    "time against no cache",
+)
 
 
 @dataclass(frozen=True)
@@ -56,20 +64,15 @@ class Fleet:
         ]
 
     def targets(self) -> Iterator[Figure]:
-        proxy = self.title_of(PROXY)
-        yield Figure(f"bytes against {proxy}", self.ratio("bytes", CARRELFS, PROXY), "x", 1.02)
-        yield Figure(f"time against {proxy}", self.ratio("seconds", CARRELFS, PROXY), "x", 1.15)
-        if SHARED in self.setups:
-            label = "disk against a shared directory"
-            yield Figure(label, self.ratio("disk", CARRELFS, SHARED), "x", 1.1)
-        if self.name.endswith(f"{AT_ONCE}/shared"):
-            yield Figure(
-                "time against no cache", self.ratio("seconds", CARRELFS, NO_CACHE), "x", 0.5
-            )
-        for setup, words in ((WARMED, "warmed"), (FAST, "with fast downloads")):
+        yield Figure(BYTES, self.ratio("bytes", CARRELFS, PROXY), "x", 1.02)
+        yield Figure(TIME, self.ratio("seconds", CARRELFS, PROXY), "x", 1.15)
+        for setup, label in ((WARMED, TIME_WARMED), (FAST, TIME_FAST)):
             if setup in self.setups:
-                label = f"time {words}, against {proxy}"
                 yield Figure(label, self.ratio("seconds", setup, PROXY), "x", under=1)
+        if SHARED in self.setups:
+            yield Figure(DISK, self.ratio("disk", CARRELFS, SHARED), "x", 1.1)
+        half = 0.5 if self.name.endswith(f"{AT_ONCE}/shared") else None
+        yield Figure(UNCACHED, self.ratio("seconds", CARRELFS, NO_CACHE), "x", half)
 
 
 def fleets(parts: Parts) -> list[Fleet]:
@@ -109,9 +112,15 @@ def others(parts: Parts) -> str:
 
 
 def targets(parts: Parts) -> str:
-    rows = (
-        [fleet.title if index == 0 else "", figure.label, *figure_cells(figure)]
-        for fleet in fleets(parts)
-        for index, figure in enumerate(fleet.targets())
-    )
-    return table(["fleet", "figure", "measured", "target", ""], rows)
+    """A figure that misses its target is bold."""
+
+    def cells(fleet: Fleet) -> list[str]:
+        shown = {
+            figure.label: f"**{figure.value:.2f}**"
+            if figure.met is False
+            else f"{figure.value:.2f}"
+            for figure in fleet.targets()
+        }
+        return [fleet.title, *(shown.get(label, "") for label in RATIOS)]
+
+    return table(["fleet", *RATIOS], map(cells, fleets(parts)))
