@@ -38,10 +38,10 @@ static int start(struct cfs_prefetch *prefetch)
                                 false, &prefetch->downloader);
 }
 
-int prefetch_open(const struct cfs_prefetch *prefetch, const struct wanted *item)
+int prefetch_open(const struct cfs_prefetch *prefetch, const struct wanted *item, int mode)
 {
     cfs_autofree char *path = cfs_format(ANSWERS "/%s", item->match.copy);
-    int fd = openat(prefetch->tmpdir->fd, path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    int fd = openat(prefetch->tmpdir->fd, path, mode | O_NOFOLLOW | O_CLOEXEC);
     return fd < 0 ? cfs_fail_errno("the fetcher left no file") : fd;
 }
 
@@ -57,7 +57,7 @@ static int take(const struct cfs_prefetch *prefetch, struct wanted *item, enum c
                             : "which is all that the store's disk can spare");
     if (!item->ready)
         return 0;
-    cfs_autoclose int fd = prefetch_open(prefetch, item);
+    cfs_autoclose int fd = prefetch_open(prefetch, item, O_RDONLY);
     return fd < 0 ? fd : prefetch_measure(item, fd);
 }
 

@@ -106,7 +106,7 @@ static const char *find_downloads(struct chooser *chooser, const char *url)
     json_auto_t *config = NULL;
     if (item && prefetch_download(prefetch, &item, 1, false) == 0 && item->ready &&
         item->measured.size <= CRATE_CONFIG_MAX) {
-        cfs_autoclose int fd = prefetch_open(prefetch, item);
+        cfs_autoclose int fd = prefetch_open(prefetch, item, O_RDONLY);
         (void)cfs_lockfiles_ask((const char *[]){"member", "dl", NULL}, &fd, 1, &config);
     }
     json_t *dl = json_object_get(config, "text");

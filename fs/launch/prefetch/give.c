@@ -60,7 +60,7 @@ static int give_item(const struct cfs_prefetch *prefetch, const struct cfs_profi
                      int server, const struct wanted *item, struct source *source)
 {
     bool archive = item->match.class == CFS_ROUTE_ARCHIVE;
-    cfs_autoclose int fd = prefetch_open(prefetch, item);
+    cfs_autoclose int fd = prefetch_open(prefetch, item, O_RDWR);
     CFS_TRY(fd);
     const char *lockfile = json_string_value(json_object_get(item->entry, "lockfile"));
     cfs_autofree char *integrity = integrity_of(item);

@@ -70,7 +70,8 @@ struct cfs_prefetch {
 /* Makes each item `ready`, or says `why` not. */
 int prefetch_download(struct cfs_prefetch *prefetch, struct wanted **items, size_t count,
                       bool fresh);
-int prefetch_open(const struct cfs_prefetch *prefetch, const struct wanted *item);
+/* `mode` is O_RDONLY for a descriptor that the confined reader may be given. */
+int prefetch_open(const struct cfs_prefetch *prefetch, const struct wanted *item, int mode);
 int prefetch_measure(struct wanted *item, int fd);
 /* Whether what was measured is what one of the lockfiles asks for. */
 bool prefetch_digest_fits(const struct wanted *item);
