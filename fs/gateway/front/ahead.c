@@ -24,10 +24,10 @@ struct front_guess {
     struct front_guess *next;
 };
 
-static void drop(struct front_ahead *ahead, struct front_guess **link)
+static void drop_first(struct front_ahead *ahead)
 {
-    struct front_guess *guess = *link;
-    *link = guess->next;
+    struct front_guess *guess = ahead->first;
+    ahead->first = guess->next;
     ahead->count--;
     ahead->waiting -= guess->channel >= 0;
     cfs_closep(&guess->channel);
@@ -41,7 +41,7 @@ static int64_t drop_old(struct front_ahead *ahead)
 {
     int64_t oldest = cfs_monotonic() - LASTS;
     while (ahead->first && (ahead->first->at < oldest || ahead->count >= GUESSES_MAX))
-        drop(ahead, &ahead->first);
+        drop_first(ahead);
     return ahead->first ? ahead->first->at - oldest : LASTS;
 }
 
@@ -141,8 +141,10 @@ static void expect(struct front *front, const struct cfs_match *by, const char *
 void front_ahead_begin(struct front_request *request)
 {
     struct front *front = request->front;
+    if (!request->from_asked || front->exchanges > EXCHANGES_MAX)
+        return;
     const json_t *lists = needs_of(front, &request->match);
-    if (!lists || !request->from_asked || front->exchanges > EXCHANGES_MAX)
+    if (!lists)
         return;
     pthread_mutex_lock(&front->ahead.lock);
     const struct front_guess *guess = *find(&front->ahead, &request->match);
